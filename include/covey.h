@@ -1,0 +1,280 @@
+/* Covey: collective communication on host and CUDA memory.
+ *
+ * Handles are opaque. Counts are elements, 64-bit. Enums may grow. An `out` argument comes last and
+ * changes only on success. No call exits, aborts or installs a signal handler.
+ *
+ * Collectives on a communicator run in the order of issue, and one thread at a time issues them.
+ * Everything else is thread-safe. Every collective takes a sequence number, an empty or a refused
+ * one too, and a rank never returns success with data from a call that differed from its own.
+ *
+ * A mismatch, a timeout or a lost peer fails the communicator for good. After that, outputs and
+ * in-place inputs are undefined; other inputs are never changed. A collective can succeed on some
+ * ranks and fail on others. In a forked child every handle is stale.
+ *
+ * Reductions follow the canonical order: a balanced tree that pairs ranks (0,1), (2,3), ..., while
+ * an odd one moves up unchanged. Floats narrower than 32 bits accumulate in float32 and are rounded
+ * once, to nearest even. */
+#ifndef COVEY_H
+#define COVEY_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#pragma GCC visibility push(default)
+
+#define COVEY_VERSION_MAJOR 0
+#define COVEY_VERSION_MINOR 1
+#define COVEY_VERSION_PATCH 0
+
+typedef struct covey_comm covey_comm;
+typedef struct covey_request covey_request;
+
+/* ---- Statuses ---- */
+
+typedef enum covey_status {
+    COVEY_OK = 0,
+    COVEY_PENDING = 1,       /* not finished yet: no error */
+    COVEY_ERR_ARGUMENT = 2,  /* refused before anything was sent; does not fail the communicator */
+    COVEY_ERR_MISMATCH = 3,  /* ranks made different calls, or hold different settings */
+    COVEY_ERR_TIMEOUT = 4,   /* a live rank did not take part in time */
+    COVEY_ERR_PEER_LOST = 5, /* a rank died, left, froze or was cut off */
+    COVEY_ERR_REVOKED = 6,
+    COVEY_ERR_STALE = 7, /* the handle outlived its communicator */
+    COVEY_ERR_NO_QUORUM = 8,
+    COVEY_ERR_UNSUPPORTED = 9,
+    COVEY_ERR_NO_MEMORY = 10,
+    COVEY_ERR_SYSTEM = 11
+} covey_status;
+
+/* This thread's last failure, in a sentence that names the cause. */
+const char *covey_last_error(void);
+/* The enumerator's own name, such as "COVEY_ERR_TIMEOUT". */
+const char *covey_status_name(covey_status status);
+/* The library's version: major * 10000 + minor * 100 + patch. */
+uint32_t covey_version(void);
+
+/* ---- Types and operators ---- */
+
+typedef enum covey_dtype {
+    COVEY_INT8 = 1,
+    COVEY_UINT8 = 2,
+    COVEY_INT16 = 3,
+    COVEY_UINT16 = 4,
+    COVEY_INT32 = 5,
+    COVEY_UINT32 = 6,
+    COVEY_INT64 = 7,
+    COVEY_UINT64 = 8,
+    COVEY_FLOAT16 = 9,
+    COVEY_BFLOAT16 = 10,
+    COVEY_FLOAT32 = 11,
+    COVEY_FLOAT64 = 12,
+    COVEY_FLOAT8_E4M3 = 13, /* no infinity; results saturate at 448 */
+    COVEY_FLOAT8_E5M2 = 14, /* finite results saturate at 57344; an infinity stays one */
+    COVEY_BOOL = 15         /* one byte; reductions read any nonzero as true and write 0 or 1 */
+} covey_dtype;
+
+/* Integers wrap. Min and max propagate NaN and put -0 below +0. On COVEY_BOOL, sum and max mean
+ * or, product and min mean and. */
+typedef enum covey_op {
+    COVEY_SUM = 0,
+    COVEY_PROD = 1,
+    COVEY_MIN = 2,
+    COVEY_MAX = 3,
+    COVEY_AVG = 4,        /* the sum, divided by the ranks (integers: toward zero); not on bool */
+    COVEY_PREMUL_SUM = 5, /* each rank's input times its own covey_opts.scale; floats only */
+    COVEY_AND = 6,        /* the bitwise three: integers and bool only */
+    COVEY_OR = 7,
+    COVEY_XOR = 8
+} covey_op;
+
+/* ---- Options ---- */
+
+/* Both option structs are copied, grow at the end and have no hidden padding; an unknown field that
+ * is not zero gives COVEY_ERR_UNSUPPORTED. Zero, like a NULL struct, means the parent's value, or
+ * else the default. C passes COVEY_OPTS(.timeout_ms = 500); C++ starts from COVEY_OPTS_INIT. */
+#define COVEY_CONFIG(...) (&(covey_config){.struct_size = sizeof(covey_config), __VA_ARGS__})
+#define COVEY_OPTS(...) (&(covey_opts){.struct_size = sizeof(covey_opts), __VA_ARGS__})
+/* clang-format off */
+#define COVEY_CONFIG_INIT {sizeof(covey_config), NULL, 0, 0, 0}
+#define COVEY_OPTS_INIT {sizeof(covey_opts), NULL, NULL, 0, NULL, 0, 0, 0}
+/* clang-format on */
+
+#define COVEY_HOST 1
+#define COVEY_CUDA(ordinal) (0x100 + (ordinal))
+#define COVEY_NEVER (-1)
+#define COVEY_OFF (-1)
+#define COVEY_NO_COLOR (-1)
+
+/* `name`, `timeout_ms` and `device` may differ between ranks. */
+typedef struct covey_config {
+    size_t struct_size;
+    const char *name;     /* shown in errors and traces; at most 255 bytes */
+    int64_t timeout_ms;   /* deadline of each operation, or COVEY_NEVER; 10 minutes by default */
+    int32_t device;       /* where this rank's buffers live: COVEY_HOST or COVEY_CUDA(n) */
+    int32_t reproducible; /* 1 or COVEY_OFF: the canonical order across machines too */
+} covey_config;
+
+/* A call returns once its result is in place, unless `request` or `stream` is given. With a stream,
+ * COVEY_OK means enqueued, and covey_comm_status gives the outcome; with a request too, the request
+ * ends when the stream's operation does. Without a stream, device buffers are ordered on the legacy
+ * stream. */
+typedef struct covey_opts {
+    size_t struct_size;
+    covey_request **request; /* return COVEY_OK at once; finish with covey_test or covey_wait */
+    void *stream;       /* a CUDA stream: return once enqueued (CU_STREAM_LEGACY for stream 0) */
+    int64_t timeout_ms; /* this operation's deadline, counted from when its turn comes */
+    const void *scale;  /* COVEY_PREMUL_SUM's factor: a float, or a double for COVEY_FLOAT64. Read
+                           at the call from host memory, at execution from device memory */
+    uint64_t seed;      /* for the stochastic rounding that `wire` brings */
+    int32_t wire;       /* a narrower covey_dtype to travel in; this version supports none */
+    int32_t persistent; /* only prepare *request; run it, again and again, with covey_start */
+} covey_opts;
+
+/* ---- Communicators ---- */
+
+/* Ranks are processes or threads of one machine, at most 1024. Making a communicator waits for all
+ * of them, under its deadline. */
+
+/* From RANK, WORLD_SIZE, COVEY_ADDR (host:port) and COVEY_SECRET, which `covey run` sets. With none
+ * of them: a communicator of one rank. */
+covey_status covey_comm_from_env(const covey_config *config, covey_comm **out);
+
+/* Joins ranks that were started apart, such as trainers and inference servers. Rank 0 listens at
+ * `address` (host:port), and admits only those who know `secret`. */
+covey_status covey_comm_from_address(const char *address, const char *secret, int rank, int size,
+                                     const covey_config *config, covey_comm **out);
+
+/* A fresh address and secret in plain bytes: one rank makes it and hands it to the others. */
+typedef struct covey_id {
+    unsigned char bytes[128];
+} covey_id;
+
+covey_status covey_id_make(covey_id *out);
+covey_status covey_comm_from_id(const covey_id *id, int rank, int size, const covey_config *config,
+                                covey_comm **out);
+
+/* A collective. Ranks of one `color` form a communicator, ordered by `key` and then by their rank
+ * in `comm`. COVEY_NO_COLOR gives NULL. The child does not depend on its parent. */
+covey_status covey_comm_split(covey_comm *comm, int color, int key, const covey_config *config,
+                              covey_comm **out);
+
+/* Needs no call by any peer, and fails only those calls of theirs that still need this rank.
+ * Pending requests end with COVEY_ERR_STALE and must still be freed. NULL is accepted. */
+covey_status covey_comm_destroy(covey_comm *comm);
+
+/* Both give -1 for NULL. */
+int covey_rank(const covey_comm *comm);
+int covey_size(const covey_comm *comm);
+
+/* COVEY_OK, or the failure that ended the communicator, which also becomes the last error. */
+covey_status covey_comm_status(covey_comm *comm);
+/* The same status where a kernel can read it, to skip an optimiser step after a failure. The word
+ * lives as long as the communicator. */
+covey_status covey_comm_status_word(covey_comm *comm, const volatile uint32_t **out);
+
+/* ---- Collectives ---- */
+
+/* `count` is per rank where the buffers differ in size. Buffers need only their element's
+ * alignment. They may not overlap, except in the in-place form that each call names. A buffer that
+ * a rank does not use, or that is empty, may be NULL. */
+
+/* In place: send == recv. */
+covey_status covey_allreduce(covey_comm *comm, const void *send, void *recv, size_t count,
+                             covey_dtype dtype, covey_op op, const covey_opts *opts);
+/* Only the root uses `recv`. In place: send == recv. */
+covey_status covey_reduce(covey_comm *comm, const void *send, void *recv, size_t count,
+                          covey_dtype dtype, covey_op op, int root, const covey_opts *opts);
+/* Only the root uses `send`. In place: send == recv. */
+covey_status covey_broadcast(covey_comm *comm, const void *send, void *recv, size_t count,
+                             covey_dtype dtype, int root, const covey_opts *opts);
+/* Rank r gets the reduction of everyone's block r. In place: recv == send + rank * count. */
+covey_status covey_reduce_scatter(covey_comm *comm, const void *send, void *recv, size_t count,
+                                  covey_dtype dtype, covey_op op, const covey_opts *opts);
+/* In place: send == recv + rank * count. */
+covey_status covey_allgather(covey_comm *comm, const void *send, void *recv, size_t count,
+                             covey_dtype dtype, const covey_opts *opts);
+/* Only the root uses `recv`. In place: send == recv + root * count. */
+covey_status covey_gather(covey_comm *comm, const void *send, void *recv, size_t count,
+                          covey_dtype dtype, int root, const covey_opts *opts);
+/* Only the root uses `send`. In place: recv == send + root * count. */
+covey_status covey_scatter(covey_comm *comm, const void *send, void *recv, size_t count,
+                           covey_dtype dtype, int root, const covey_opts *opts);
+/* Block r of `send` goes to rank r. In place: send == recv. */
+covey_status covey_alltoall(covey_comm *comm, const void *send, void *recv, size_t count,
+                            covey_dtype dtype, const covey_opts *opts);
+covey_status covey_barrier(covey_comm *comm, const covey_opts *opts);
+
+/* The uneven forms. Rank r's block has counts[r] elements and starts offsets[r] elements into its
+ * buffer; NULL offsets pack the blocks in rank order. The arrays are copied by the call. Blocks
+ * that are written may not overlap. In place, the single buffer is this rank's own block. */
+
+/* `counts` is the same on every rank. */
+covey_status covey_reduce_scatterv(covey_comm *comm, const void *send, void *recv,
+                                   const size_t *counts, const size_t *offsets, covey_dtype dtype,
+                                   covey_op op, const covey_opts *opts);
+/* `counts` is the same on every rank. */
+covey_status covey_allgatherv(covey_comm *comm, const void *send, void *recv, const size_t *counts,
+                              const size_t *offsets, covey_dtype dtype, const covey_opts *opts);
+/* Only the root uses `recv`, `counts` and `offsets`. */
+covey_status covey_gatherv(covey_comm *comm, const void *send, size_t count, void *recv,
+                           const size_t *counts, const size_t *offsets, covey_dtype dtype, int root,
+                           const covey_opts *opts);
+/* Only the root uses `send`, `counts` and `offsets`. */
+covey_status covey_scatterv(covey_comm *comm, const void *send, const size_t *counts,
+                            const size_t *offsets, void *recv, size_t count, covey_dtype dtype,
+                            int root, const covey_opts *opts);
+/* In place: send == recv, with the same blocks on both sides. */
+covey_status covey_alltoallv(covey_comm *comm, const void *send, const size_t *send_counts,
+                             const size_t *send_offsets, void *recv, const size_t *recv_counts,
+                             const size_t *recv_offsets, covey_dtype dtype, const covey_opts *opts);
+
+/* ---- Messages ---- */
+
+/* Messages match by peer and tag (0 or more), in order, outside the sequence of collectives. Count
+ * and type must be equal on both sides. An unmatched message holds up no other. A send may wait for
+ * its receive, so opposing calls, and a rank's message to itself, go in a group. */
+covey_status covey_send(covey_comm *comm, const void *send, size_t count, covey_dtype dtype,
+                        int peer, int tag, const covey_opts *opts);
+covey_status covey_recv(covey_comm *comm, void *recv, size_t count, covey_dtype dtype, int peer,
+                        int tag, const covey_opts *opts);
+/* Receives from whichever rank sends `tag`. `source`, if not NULL, is host memory that gets the
+ * sender's rank when the receive ends. */
+covey_status covey_recv_any(covey_comm *comm, void *recv, size_t count, covey_dtype dtype, int tag,
+                            const covey_opts *opts, int *source);
+
+/* ---- Groups ---- */
+
+/* Between these two, this thread's calls are checked and noted, but wait for nobody. The outermost
+ * end starts them all, and then waits for those that have neither a request nor a stream; it
+ * returns the first failure among them. So one thread can drive several ranks, or exchange messages
+ * with several peers. A refused call affects only itself. Communicators that are made or split in a
+ * group exist from its end on. */
+covey_status covey_group_begin(void);
+covey_status covey_group_end(void);
+
+/* ---- Requests ---- */
+
+/* Requests advance with no further call. Any result but COVEY_PENDING frees a request that is not
+ * persistent. A persistent one that is not running gives its last result. */
+covey_status covey_test(covey_request *request);
+covey_status covey_wait(covey_request *request);
+/* Runs a persistent request once more. For a collective, this is when it is issued. */
+covey_status covey_start(covey_request *request);
+/* Refused while it runs. NULL is accepted. */
+covey_status covey_request_free(covey_request *request);
+/* Calls `done` once the request has ended, on any thread: for futures. It must not block. It may
+ * test, free or restart the request. Each run of a persistent request takes its own notice. */
+covey_status covey_request_notify(covey_request *request, void (*done)(void *, covey_status),
+                                  void *argument);
+
+#pragma GCC visibility pop
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

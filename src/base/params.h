@@ -1,0 +1,67 @@
+/* The one table of parameters. Parsing, `covey info` and the table in docs/parameters.md all come
+ * from it. The environment is read on the caller's thread and never written. */
+#ifndef BASE_PARAMS_H
+#define BASE_PARAMS_H
+
+#include "base/common.h"
+#include "base/text.h"
+
+#define PARAM_TEXT_MAX 256
+
+/* What each kind of value becomes. An unset or blank variable takes the table's default. */
+typedef bool param_flag;
+typedef size_t param_bytes;
+typedef int64_t param_duration; /* nanoseconds; "never" is FOREVER */
+typedef int param_choice;       /* the index of the word among the choices */
+typedef int param_device;       /* COVEY_HOST or COVEY_CUDA(n) */
+typedef char param_text[PARAM_TEXT_MAX];
+
+/* X(field, name after COVEY_, kind, default, choices, must all ranks agree, help) */
+/* clang-format off */
+#define PARAMS(X)                                                                                  \
+    X(addr, ADDR, text, "", NULL, false,                                                           \
+      "Where rank 0 listens, as host:port. `covey run` sets it.")                                  \
+    X(secret, SECRET, text, "", NULL, false,                                                       \
+      "What a rank must know to join the job. `covey run` sets it.")                               \
+    X(debug, DEBUG, choice, "warn", "off warn info", false,                                        \
+      "What is logged to standard error. `info` adds each chosen path and the facts behind it.")   \
+    X(timeout, TIMEOUT, duration, "10min", NULL, false,                                            \
+      "The deadline of each operation, or `never`.")                                               \
+    X(warn_after, WARN_AFTER, duration, "30s", NULL, false,                                        \
+      "A wait of this length logs whom it is waiting for.")                                        \
+    X(device, DEVICE, device, "host", NULL, false,                                                 \
+      "Where this rank's buffers live: `host` or `cuda:N`.")                                       \
+    X(reproducible, REPRODUCIBLE, flag, "off", NULL, true,                                         \
+      "Keep the canonical order across machines too. On one machine it always holds.")             \
+    X(algo, ALGO, text, "auto", NULL, true,                                                        \
+      "Use this algorithm wherever it applies. `covey info` lists them.")                          \
+    X(slice, SLICE, bytes, "0", NULL, true,                                                        \
+      "The most bytes of one message between two ranks. 0 leaves it to the tuner.")                \
+    X(vector, VECTOR, choice, "auto", "auto scalar avx2 avx512 neon", false,                       \
+      "The vector unit for reductions. Every unit gives the same bits.")                           \
+    X(spin, SPIN, duration, "2ms", NULL, false,                                                    \
+      "How long a waiting rank polls before it sleeps.")
+/* clang-format on */
+
+struct params {
+#define PARAM_FIELD(field, name, kind, fallback, choices, agreed, help) param_##kind field;
+    PARAMS(PARAM_FIELD)
+#undef PARAM_FIELD
+};
+
+/* Reads the environment and sets the log level. A bad value gives COVEY_ERR_ARGUMENT and names its
+ * variable; an unknown COVEY_* name gets a warning, once per process, with the nearest real one. */
+covey_status params_read(struct params *out);
+
+/* The table's defaults, whatever the environment says. */
+void params_default(struct params *out);
+
+/* Whether the parameters that all ranks must agree on are equal. If not, adds the first difference
+ * to `why`, as in "COVEY_ALGO is ring on rank 2 but auto on rank 0". */
+bool params_agree(const struct params *a, int rank_a, const struct params *b, int rank_b,
+                  struct text *why);
+
+/* Reads a whole-number variable such as RANK. Leaves `out` alone if it is unset or blank. */
+covey_status params_read_integer(const char *variable, int least, int most, int *out);
+
+#endif

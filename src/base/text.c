@@ -1,0 +1,57 @@
+#include "base/text.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+
+struct text text_over(char *buffer, size_t capacity)
+{
+    buffer[0] = '\0';
+    return (struct text){buffer, capacity, 0};
+}
+
+void text_add(struct text *text, const char *format, ...)
+{
+    size_t room = text->capacity - text->length;
+    va_list arguments;
+    va_start(arguments, format);
+    int wanted = vsnprintf(text->start + text->length, room, format, arguments);
+    va_end(arguments);
+    if (wanted > 0)
+        text->length += min_size((size_t)wanted, room - 1);
+}
+
+/* At most one decimal, and by integers, so that the program's locale does not show. */
+static void add_scaled(struct text *text, uint64_t value, uint64_t unit, const char *unit_name)
+{
+    text_add(text, "%llu", (unsigned long long)(value / unit));
+    unsigned tenths = (unsigned)(value % unit * 10 / unit);
+    if (tenths)
+        text_add(text, ".%u", tenths);
+    text_add(text, " %s", unit_name);
+}
+
+void text_add_bytes(struct text *text, size_t bytes)
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
+    size_t i = 0;
+    while (i + 1 < LENGTH(units) && bytes >> (10 * (i + 1)))
+        i++;
+    add_scaled(text, bytes, (uint64_t)1 << (10 * i), units[i]);
+}
+
+void text_add_duration(struct text *text, int64_t nanoseconds)
+{
+    static const struct {
+        int64_t from, unit;
+        const char *name;
+    } units[] = {{120 * SECOND, 60 * SECOND, "min"},
+                 {SECOND, SECOND, "s"},
+                 {MILLISECOND, MILLISECOND, "ms"},
+                 {0, MICROSECOND, "us"}};
+    size_t i = 0;
+    while (i + 1 < LENGTH(units) && nanoseconds < units[i].from)
+        i++;
+    add_scaled(text, (uint64_t)nanoseconds, (uint64_t)units[i].unit, units[i].name);
+}

@@ -1,0 +1,44 @@
+/* A checked call, as the executors get it: its signature, and where its data lies. */
+#ifndef PLAN_CALL_H
+#define PLAN_CALL_H
+
+#include "trace/signature.h"
+
+/* In elements. */
+struct extent {
+    size_t offset, count;
+};
+
+/* How a buffer falls into chunks: by the table if there is one, or else `total` elements cut every
+ * `stride`. A buffer that this rank does not use has neither elements nor a table. */
+struct layout {
+    size_t total, stride;
+    const struct extent *table; /* one entry per rank */
+};
+
+static inline struct extent layout_chunk(const struct layout *layout, size_t chunk)
+{
+    if (UNLIKELY(layout->table))
+        return layout->table[chunk];
+    size_t offset = min_size(chunk * layout->stride, layout->total);
+    return (struct extent){offset, min_size(layout->stride, layout->total - offset)};
+}
+
+#define ANY_PEER (-1)
+
+struct stage;
+
+struct call {
+    struct signature signature;
+    const void *input;
+    void *output;
+    /* A buffer with one block per rank has one chunk per rank; any other is a single chunk. */
+    struct layout input_layout, output_layout;
+    int64_t timeout;     /* nanoseconds, or FOREVER */
+    double scale;        /* COVEY_PREMUL_SUM's factor, if it was in host memory */
+    int peer;            /* of a message; ANY_PEER for a receive from anyone */
+    int *source;         /* where such a receive notes its sender, or NULL */
+    struct stage *stage; /* stands in for buffers that the host cannot address; see exec/stage.h */
+};
+
+#endif

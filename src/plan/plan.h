@@ -1,0 +1,108 @@
+/* The plan format: what one rank does for one collective, whatever its count, type or addresses.
+ *
+ * A plan describes one slice, which is a piece of every chunk. The executor repeats it for as many
+ * slices as the longest chunk needs. Lanes run side by side, each a flat list of steps with its own
+ * cursor, and no lane starts slice s before all lanes have finished slice s - window.
+ *
+ * Data moves in slots, over ordered channels: one from each rank to each other rank, and a fan-out
+ * channel from each rank to all the others. Each direction of a channel belongs to one lane, and a
+ * slot to one lane and slice. A lane gives back the slots of a channel in the order they came. */
+#ifndef PLAN_PLAN_H
+#define PLAN_PLAN_H
+
+#include "plan/call.h"
+
+enum region {
+    REGION_INPUT,
+    REGION_OUTPUT,
+    REGION_SCRATCH, /* private to this rank and slice; passes data to a lane that trails */
+    REGION_SLOT,
+};
+
+/* What an operand holds. The executor turns that into a type, so that a plan serves all types. */
+enum form {
+    FORM_PLAIN,   /* the call's own type: data that is only moved, and finished results */
+    FORM_TERM,    /* one rank's term of a reduction: wide for COVEY_PREMUL_SUM, or else plain */
+    FORM_PARTIAL, /* a partial reduction, in the wide type */
+    FORM_END
+};
+
+/* In a reduction, reading the input yields a term: COVEY_PREMUL_SUM's factor applies there. */
+struct operand {
+    uint8_t region, form;
+    uint32_t index; /* a chunk, or for REGION_SLOT the slot's number within the plan */
+};
+
+enum step_kind {
+    STEP_COMBINE, /* the canonical tree over k sources, into m destinations; k = 1 copies */
+    STEP_SIGNAL,  /* sends `slot` to `peer`: one that was reserved for that, or a relayed one */
+    STEP_WAIT,    /* takes the next message from `peer` as `slot` */
+    STEP_RESERVE, /* waits for credit towards `peer`, and takes a fresh `slot` */
+    STEP_RELEASE, /* gives `slot`, which came from `peer`, back to its owner */
+};
+
+enum step_flag {
+    /* Not combine: the channel is the sender's fan-out. Reserve and signal then have no `peer`. */
+    STEP_FANOUT = 1,
+    /* Not combine: the slot is a loan. Its reader may write into it, and may relay it to one other
+     * rank with a signal, which then stands for the release. All of its steps carry this flag, on
+     * every rank. Loans never fan out. */
+    STEP_LOAN = 2,
+    /* Signal: the slot came by a wait. */
+    STEP_RELAY = 4,
+    /* Combine: the root of the reduction's tree, where COVEY_AVG divides. */
+    STEP_FINISH = 8,
+};
+
+struct step {
+    uint8_t kind, flags;
+    uint16_t k, m;
+    int32_t peer;
+    struct operand slot;  /* its form gives the message's width; a loan keeps its reserver's */
+    struct operand piece; /* the input or output chunk whose length this step works on */
+    uint32_t operands;    /* combine: where its sources, then its destinations, start */
+};
+
+#define LANE_NONE UINT32_MAX
+
+struct lane {
+    uint32_t first, end; /* its steps */
+    uint32_t trails;     /* an earlier lane that must have finished a slice first, or LANE_NONE */
+};
+
+/* In a KIND_PAIRWISE plan all steps of a lane have the same `piece`. That chunk's count travels in
+ * the lane's signatures, and decides the lane's own number of slices, which is at least one. */
+struct plan {
+    uint32_t shares; /* allreduce, reduce, broadcast: how many chunks the buffer is cut into */
+    uint32_t n_lanes, n_steps, n_operands, n_slots, n_scratch;
+    uint32_t n_reserves; /* reserve steps, which with the window bound the pool that it needs */
+    bool has_partials;   /* some operand is FORM_PARTIAL */
+    struct lane *lanes;
+    struct step *steps;
+    struct operand *operands;
+};
+
+/* Every link grants each channel at least this many unreleased messages, and no plan needs more. */
+#define PLAN_LEAST_CREDIT 2
+
+/* Slots come from one pool and are reused in the order of their reserving. A rank can hold those of
+ * window - 1 slices on either side of the oldest unfinished one; one more is lost at the wrap. */
+static inline size_t plan_pool_slots(size_t reserves, size_t window)
+{
+    return (2 * window - 1) * reserves + 1;
+}
+
+/* Shares start on multiples of this many elements, so that ranks do not split a cache line. */
+#define PLAN_SHARE_UNIT 16
+
+/* The layout of a one-chunk buffer, once it is cut into the plan's shares. */
+static inline struct layout plan_layout(const struct plan *plan, struct layout whole)
+{
+    if (plan->shares > 1)
+        whole.stride = round_up(divide_up(whole.total, plan->shares), PLAN_SHARE_UNIT);
+    return whole;
+}
+
+void plan_free(struct plan *plan);
+
+#endif

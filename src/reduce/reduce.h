@@ -1,0 +1,67 @@
+/* Element kernels. A combine reads k sources, reduces them as the canonical tree, and writes the
+ * result to m destinations. Every vector unit gives the scalar unit's bits (any NaN counts as equal
+ * to any other), at any count and for buffers that are merely element-aligned. No kernel touches a
+ * byte outside its buffers.
+ *
+ * A destination may start at the same address as a source whose elements are at least as wide;
+ * otherwise none overlap. k and m are between 1 and HOST_MAX_RANKS. */
+#ifndef REDUCE_REDUCE_H
+#define REDUCE_REDUCE_H
+
+#include "base/common.h"
+#include "base/types.h"
+
+/* In the order of COVEY_VECTOR's choices. */
+enum vector_unit {
+    VECTOR_AUTO,
+    VECTOR_SCALAR,
+    VECTOR_AVX2,
+    VECTOR_AVX512,
+    VECTOR_NEON,
+    VECTOR_END
+};
+
+enum combine_hint {
+    /* The last destination is too large to stay in cache: write it with non-temporal stores. They
+     * are fenced before the kernel returns. */
+    COMBINE_STREAM_LAST = 1,
+};
+
+/* The common case: every operand has the call's own type, and the op needs no scale or divisor. */
+typedef void reduce_fn(void *const *destinations, int m, const void *const *sources, int k,
+                       size_t count, unsigned hints);
+typedef void copy_fn(void *const *destinations, int m, const void *source, size_t bytes,
+                     unsigned hints);
+
+struct reducer {
+    const char *name;
+    copy_fn *copy;
+    /* NULL where the op does not apply. COVEY_AVG and COVEY_PREMUL_SUM have the sum's kernel. */
+    reduce_fn *kernels[DTYPE_END][OP_END];
+};
+
+/* The kernels of one unit, or NULL if this processor lacks it. VECTOR_AUTO gives the best. */
+const struct reducer *reducer_get(enum vector_unit unit);
+
+enum operand_trait {
+    OPERAND_WIDE = 1,   /* holds dtype_wide(dtype), where others hold dtype */
+    OPERAND_SCALED = 2, /* a source that is first multiplied by `scale`, in the wide type */
+};
+
+/* The general case. */
+struct combine {
+    covey_dtype dtype;
+    covey_op op;
+    int k, m;
+    const void *const *sources;
+    void *const *destinations;
+    const uint8_t *source_traits, *destination_traits;
+    size_t count;
+    double scale; /* exactly a float, unless dtype is COVEY_FLOAT64 */
+    int divisor;  /* above 1: the tree's result is divided by it, in the wide type */
+    unsigned hints;
+};
+
+void reduce_combine(const struct reducer *reducer, const struct combine *combine);
+
+#endif

@@ -1,0 +1,44 @@
+#include "trace/signature.h"
+
+#include <inttypes.h>
+
+#include "base/types.h"
+
+static_assert(sizeof(struct signature) == 24, "signatures are compared as bytes");
+
+const char *kind_name(enum call_kind kind)
+{
+#define CALL_NAME(id, name, traits) #name,
+    static const char *const names[] = {CALL_KINDS(CALL_NAME)};
+    return (size_t)kind < LENGTH(names) ? names[kind] : "unknown call";
+}
+
+static void describe_arguments(struct text *text, const struct signature *signature)
+{
+    enum call_kind kind = signature->kind;
+    if (kind_is(kind, KIND_UNEVEN))
+        text_add(text, "counts with digest %08" PRIx32 ", up to ", (uint32_t)signature->root);
+    if (signature->count || !kind_is(kind, KIND_PAIRWISE))
+        text_add(text, "%" PRIu64 " x ", signature->count);
+    text_add(text, "%s", dtype_table[dtype_valid(signature->dtype) ? signature->dtype : 0].name);
+    if (kind_is(kind, KIND_REDUCES) && op_valid(signature->op))
+        text_add(text, ", %s", op_table[signature->op].name);
+    if (kind_is(kind, KIND_ROOTED))
+        text_add(text, ", root %" PRId32, signature->root);
+    if (kind_is(kind, KIND_MESSAGE))
+        text_add(text, ", tag %" PRId32, signature->root);
+}
+
+void signature_describe(struct text *text, const struct signature *signature)
+{
+    text_add(text, "%s", kind_name(signature->kind));
+    if (signature->kind >= CALL_KIND_END)
+        return;
+    if (!kind_is(signature->kind, KIND_MESSAGE))
+        text_add(text, " #%" PRIu64, signature->sequence);
+    if (kind_is(signature->kind, KIND_NO_DATA))
+        return;
+    text_add(text, " (");
+    describe_arguments(text, signature);
+    text_add(text, ")");
+}

@@ -1,0 +1,75 @@
+/* What a call is, in 24 bytes that travel unhashed with its data. Two ranks make the same call
+ * exactly if their signatures are equal, so a field that a kind does not use is zero. */
+#ifndef TRACE_SIGNATURE_H
+#define TRACE_SIGNATURE_H
+
+#include <string.h>
+
+#include "base/text.h"
+
+enum kind_trait {
+    KIND_REDUCES = 1,
+    KIND_ROOTED = 2,
+    /* All ranks hold the same uneven counts: `count` is the largest, `root` a digest of all. */
+    KIND_UNEVEN = 4,
+    /* Each pair of ranks has its own count: zero in the call, the pair's in each message. */
+    KIND_PAIRWISE = 8,
+    /* Point to point: `root` is the tag, and there is no sequence number. */
+    KIND_MESSAGE = 16,
+    KIND_NO_DATA = 32,
+};
+
+/* X(enumerator without CALL_, name, traits) */
+#define CALL_KINDS(X)                                               \
+    X(ALLREDUCE, allreduce, KIND_REDUCES)                           \
+    X(REDUCE, reduce, KIND_REDUCES | KIND_ROOTED)                   \
+    X(BROADCAST, broadcast, KIND_ROOTED)                            \
+    X(REDUCE_SCATTER, reduce_scatter, KIND_REDUCES)                 \
+    X(ALLGATHER, allgather, 0)                                      \
+    X(GATHER, gather, KIND_ROOTED)                                  \
+    X(SCATTER, scatter, KIND_ROOTED)                                \
+    X(ALLTOALL, alltoall, 0)                                        \
+    X(BARRIER, barrier, KIND_NO_DATA)                               \
+    X(REDUCE_SCATTERV, reduce_scatterv, KIND_REDUCES | KIND_UNEVEN) \
+    X(ALLGATHERV, allgatherv, KIND_UNEVEN)                          \
+    X(GATHERV, gatherv, KIND_ROOTED | KIND_PAIRWISE)                \
+    X(SCATTERV, scatterv, KIND_ROOTED | KIND_PAIRWISE)              \
+    X(ALLTOALLV, alltoallv, KIND_PAIRWISE)                          \
+    X(SPLIT, split, KIND_NO_DATA) /* moves like an allgather */     \
+    X(SEND, send, KIND_MESSAGE)                                     \
+    X(RECV, recv, KIND_MESSAGE)                                     \
+    X(REFUSED, refused call, KIND_NO_DATA) /* takes a sequence number and does nothing */
+
+enum call_kind {
+#define CALL_ENUMERATOR(id, name, traits) CALL_##id,
+    CALL_KINDS(CALL_ENUMERATOR)
+#undef CALL_ENUMERATOR
+        CALL_KIND_END
+};
+
+struct signature {
+    uint64_t sequence; /* a communicator's first collective is 1 */
+    uint64_t count;
+    int32_t root;
+    uint8_t kind, dtype, op, wire;
+};
+
+const char *kind_name(enum call_kind kind);
+
+static inline bool kind_is(enum call_kind kind, unsigned traits)
+{
+#define CALL_TRAITS(id, name, traits) traits,
+    static const uint8_t table[] = {CALL_KINDS(CALL_TRAITS)};
+#undef CALL_TRAITS
+    return table[kind] & traits;
+}
+
+static inline bool signature_equal(const struct signature *a, const struct signature *b)
+{
+    return memcmp(a, b, sizeof *a) == 0;
+}
+
+/* "allreduce #100 (262144 x float32, sum)". Safe on any bytes, since a peer may have sent them. */
+void signature_describe(struct text *text, const struct signature *signature);
+
+#endif
