@@ -15,15 +15,18 @@ typedef int64_t param_duration; /* nanoseconds; "never" is FOREVER */
 typedef int param_choice;       /* the index of the word among the choices */
 typedef int param_device;       /* COVEY_HOST or COVEY_CUDA(n) */
 typedef char param_text[PARAM_TEXT_MAX];
+typedef param_text param_word;   /* in lower case */
+typedef param_text param_secret; /* never shown */
 
 /* X(field, name after COVEY_, kind, default, choices, must all ranks agree, help) */
 /* clang-format off */
 #define PARAMS(X)                                                                                  \
     X(addr, ADDR, text, "", NULL, false,                                                           \
       "Where rank 0 listens, as host:port. `covey run` sets it.")                                  \
-    X(secret, SECRET, text, "", NULL, false,                                                       \
+    X(secret, SECRET, secret, "", NULL, false,                                                     \
       "What a rank must know to join the job. `covey run` sets it.")                               \
-    X(debug, DEBUG, choice, "warn", "off warn info", false,                                        \
+    X(debug, DEBUG, choice, "warn",                                                                \
+      "off|0|none|false|no warn|warning|error|version info|1|on|true|yes|debug|trace", false,      \
       "What is logged to standard error. `info` adds each chosen path and the facts behind it.")   \
     X(timeout, TIMEOUT, duration, "10min", NULL, false,                                            \
       "The deadline of each operation, or `never`.")                                               \
@@ -33,7 +36,7 @@ typedef char param_text[PARAM_TEXT_MAX];
       "Where this rank's buffers live: `host` or `cuda:N`.")                                       \
     X(reproducible, REPRODUCIBLE, flag, "off", NULL, true,                                         \
       "Keep the canonical order across machines too. On one machine it always holds.")             \
-    X(algo, ALGO, text, "auto", NULL, true,                                                        \
+    X(algo, ALGO, word, "auto", NULL, true,                                                        \
       "Use this algorithm wherever it applies. `covey info` lists them.")                          \
     X(slice, SLICE, bytes, "0", NULL, true,                                                        \
       "The most bytes of one message between two ranks. 0 leaves it to the tuner.")                \
@@ -48,6 +51,29 @@ struct params {
     PARAMS(PARAM_FIELD)
 #undef PARAM_FIELD
 };
+
+/* A row of the table. */
+struct param {
+    const char *variable, *fallback, *choices, *help;
+    enum param_kind {
+        PARAM_KIND_flag,
+        PARAM_KIND_bytes,
+        PARAM_KIND_duration,
+        PARAM_KIND_choice,
+        PARAM_KIND_device,
+        PARAM_KIND_text,
+        PARAM_KIND_word,
+        PARAM_KIND_secret
+    } kind;
+    bool agreed;
+    size_t offset, size; /* of its field in struct params */
+};
+
+extern const struct param param_table[];
+extern const size_t param_count;
+
+/* Its value in `params`, as one would type it; of a secret, only whether it is set. */
+void param_describe(struct text *text, const struct param *param, const struct params *params);
 
 /* Reads the environment and sets the log level. A bad value gives COVEY_ERR_ARGUMENT and names its
  * variable; an unknown COVEY_* name gets a warning, once per process, with the nearest real one. */
