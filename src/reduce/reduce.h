@@ -1,7 +1,7 @@
 /* Element kernels. A combine reads k sources, reduces them as the canonical tree, and writes the
  * result to m destinations. Every vector unit gives the scalar unit's bits (any NaN counts as equal
  * to any other), at any count and for buffers that are merely element-aligned. No kernel touches a
- * byte outside its buffers.
+ * byte outside its buffers, and no result depends on the caller's floating-point mode.
  *
  * A destination may start at the same address as a source whose elements are at least as wide;
  * otherwise none overlap. k and m are between 1 and HOST_MAX_RANKS. */
@@ -25,6 +25,8 @@ enum combine_hint {
     /* The last destination is too large to stay in cache: write it with non-temporal stores. They
      * are fenced before the kernel returns. */
     COMBINE_STREAM_LAST = 1,
+    /* Leaves that fence to the caller, who has more to write. */
+    COMBINE_UNFENCED = 2,
 };
 
 /* The common case: every operand has the call's own type, and the op needs no scale or divisor. */
@@ -33,11 +35,17 @@ typedef void reduce_fn(void *const *destinations, int m, const void *const *sour
 typedef void copy_fn(void *const *destinations, int m, const void *source, size_t bytes,
                      unsigned hints);
 
+/* The passes that reduce_combine is made of. They expect the standard floating-point mode. */
+typedef void convert_fn(void *to, const void *from, size_t count);
+typedef void adjust_fn(void *to, const void *from, size_t count, double operand);
+
 struct reducer {
     const char *name;
     copy_fn *copy;
     /* NULL where the op does not apply. COVEY_AVG and COVEY_PREMUL_SUM have the sum's kernel. */
     reduce_fn *kernels[DTYPE_END][OP_END];
+    convert_fn *widen[DTYPE_END], *narrow[DTYPE_END];   /* narrow floats, to and from float32 */
+    adjust_fn *multiply[DTYPE_END], *divide[DTYPE_END]; /* float32 and float64 */
 };
 
 /* The kernels of one unit, or NULL if this processor lacks it. VECTOR_AUTO gives the best. */
@@ -55,7 +63,7 @@ struct combine {
     int k, m;
     const void *const *sources;
     void *const *destinations;
-    const uint8_t *source_traits, *destination_traits;
+    const uint8_t *source_traits, *destination_traits; /* one for each operand, or NULL for none */
     size_t count;
     double scale; /* exactly a float, unless dtype is COVEY_FLOAT64 */
     int divisor;  /* above 1: the tree's result is divided by it, in the wide type */

@@ -1,0 +1,168 @@
+/* The general combine, as passes of one unit over blocks that stay in the first-level cache: widen
+ * and scale the sources, reduce them in the wide type, divide, narrow, write. A block is read in
+ * full before any of it is written, which is what allows a destination to start at a source. */
+#include "reduce/cpu.h"
+#include "reduce/unit.h"
+
+/* At HOST_MAX_RANKS sources, 17 blocks are on the stack: a group, seven levels and two results. */
+#define BLOCK_BYTES 1024
+#define GROUP 8
+
+struct block {
+    alignas(CACHE_LINE) char bytes[BLOCK_BYTES];
+};
+
+/* A combine, and the elements of it that are in hand. */
+struct pass {
+    const struct reducer *unit;
+    const struct combine *combine;
+    covey_dtype wide;
+    size_t first, count;
+};
+
+static unsigned traits_of(const uint8_t *traits, int i)
+{
+    return traits ? traits[i] : 0;
+}
+
+static unsigned traits_of_any(const uint8_t *traits, int count)
+{
+    unsigned any = 0;
+    for (int i = 0; i < count; i++)
+        any |= traits_of(traits, i);
+    return any;
+}
+
+static covey_dtype operand_dtype(const struct pass *pass, const uint8_t *traits, int i)
+{
+    return traits_of(traits, i) & OPERAND_WIDE ? pass->wide : pass->combine->dtype;
+}
+
+/* Source i, wide and scaled: where it lies if it is so already, or else in `spare`. */
+static const void *source_prepare(const struct pass *pass, int i, struct block *spare)
+{
+    const struct combine *combine = pass->combine;
+    covey_dtype dtype = operand_dtype(pass, combine->source_traits, i);
+    const void *source = (const char *)combine->sources[i] + pass->first * dtype_size(dtype);
+    if (dtype != pass->wide) {
+        pass->unit->widen[dtype](spare, source, pass->count);
+        source = spare;
+    }
+    if (traits_of(combine->source_traits, i) & OPERAND_SCALED) {
+        pass->unit->multiply[pass->wide](spare, source, pass->count, combine->scale);
+        source = spare;
+    }
+    return source;
+}
+
+static void wide_reduce(const struct pass *pass, void *result, const void *const *sources, int k)
+{
+    pass->unit->kernels[pass->wide][pass->combine->op](&result, 1, sources, k, pass->count, 0);
+}
+
+/* Not inlined, so that its blocks are on the stack once and not at every level of the tree. */
+static __attribute__((noinline)) void group_reduce(const struct pass *pass, struct block *result,
+                                                   int first, int k)
+{
+    struct block spares[GROUP];
+    const void *sources[GROUP];
+    for (int i = 0; i < k; i++)
+        sources[i] = source_prepare(pass, first + i, &spares[i]);
+    wide_reduce(pass, result, sources, k);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): seven levels at most */
+static __attribute__((noinline)) void tree_reduce(const struct pass *pass, struct block *result,
+                                                  int first, int k)
+{
+    if (k <= GROUP) {
+        group_reduce(pass, result, first, k);
+        return;
+    }
+    struct block right;
+    int left = tree_left(k);
+    tree_reduce(pass, result, first, left);
+    tree_reduce(pass, &right, first + left, k - left);
+    wide_reduce(pass, result, (const void *[]){result, &right}, 2);
+}
+
+static void result_divide(const struct pass *pass, struct block *result, int divisor)
+{
+    if (dtype_table[pass->wide].type_class != TYPE_FLOAT)
+        scalar_divide_integers(pass->wide, result, pass->count, divisor);
+    else if (divisor & (divisor - 1))
+        pass->unit->divide[pass->wide](result, result, pass->count, divisor);
+    else /* The reciprocal of a power of two is exact, so the product is the quotient. */
+        pass->unit->multiply[pass->wide](result, result, pass->count, 1.0 / divisor);
+}
+
+static void result_write(const struct pass *pass, const struct block *result, int i, bool stream)
+{
+    const struct combine *combine = pass->combine;
+    covey_dtype dtype = operand_dtype(pass, combine->destination_traits, i);
+    void *to = (char *)combine->destinations[i] + pass->first * dtype_size(dtype);
+    struct block narrowed;
+    if (dtype != pass->wide) {
+        pass->unit->narrow[dtype](stream ? &narrowed : to, result, pass->count);
+        if (!stream)
+            return;
+        result = &narrowed;
+    }
+    pass->unit->copy(&to, 1, result, pass->count * dtype_size(dtype),
+                     stream ? COMBINE_STREAM_LAST | COMBINE_UNFENCED : 0);
+}
+
+static void block_combine(const struct pass *pass)
+{
+    const struct combine *combine = pass->combine;
+    struct block result;
+    tree_reduce(pass, &result, 0, combine->k);
+    if (combine->divisor > 1)
+        result_divide(pass, &result, combine->divisor);
+    for (int i = 0; i < combine->m; i++)
+        result_write(pass, &result, i, i == combine->m - 1 && combine->hints & COMBINE_STREAM_LAST);
+}
+
+/* The elements that bring the last destination to a cache line, so that streamed blocks fill whole
+ * lines. */
+static size_t stream_head(const struct pass *pass)
+{
+    const struct combine *combine = pass->combine;
+    int last = combine->m - 1;
+    size_t size = dtype_size(operand_dtype(pass, combine->destination_traits, last));
+    return -(uintptr_t)combine->destinations[last] % CACHE_LINE / size;
+}
+
+static void blocks_combine(const struct reducer *unit, const struct combine *combine)
+{
+    struct pass pass = {.unit = unit, .combine = combine, .wide = dtype_wide(combine->dtype)};
+    size_t block = BLOCK_BYTES / dtype_size(pass.wide);
+    size_t head = combine->hints & COMBINE_STREAM_LAST ? stream_head(&pass) : 0;
+    for (; pass.first < combine->count; pass.first += pass.count) {
+        pass.count = min_size(pass.first < head ? head : block, combine->count - pass.first);
+        block_combine(&pass);
+    }
+    if (combine->hints == COMBINE_STREAM_LAST)
+        stream_fence();
+}
+
+static bool combine_is_plain(const struct combine *combine)
+{
+    unsigned traits = traits_of_any(combine->source_traits, combine->k) |
+                      traits_of_any(combine->destination_traits, combine->m);
+    return combine->divisor <= 1 && !(traits & OPERAND_SCALED) &&
+           !(traits & OPERAND_WIDE && dtype_narrow(combine->dtype));
+}
+
+void reduce_combine(const struct reducer *reducer, const struct combine *combine)
+{
+    if (combine_is_plain(combine)) {
+        reducer->kernels[combine->dtype][combine->op](combine->destinations, combine->m,
+                                                      combine->sources, combine->k, combine->count,
+                                                      combine->hints);
+        return;
+    }
+    float_mode callers = float_mode_enter();
+    blocks_combine(reducer, combine);
+    float_mode_leave(callers);
+}
