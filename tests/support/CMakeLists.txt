@@ -1,0 +1,9 @@
+# What the suites of the public API share. It calls the library, and leaves the choice of the shared
+# or the inner one to the program that links it.
+add_library(covey_test_support STATIC check.c job.c recipe.c reference.c sweep.c trial.c
+                                      trial_call.c)
+target_include_directories(covey_test_support PUBLIC .. ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(covey_test_support PUBLIC ${CMOCKA} Threads::Threads m)
+if(COVEY_SANITIZE)
+  target_compile_definitions(covey_test_support PUBLIC TESTS_SANITIZED)
+endif()

@@ -1,0 +1,72 @@
+/* Runs a function on n ranks, from a cmocka test. Ranks always live in child processes, so a test
+ * starts clean whatever the last one did. The first rank to fail, or the hard timeout, ends them
+ * all; the test then fails and shows what they printed and what each was doing. */
+#ifndef SUPPORT_JOB_H
+#define SUPPORT_JOB_H
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+
+#include "support/check.h"
+
+#include <cmocka.h>
+
+#define JOB_MAX_RANKS 64
+#define JOB_EVENTS 8
+#define ALL_THREADS JOB_MAX_RANKS
+
+/* Sanitizers make a process several times dearer, so tests may do less under them. */
+#ifdef TESTS_SANITIZED
+#define SCALED(plain, sanitized) (sanitized)
+#else
+#define SCALED(plain, sanitized) (plain)
+#endif
+
+struct rank {
+    int rank, size;
+    covey_comm *comm; /* destroyed after the body; a body that does so itself sets it to NULL */
+    covey_id id;
+    covey_config config;
+    const void *argument;
+    struct board *board;
+};
+
+typedef void rank_fn(struct rank *self);
+
+struct job {
+    int size;
+    rank_fn *body;
+    const void *argument;
+    int threads;        /* ranks per process, up to ALL_THREADS; 0 means 1 */
+    const char *env;    /* NAME=value words; variables that Covey reads are otherwise unset */
+    rank_fn *prepare;   /* runs before the rank joins, and may change its config */
+    bool bare;          /* the body makes its own communicators */
+    uint64_t killed;    /* a bit for each process that is meant to end by SIGKILL */
+    int hard_timeout_s; /* 0 means 60, or 240 under a sanitizer */
+};
+
+#define JOB(...) job_run(&(struct job){__VA_ARGS__})
+void job_run(const struct job *job);
+
+/* What the last job's ranks have printed so far. A rank may read it too. */
+const char *job_log(void);
+/* Fails the test unless one line of that has both phrases. */
+void job_assert_logged(const char *phrase, const char *other);
+
+/* These order ranks without the library. A meeting takes all ranks of the job. */
+void job_meet(struct rank *self);
+void job_post(struct rank *self, int event);
+void job_await(struct rank *self, int event, int posts);
+
+/* Leaves now, and not after the body. */
+void job_leave(struct rank *self);
+
+/* The body of a test program's main. Its argument, if any, is a pattern that picks tests. The
+ * program exits with EXIT_SKIPPED if none failed but some could not run. */
+#define JOB_MAIN(tests, argc, argv) \
+    (job_select(argc, argv), job_exit_code(cmocka_run_group_tests(tests, NULL, NULL)))
+void job_select(int argc, char **argv);
+int job_exit_code(int failures);
+
+#endif
