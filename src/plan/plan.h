@@ -6,7 +6,8 @@
  *
  * Data moves in slots, over ordered channels: one from each rank to each other rank, and a fan-out
  * channel from each rank to all the others. Each direction of a channel belongs to one lane, and a
- * slot to one lane and slice. A lane gives back the slots of a channel in the order they came. */
+ * slot to one lane and slice. A lane gives back the slots of a channel in the order they came.
+ * Every plan has a lane, and every lane a step. */
 #ifndef PLAN_PLAN_H
 #define PLAN_PLAN_H
 
@@ -27,7 +28,8 @@ enum form {
     FORM_END
 };
 
-/* In a reduction, reading the input yields a term: COVEY_PREMUL_SUM's factor applies there. */
+/* The input and output are FORM_PLAIN. In a reduction, reading the input yields a term:
+ * COVEY_PREMUL_SUM's factor applies there. A loan may come to hold a narrower form than it had. */
 struct operand {
     uint8_t region, form;
     uint32_t index; /* a chunk, or for REGION_SLOT the slot's number within the plan */
@@ -82,6 +84,19 @@ struct plan {
     struct operand *operands;
 };
 
+/* What the plans of all ranks are for. */
+struct shape {
+    enum call_kind kind;
+    int ranks;
+    int root; /* 0 where the kind has none */
+};
+
+static inline struct shape shape_of(const struct signature *signature, int ranks)
+{
+    enum call_kind kind = signature->kind;
+    return (struct shape){kind, ranks, kind_is(kind, KIND_ROOTED) ? signature->root : 0};
+}
+
 /* Every link grants each channel at least this many unreleased messages, and no plan needs more. */
 #define PLAN_LEAST_CREDIT 2
 
@@ -103,6 +118,20 @@ static inline struct layout plan_layout(const struct plan *plan, struct layout w
     return whole;
 }
 
+/* No plan has as many slots or lanes as these, so executors may size their arrays by them. */
+static inline size_t plan_slots_bound(size_t ranks)
+{
+    return 4 * ranks + 8;
+}
+
+static inline size_t plan_lanes_bound(size_t ranks)
+{
+    return 2 * ranks + 4;
+}
+
+/* A copy in one block of plan_bytes, or NULL if memory is short. */
+struct plan *plan_clone(const struct plan *plan);
+size_t plan_bytes(const struct plan *plan);
 void plan_free(struct plan *plan);
 
 #endif
