@@ -1,0 +1,56 @@
+#include "algo/algorithm.h"
+
+#include <ctype.h>
+
+#include "base/error.h"
+
+#define ALGORITHM_ROW(name) &algorithm_##name,
+const struct algorithm *const algorithms[] = {ALGORITHMS(ALGORITHM_ROW) NULL};
+
+static const char *skip_spaces(const char *text)
+{
+    while (isspace((unsigned char)*text))
+        text++;
+    return text;
+}
+
+/* Not tolower, which in some locales leaves I out of ASCII. */
+static int fold(char letter)
+{
+    if (letter >= 'A' && letter <= 'Z')
+        return letter - 'A' + 'a';
+    return letter == '-' || letter == ' ' ? '_' : letter;
+}
+
+static bool spells(const char *typed, const char *name)
+{
+    for (typed = skip_spaces(typed); *name; typed++, name++)
+        if (fold(*typed) != *name)
+            return false;
+    return !*skip_spaces(typed);
+}
+
+covey_status algorithm_find(const char *name, const struct algorithm **out)
+{
+    const struct algorithm *const *row = algorithms;
+    while (*row && !spells(name, (*row)->name))
+        row++;
+    if (!*row && !spells(name, "auto") && !spells(name, "")) {
+#define ALGORITHM_NAME(name) ", " #name
+        return error_set(COVEY_ERR_ARGUMENT, "COVEY_ALGO is \"%s\", but must be one of auto%s",
+                         name, ALGORITHMS(ALGORITHM_NAME));
+    }
+    *out = *row;
+    return COVEY_OK;
+}
+
+covey_status algorithm_plan(const struct algorithm *algorithm, struct shape shape, int rank,
+                            struct plan **out)
+{
+    assert(algorithm_serves(algorithm, shape.kind, shape.ranks));
+    struct team everyone = {.size = shape.ranks, .me = rank, .root = shape.root, .stride = 1};
+    struct builder builder;
+    builder_start(&builder, shape.kind, shape.ranks);
+    algorithm->build[shape.kind](&builder, everyone);
+    return builder_finish(&builder, out);
+}
