@@ -29,17 +29,19 @@ struct member_spec {
     int64_t timeout, warn_after; /* nanoseconds, for the join and for each member_allgather */
 };
 
-struct member_private;
+struct segment;
 
 struct member {
     struct trace trace;
     char *areas; /* rank r's starts r * area_bytes in; untouched, and aligned to a page */
     size_t area_bytes;
-    struct member_private *private;
+    int64_t timeout, warn_after;
+    struct segment *segment; /* this and what follows are the module's own */
+    uint64_t meetings;
 };
 
 /* Returns once all ranks have joined. An error names the ranks at fault. `area_bytes` is rounded up
- * to whole pages. */
+ * to whole pages. After a failure nothing is held, and member_leave does nothing. */
 covey_status member_join(struct member *member, const struct member_spec *spec);
 
 /* Tells the others that this rank has left, and waits for nobody. Safe in a forked child, where it
@@ -51,7 +53,8 @@ void member_leave(struct member *member);
 covey_status member_allgather(struct member *member, const void *mine, size_t bytes, void *all);
 
 /* The kernel's word that the rank's process is gone, whether or not it has been reaped and whatever
- * its children inherited. One system call at most. Thread-safe. */
+ * its children inherited. False for a rank that left first. One system call at most. Thread-safe.
+ */
 bool member_is_dead(const struct member *member, int rank);
 
 bool member_shares_process(const struct member *member, int rank);

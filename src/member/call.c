@@ -1,0 +1,132 @@
+/* The side of join.h that every rank but 0 plays. COVEY_PENDING means "call again". */
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "member/join.h"
+#include "net/socket.h"
+
+#define NOT_LISTENING "has not arrived: nobody listens"
+#define NOT_ANSWERING "does not answer"
+
+struct call {
+    const struct member_spec *spec;
+    struct patience *patience;
+    int socket;
+    struct auth_nonces nonces;
+};
+
+static covey_status mind_clock(const struct call *call, const char *problem)
+{
+    int64_t now = clock_now();
+    if (now < call->patience->deadline && !patience_should_warn(call->patience, now))
+        return COVEY_OK;
+    char whom[160], cause[TRACE_CAUSE_MAX];
+    struct text first = TEXT(whom), text = TEXT(cause);
+    text_add(&first, "rank 0 %s at @%s", problem, call->spec->venue.name);
+    if (now < call->patience->deadline) {
+        patience_warn(call->patience, whom);
+        return COVEY_OK;
+    }
+    patience_describe_timeout(&text, call->patience, whom);
+    return error_set(COVEY_ERR_TIMEOUT, "%s", cause);
+}
+
+static covey_status await_packet(const struct call *call)
+{
+    while (!socket_wait(call->socket, patience_next(call->patience)))
+        TRY(mind_clock(call, NOT_ANSWERING));
+    return COVEY_OK;
+}
+
+static covey_status refuse_stranger(const struct call *call)
+{
+    return error_set(COVEY_ERR_SYSTEM,
+                     "whatever listens at @%s is not a rank of Covey; choose another port",
+                     call->spec->venue.name);
+}
+
+/* A listener that closes on its queue has finished the previous communicator at this venue. */
+static covey_status hear_challenge(struct call *call)
+{
+    TRY(await_packet(call));
+    ssize_t length = socket_receive(call->socket, call->nonces.listener, AUTH_BYTES);
+    if (length <= 0)
+        return COVEY_PENDING;
+    return length == AUTH_BYTES ? COVEY_OK : refuse_stranger(call);
+}
+
+static covey_status knock(struct call *call)
+{
+    const struct member_spec *spec = call->spec;
+    struct join_knock packet = {.hello = {.version = JOIN_VERSION,
+                                          .pid = getpid(),
+                                          .thread = gettid(),
+                                          .rank = spec->rank,
+                                          .size = spec->size,
+                                          .area_bytes = spec->area_bytes}};
+    TRY(auth_random(call->nonces.caller, AUTH_BYTES));
+    memcpy(packet.nonce, call->nonces.caller, AUTH_BYTES);
+    TRY(auth_sign(spec->venue.key, AUTH_CALLER, &call->nonces, &packet.hello, sizeof packet.hello,
+                  packet.proof));
+    /* If rank 0 has hung up, what it sent last tells why. */
+    if (!socket_send(call->socket, &packet, sizeof packet, -1) && errno != EPIPE &&
+        errno != ECONNRESET)
+        return error_system("cannot send to rank 0");
+    return COVEY_OK;
+}
+
+static covey_status hear_answer(const struct call *call, struct join_answer *answer)
+{
+    const struct venue *venue = &call->spec->venue;
+    TRY(await_packet(call));
+    ssize_t length = socket_peek(call->socket, answer, sizeof *answer);
+    if (length <= 0)
+        return error_set(COVEY_ERR_PEER_LOST, JOINING " failed: rank 0 has died");
+    if (length == 1)
+        return COVEY_PENDING;
+    if (length != sizeof *answer)
+        return refuse_stranger(call);
+    if (!auth_verify(venue->key, AUTH_LISTENER, &call->nonces, &answer->verdict,
+                     sizeof answer->verdict, answer->proof))
+        return error_set(COVEY_ERR_MISMATCH,
+                         "rank %d has another secret than the rank 0 that listens at @%s; give "
+                         "all ranks the same secret, and each job its own port",
+                         call->spec->rank, venue->name);
+    return COVEY_OK;
+}
+
+static covey_status converse(struct call *call, struct member *member)
+{
+    struct join_answer answer;
+    const struct join_verdict *verdict = &answer.verdict;
+    TRY(hear_challenge(call));
+    TRY(knock(call));
+    TRY(hear_answer(call, &answer));
+    if (verdict->status != COVEY_OK)
+        return error_set((covey_status)verdict->status, "%.*s", (int)sizeof verdict->cause,
+                         verdict->cause);
+    return segment_receive(member, call->spec, &verdict->segment, call->socket);
+}
+
+covey_status join_call(struct member *member, const struct member_spec *spec,
+                       struct patience *patience)
+{
+    struct patience unprobing = *patience; /* until it has the segment it has nothing to probe */
+    struct call call = {.spec = spec, .patience = &unprobing};
+    unprobing.probe_at = FOREVER;
+    for (;; patience_pause(patience)) {
+        call.socket = socket_connect(spec->venue.name);
+        bool refused = call.socket < 0 && errno == ECONNREFUSED;
+        if (call.socket >= 0) {
+            covey_status status = converse(&call, member);
+            socket_close(call.socket);
+            if (status != COVEY_PENDING)
+                return status;
+        } else if (!refused && errno != EAGAIN && errno != EINTR) {
+            return error_system("cannot call rank 0 at @%s", spec->venue.name);
+        }
+        TRY(mind_clock(&call, refused ? NOT_LISTENING : NOT_ANSWERING));
+    }
+}

@@ -1,0 +1,71 @@
+#include "member/patience.h"
+
+#include "base/log.h"
+#include "net/socket.h"
+
+#define SHORTEST_PAUSE (20 * MICROSECOND)
+#define LONGEST_PAUSE (50 * MILLISECOND)
+
+static int64_t earlier(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+struct patience patience_begin(const char *name, const char *doing, int ranks, int64_t timeout,
+                               int64_t warn_after)
+{
+    int64_t now = clock_now();
+    /* A probe walks the kernel's list of all ranks' locks, so many ranks probe less often. */
+    int64_t period = 10 * MILLISECOND + 250 * MICROSECOND * ranks;
+    return (struct patience){.name = name,
+                             .doing = doing,
+                             .start = now,
+                             .deadline = clock_after(now, timeout),
+                             .warn_at = clock_after(now, warn_after),
+                             .probe_at = now + period,
+                             .probe_every = period};
+}
+
+bool patience_should_warn(struct patience *patience, int64_t now)
+{
+    if (now < patience->warn_at)
+        return false;
+    patience->warn_at = FOREVER;
+    return true;
+}
+
+bool patience_should_probe(struct patience *patience, int64_t now)
+{
+    if (now < patience->probe_at)
+        return false;
+    patience->probe_at = now + patience->probe_every;
+    return true;
+}
+
+int64_t patience_next(const struct patience *patience)
+{
+    return earlier(patience->deadline, earlier(patience->warn_at, patience->probe_at));
+}
+
+void patience_warn(const struct patience *patience, const char *whom)
+{
+    char waited[32];
+    struct text text = TEXT(waited);
+    text_add_duration(&text, clock_now() - patience->start);
+    log_warn("comm \"%s\": %s is still waiting after %s: %s", patience->name, patience->doing,
+             waited, whom);
+}
+
+void patience_describe_timeout(struct text *text, const struct patience *patience, const char *whom)
+{
+    text_add(text, "%s timed out after ", patience->doing);
+    text_add_duration(text, patience->deadline - patience->start);
+    text_add(text, ": %s", whom);
+}
+
+void patience_pause(const struct patience *patience)
+{
+    int64_t now = clock_now();
+    int64_t pause = earlier(SHORTEST_PAUSE + (now - patience->start) / 2, LONGEST_PAUSE);
+    socket_poll(NULL, 0, earlier(now + pause, patience->deadline));
+}

@@ -1,0 +1,35 @@
+/* The clock of one wait during set-up: when to give up, when to say whom it is waiting for, and
+ * when to ask the kernel about deaths, which ring no bell. */
+#ifndef MEMBER_PATIENCE_H
+#define MEMBER_PATIENCE_H
+
+#include "base/clock.h"
+#include "base/text.h"
+
+#define JOINING "making the communicator"
+
+struct patience {
+    const char *name, *doing;
+    int64_t start, deadline, warn_at, probe_at, probe_every;
+};
+
+/* `doing` begins each sentence about this wait. */
+struct patience patience_begin(const char *name, const char *doing, int ranks, int64_t timeout,
+                               int64_t warn_after);
+
+/* Each is true once when its time has come: the warning once in all, the probe once per period. */
+bool patience_should_warn(struct patience *patience, int64_t now);
+bool patience_should_probe(struct patience *patience, int64_t now);
+
+/* The earliest of the three times. */
+int64_t patience_next(const struct patience *patience);
+
+/* `whom` is a clause such as "rank 2 has not arrived". */
+void patience_warn(const struct patience *patience, const char *whom);
+void patience_describe_timeout(struct text *text, const struct patience *patience,
+                               const char *whom);
+
+/* Sleeps between two attempts, the longer the older the wait is. */
+void patience_pause(const struct patience *patience);
+
+#endif

@@ -1,0 +1,182 @@
+#include "member/segment.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "net/auth.h"
+#include "net/forks.h"
+#include "net/socket.h"
+
+/* This list and the counts of users change only while forks are held. */
+static struct list segments = LIST_INIT(segments);
+
+static size_t areas_offset(const struct member_spec *spec)
+{
+    size_t per_rank = sizeof(struct seat) + sizeof(struct trace_record);
+    return round_up(sizeof(struct segment_header) + (size_t)spec->size * per_rank,
+                    (size_t)getpagesize());
+}
+
+static size_t total_bytes(const struct member_spec *spec)
+{
+    return areas_offset(spec) + (size_t)spec->size * spec->area_bytes;
+}
+
+static covey_status map(struct segment *segment, const struct member_spec *spec)
+{
+    segment->bytes = total_bytes(spec);
+    void *base = mmap(NULL, segment->bytes, PROT_READ | PROT_WRITE, MAP_SHARED, segment->fd, 0);
+    if (base == MAP_FAILED)
+        return error_system("cannot map %zu bytes of shared memory", segment->bytes);
+    if (madvise(base, segment->bytes, MADV_DONTFORK) != 0) {
+        covey_status status = error_system("cannot keep shared memory from forked children");
+        munmap(base, segment->bytes);
+        return status;
+    }
+    segment->header = base;
+    segment->seats = (void *)(segment->header + 1);
+    segment->records = (void *)(segment->seats + spec->size);
+    segment->areas = (char *)base + areas_offset(spec);
+    /* A core dump would allocate every page that nobody has touched. */
+    madvise(segment->areas, segment->bytes - areas_offset(spec), MADV_DONTDUMP);
+    return COVEY_OK;
+}
+
+/* The seals keep any rank from making another's accesses fault. */
+static covey_status make_file(struct segment *segment, const struct member_spec *spec)
+{
+    segment->fd = forks_track(memfd_create("covey", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+    if (segment->fd < 0 || ftruncate(segment->fd, (off_t)total_bytes(spec)) != 0 ||
+        fcntl(segment->fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0)
+        return error_system("cannot make %zu bytes of shared memory", total_bytes(spec));
+    return COVEY_OK;
+}
+
+static covey_status receive_file(struct segment *segment, const struct member_spec *spec,
+                                 int socket)
+{
+    struct stat file;
+    segment->fd = socket_receive_descriptor(socket);
+    if (segment->fd < 0 || fstat(segment->fd, &file) != 0)
+        return error_system("cannot receive the shared memory from rank 0");
+    if ((size_t)file.st_size != total_bytes(spec))
+        return error_set(COVEY_ERR_MISMATCH,
+                         "rank 0 made %zu bytes of shared memory, but rank %d expects %zu; give "
+                         "all ranks the same build of Covey",
+                         (size_t)file.st_size, spec->rank, total_bytes(spec));
+    return COVEY_OK;
+}
+
+static struct segment *find(const struct segment_id *id)
+{
+    list_each (struct segment, segment, &segments, node)
+        if (!segment_is_inherited(segment) && memcmp(&segment->id, id, sizeof *id) == 0)
+            return segment;
+    return NULL;
+}
+
+/* `socket` is -1 for a file that does not exist yet. */
+static covey_status add(const struct member_spec *spec, const struct segment_id *id, int socket,
+                        struct segment **out)
+{
+    struct segment *segment = calloc(1, sizeof *segment);
+    if (!segment)
+        return error_no_memory();
+    covey_status status =
+        socket < 0 ? make_file(segment, spec) : receive_file(segment, spec, socket);
+    if (status == COVEY_OK)
+        status = map(segment, spec);
+    if (status != COVEY_OK) {
+        if (segment->fd >= 0)
+            forks_close(segment->fd);
+        free(segment);
+        return status;
+    }
+    segment->id = *id;
+    segment->generation = forks_generation();
+    list_append(&segments, &segment->node);
+    *out = segment;
+    return COVEY_OK;
+}
+
+static struct flock lock_of(int rank)
+{
+    return (struct flock){.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = rank, .l_len = 1};
+}
+
+static covey_status take_seat(struct member *member, const struct member_spec *spec,
+                              struct segment *segment)
+{
+    struct flock lock = lock_of(spec->rank);
+    while (fcntl(segment->fd, F_SETLK, &lock) != 0)
+        if (errno != EINTR)
+            return error_system("cannot lock the shared memory");
+    *member = (struct member){
+        .areas = segment->areas, .area_bytes = spec->area_bytes, .segment = segment};
+    member->timeout = spec->timeout;
+    member->warn_after = spec->warn_after;
+    trace_init(&member->trace, segment->records, spec->rank, spec->size, spec->name);
+    atomic_store(&segment->local[spec->rank], true);
+    atomic_store(&segment->seats[spec->rank].taken, 1);
+    return COVEY_OK;
+}
+
+covey_status segment_receive(struct member *member, const struct member_spec *spec,
+                             const struct segment_id *id, int socket)
+{
+    forks_hold();
+    struct segment *segment = find(id);
+    covey_status status = segment ? COVEY_OK : add(spec, id, socket, &segment);
+    if (status == COVEY_OK)
+        segment->users++;
+    forks_release();
+    TRY(status);
+    status = take_seat(member, spec, segment);
+    if (status != COVEY_OK)
+        segment_release(segment);
+    return status;
+}
+
+covey_status segment_create(struct member *member, const struct member_spec *spec)
+{
+    struct segment_id id;
+    TRY(auth_random(&id, sizeof id));
+    return segment_receive(member, spec, &id, -1);
+}
+
+void segment_release(struct segment *segment)
+{
+    bool inherited = segment_is_inherited(segment);
+    forks_hold();
+    bool last = --segment->users == 0;
+    if (last)
+        list_remove(&segment->node);
+    if (last && !inherited)
+        forks_close(segment->fd);
+    forks_release();
+    if (!last)
+        return;
+    if (!inherited) /* frees the pages, which is too slow to do under the lock */
+        munmap(segment->header, segment->bytes);
+    free(segment);
+}
+
+bool segment_is_inherited(const struct segment *segment)
+{
+    return segment->generation != forks_generation();
+}
+
+bool segment_is_vacated(const struct segment *segment, int rank)
+{
+    /* A process does not see its own locks. */
+    if (!atomic_load(&segment->seats[rank].taken) || atomic_load(&segment->local[rank]))
+        return false;
+    struct flock lock = lock_of(rank);
+    return fcntl(segment->fd, F_GETLK, &lock) == 0 && lock.l_type == F_UNLCK;
+}

@@ -1,0 +1,63 @@
+#include "net/auth.h"
+
+#include <errno.h>
+#include <openssl/crypto.h>
+#include <openssl/hmac.h>
+#include <string.h>
+#include <sys/random.h>
+
+#include "base/error.h"
+#include "net/forks.h"
+
+covey_status auth_random(void *out, size_t bytes)
+{
+    for (size_t done = 0; done < bytes;) {
+        ssize_t got = getrandom((char *)out + done, bytes - done, 0);
+        if (got >= 0)
+            done += (size_t)got;
+        else if (errno != EINTR)
+            return error_system("cannot get random bytes");
+    }
+    return COVEY_OK;
+}
+
+static covey_status hmac(const void *key, size_t key_bytes, const void *data, size_t bytes,
+                         unsigned char out[AUTH_BYTES])
+{
+    forks_hold(); /* or a child could inherit one of libcrypto's locks, taken */
+    bool done = HMAC(EVP_sha256(), key, (int)key_bytes, data, bytes, out, NULL) != NULL;
+    forks_release();
+    if (!done)
+        return error_set(COVEY_ERR_SYSTEM,
+                         "libcrypto cannot compute HMAC-SHA256; check OpenSSL's configuration");
+    return COVEY_OK;
+}
+
+covey_status auth_derive_key(const char *secret, size_t bytes, const char *place,
+                             unsigned char key[AUTH_BYTES])
+{
+    return hmac(secret, bytes, place, strlen(place), key);
+}
+
+covey_status auth_sign(const unsigned char key[AUTH_BYTES], enum auth_role role,
+                       const struct auth_nonces *nonces, const void *words, size_t bytes,
+                       unsigned char proof[AUTH_BYTES])
+{
+    struct transcript {
+        unsigned char role;
+        struct auth_nonces nonces;
+        unsigned char words[AUTH_WORDS_MAX];
+    } transcript = {.role = (unsigned char)role, .nonces = *nonces};
+    assert(bytes <= sizeof transcript.words);
+    memcpy(transcript.words, words, bytes);
+    return hmac(key, AUTH_BYTES, &transcript, offsetof(struct transcript, words) + bytes, proof);
+}
+
+bool auth_verify(const unsigned char key[AUTH_BYTES], enum auth_role role,
+                 const struct auth_nonces *nonces, const void *words, size_t bytes,
+                 const unsigned char proof[AUTH_BYTES])
+{
+    unsigned char expected[AUTH_BYTES];
+    return auth_sign(key, role, nonces, words, bytes, expected) == COVEY_OK &&
+           CRYPTO_memcmp(expected, proof, AUTH_BYTES) == 0;
+}
