@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -51,6 +52,12 @@ static covey_status map(struct segment *segment, const struct member_spec *spec)
 /* The seals keep any rank from making another's accesses fault. */
 static covey_status make_file(struct segment *segment, const struct member_spec *spec)
 {
+    struct rlimit limit; /* to pass it would raise SIGXFSZ */
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && total_bytes(spec) > limit.rlim_cur)
+        return error_set(COVEY_ERR_SYSTEM,
+                         "%zu bytes of shared memory are more than this process's limit on the "
+                         "size of a file (raise it with `ulimit -f`)",
+                         total_bytes(spec));
     segment->fd = forks_track(memfd_create("covey", MFD_CLOEXEC | MFD_ALLOW_SEALING));
     if (segment->fd < 0 || ftruncate(segment->fd, (off_t)total_bytes(spec)) != 0 ||
         fcntl(segment->fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0)
@@ -88,6 +95,7 @@ static covey_status add(const struct member_spec *spec, const struct segment_id 
     struct segment *segment = calloc(1, sizeof *segment);
     if (!segment)
         return error_no_memory();
+    segment->fd = -1;
     covey_status status =
         socket < 0 ? make_file(segment, spec) : receive_file(segment, spec, socket);
     if (status == COVEY_OK)

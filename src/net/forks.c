@@ -1,6 +1,7 @@
 #include "net/forks.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -58,8 +59,20 @@ static bool make_room(size_t fd)
     return true;
 }
 
+/* A program that has closed its standard error still writes to it. */
+static int avoid_standard_streams(int fd)
+{
+    if (fd < 0 || fd > STDERR_FILENO)
+        return fd;
+    int moved = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1), code = errno;
+    close(fd);
+    errno = code;
+    return moved;
+}
+
 int forks_track(int fd)
 {
+    fd = avoid_standard_streams(fd);
     if (fd < 0)
         return -1;
     if ((size_t)fd >= capacity && !make_room((size_t)fd)) {

@@ -13,8 +13,8 @@ void forks_release(void);
 /* Differs between a process and its ancestors, so it tells which objects were merely inherited. */
 unsigned forks_generation(void);
 
-/* With forks held: has every child close `fd`, and gives it back. It passes on a failed call's -1;
- * when out of memory it closes `fd` and gives -1 with errno set. */
+/* With forks held: takes over `fd` and has every child close it. Gives the number to use from now
+ * on, or -1 and errno. It passes on a failed call's -1. */
 int forks_track(int fd);
 /* With forks held: closes a tracked descriptor. Keeps errno. */
 void forks_close(int fd);
