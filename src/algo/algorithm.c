@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "base/error.h"
+#include "plan/verify.h"
 
 #define ALGORITHM_ROW(name) &algorithm_##name,
 const struct algorithm *const algorithms[] = {ALGORITHMS(ALGORITHM_ROW) NULL};
@@ -53,4 +54,31 @@ covey_status algorithm_plan(const struct algorithm *algorithm, struct shape shap
     builder_start(&builder, shape.kind, shape.ranks);
     algorithm->build[shape.kind](&builder, everyone);
     return builder_finish(&builder, out);
+}
+
+static covey_status check_demand(const struct plan *plan, struct demand demand, int rank)
+{
+    if (plan->n_reserves <= (uint32_t)demand.reserves &&
+        plan->n_scratch <= (uint32_t)demand.scratch && (demand.partials || !plan->has_partials))
+        return COVEY_OK;
+    return error_set(COVEY_ERR_MISMATCH, "rank %d takes more than the algorithm's demand", rank);
+}
+
+static covey_status build_and_verify(const struct algorithm *algorithm, struct shape shape,
+                                     struct plan **plans)
+{
+    for (int rank = 0; rank < shape.ranks; rank++) {
+        TRY(algorithm_plan(algorithm, shape, rank, &plans[rank]));
+        TRY(check_demand(plans[rank], algorithm->demand(shape.kind, shape.ranks), rank));
+    }
+    return plan_verify(plans, shape, algorithm->canonical);
+}
+
+covey_status algorithm_verify(const struct algorithm *algorithm, struct shape shape)
+{
+    struct plan *plans[HOST_MAX_RANKS] = {0};
+    covey_status status = build_and_verify(algorithm, shape, plans);
+    for (int rank = 0; rank < shape.ranks; rank++)
+        plan_free(plans[rank]);
+    return status;
 }

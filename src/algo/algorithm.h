@@ -44,4 +44,7 @@ static inline bool algorithm_serves(const struct algorithm *algorithm, enum call
 covey_status algorithm_plan(const struct algorithm *algorithm, struct shape shape, int rank,
                             struct plan **out);
 
+/* Builds all ranks' plans, and checks them with plan_verify and against the algorithm's demand. */
+covey_status algorithm_verify(const struct algorithm *algorithm, struct shape shape);
+
 #endif

@@ -1,0 +1,54 @@
+/* What the verifier is given, and what the call that it stands for must do with its buffers.
+ *
+ * A block names a run of elements across ranks: chunks that data may flow between have the same
+ * block, and so the same length. In an allgather, rank r's input and everyone's output chunk r are
+ * block r. All blocks are taken to differ in length, as they do in the uneven forms. */
+#ifndef PLAN_VERIFY_SUBJECT_H
+#define PLAN_VERIFY_SUBJECT_H
+
+#include "base/error.h"
+#include "plan/plan.h"
+
+struct subject {
+    struct plan *const *plans;
+    struct shape shape;
+    bool canonical;
+};
+
+#define fault(...) error_set(COVEY_ERR_MISMATCH, __VA_ARGS__)
+
+/* Returns a fault from the function unless `condition` holds. */
+#define REQUIRE(condition, ...)        \
+    do {                               \
+        if (UNLIKELY(!(condition)))    \
+            return fault(__VA_ARGS__); \
+    } while (0)
+
+/* Puts the place in front of the last error, if `status` is one. */
+static inline covey_status fault_at(covey_status status, int rank, uint32_t step)
+{
+    if (status == COVEY_OK)
+        return status;
+    return error_set(status, "rank %d, step %u: %s", rank, step, covey_last_error());
+}
+
+#define CHUNK_NONE UINT32_MAX
+
+/* Whether the call's one buffer is cut into the plan's shares. */
+bool subject_has_shares(const struct subject *subject);
+
+/* `region` is the input or the output. */
+bool subject_uses(const struct subject *subject, int rank, enum region region);
+uint32_t subject_chunks(const struct subject *subject, enum region region);
+uint32_t subject_block(const struct subject *subject, int rank, struct operand chunk);
+
+/* The output chunk that lies on this input chunk when the call is in place, or CHUNK_NONE. */
+uint32_t subject_alias(const struct subject *subject, int rank, uint32_t input_chunk);
+
+/* In a call that only moves data, the rank whose input ends in this output chunk. */
+int subject_origin(const struct subject *subject, uint32_t output_chunk);
+
+/* How many of a run's slices the block has: all, unless each pair of ranks has its own count. */
+uint32_t subject_slices(const struct subject *subject, uint32_t block, uint32_t most);
+
+#endif

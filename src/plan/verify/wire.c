@@ -1,0 +1,205 @@
+#include "plan/verify/wire.h"
+
+#include <stdlib.h>
+
+#include "plan/print.h"
+
+/* A slot of a pool. */
+struct message {
+    struct value value;
+    struct channel *came_by; /* to the one who holds a loan */
+    uint32_t slice;
+    int readers; /* who have yet to release it */
+    enum form form;
+    bool loan, relayed;
+};
+
+struct pool {
+    struct message *slots;
+    size_t size, reserved, reclaimed;
+};
+
+/* A fan-out is one of these per reader, all of which its sender's steps work on. */
+struct channel {
+    struct message *queue[PLAN_LEAST_CREDIT];
+    uint32_t credit_used, sent, taken;
+};
+
+static struct channel *channel_of(const struct wire *wire, bool fanout, int sender, int reader)
+{
+    size_t ranks = (size_t)wire->subject->shape.ranks;
+    return &wire->channels[(fanout * ranks + (size_t)sender) * ranks + (size_t)reader];
+}
+
+static struct channel *inbound(const struct wire *wire, int rank, const struct step *step)
+{
+    return channel_of(wire, step->flags & STEP_FANOUT, step->peer, rank);
+}
+
+static struct message *message_of(const struct actor *actor, const struct step *step)
+{
+    return CONTAINER(actor->slots[step->slot.index], struct message, value);
+}
+
+static covey_status lack(struct wire *wire, const char *what)
+{
+    wire->lacking = what;
+    return COVEY_PENDING;
+}
+
+/* ---- Sending ---- */
+
+/* The channels of a reserve or a signal are those from `first` to `end`, but for `own`. */
+struct route {
+    struct channel *first, *end, *own;
+};
+
+static struct route route_of(const struct wire *wire, int rank, const struct step *step)
+{
+    if (step->flags & STEP_FANOUT) {
+        struct channel *row = channel_of(wire, true, rank, 0);
+        return (struct route){row, row + wire->subject->shape.ranks, row + rank};
+    }
+    struct channel *only = channel_of(wire, false, rank, step->peer);
+    return (struct route){only, only + 1, NULL};
+}
+
+static bool take_credit(struct route route)
+{
+    for (struct channel *channel = route.first; channel < route.end; channel++)
+        if (channel->credit_used == PLAN_LEAST_CREDIT)
+            return false;
+    for (struct channel *channel = route.first; channel < route.end; channel++)
+        channel->credit_used += channel != route.own;
+    return true;
+}
+
+static void post(struct route route, struct message *message)
+{
+    for (struct channel *channel = route.first; channel < route.end; channel++)
+        if (channel != route.own)
+            channel->queue[channel->sent++ % PLAN_LEAST_CREDIT] = message;
+}
+
+static bool pool_has_room(struct pool *pool)
+{
+    while (pool->reclaimed < pool->reserved && !pool->slots[pool->reclaimed % pool->size].readers)
+        pool->reclaimed++;
+    return pool->reserved - pool->reclaimed < pool->size;
+}
+
+static covey_status reserve(struct wire *wire, const struct actor *actor, const struct step *step)
+{
+    struct pool *pool = &wire->pools[actor->rank];
+    if (!pool_has_room(pool))
+        return lack(wire, "room in the pool");
+    if (!take_credit(route_of(wire, actor->rank, step)))
+        return lack(wire, "credit");
+    struct message *message = &pool->slots[pool->reserved++ % pool->size];
+    *message = (struct message){
+        .value.block = subject_block(wire->subject, actor->rank, step->piece),
+        .slice = actor->slice,
+        .readers = step->flags & STEP_FANOUT ? wire->subject->shape.ranks - 1 : 1,
+        .form = step->slot.form,
+        .loan = step->flags & STEP_LOAN,
+    };
+    actor->slots[step->slot.index] = &message->value;
+    return COVEY_OK;
+}
+
+static covey_status relay(struct wire *wire, const struct actor *actor, const struct step *step)
+{
+    struct message *message = message_of(actor, step);
+    struct route route = route_of(wire, actor->rank, step);
+    REQUIRE(!message->relayed, "a loan is relayed twice");
+    if (!take_credit(route))
+        return lack(wire, "credit");
+    message->came_by->credit_used--;
+    message->relayed = true;
+    post(route, message);
+    return COVEY_OK;
+}
+
+/* ---- Receiving ---- */
+
+static covey_status check_message(const struct wire *wire, const struct actor *actor,
+                                  const struct step *step, const struct message *message)
+{
+    REQUIRE(message->slice == actor->slice, "in slice %u it gets a message of slice %u",
+            actor->slice, message->slice);
+    REQUIRE(message->form == step->slot.form, "it waits for the form %s, but rank %d sent %s",
+            form_name(step->slot.form), step->peer, form_name(message->form));
+    REQUIRE(message->value.block == subject_block(wire->subject, actor->rank, step->piece),
+            "rank %d sent another piece than it waits for", step->peer);
+    REQUIRE(message->loan == !!(step->flags & STEP_LOAN),
+            "only one end of the message from rank %d takes it for a loan", step->peer);
+    return COVEY_OK;
+}
+
+static covey_status take(struct wire *wire, const struct actor *actor, const struct step *step)
+{
+    struct channel *channel = inbound(wire, actor->rank, step);
+    if (channel->taken == channel->sent)
+        return lack(wire, "a message");
+    struct message *message = channel->queue[channel->taken++ % PLAN_LEAST_CREDIT];
+    message->came_by = channel;
+    actor->slots[step->slot.index] = &message->value;
+    return check_message(wire, actor, step, message);
+}
+
+covey_status wire_step(struct wire *wire, const struct actor *actor, const struct step *step)
+{
+    if (step->kind == STEP_RESERVE)
+        return reserve(wire, actor, step);
+    if (step->kind == STEP_WAIT)
+        return take(wire, actor, step);
+    if (step->flags & STEP_RELAY)
+        return relay(wire, actor, step);
+    if (step->kind == STEP_SIGNAL) {
+        post(route_of(wire, actor->rank, step), message_of(actor, step));
+    } else {
+        inbound(wire, actor->rank, step)->credit_used--;
+        message_of(actor, step)->readers--;
+    }
+    return COVEY_OK;
+}
+
+/* ---- The start and the end of a run ---- */
+
+covey_status wire_init(struct wire *wire, const struct subject *subject, uint32_t window)
+{
+    size_t ranks = (size_t)subject->shape.ranks;
+    *wire = (struct wire){.subject = subject,
+                          .pools = calloc(ranks, sizeof *wire->pools),
+                          .channels = calloc(2 * ranks * ranks, sizeof *wire->channels)};
+    if (!wire->pools || !wire->channels)
+        return error_no_memory();
+    for (size_t rank = 0; rank < ranks; rank++) {
+        size_t slots = plan_pool_slots(subject->plans[rank]->n_reserves, window);
+        struct pool *pool = &wire->pools[rank];
+        pool->size = slots - 1; /* a real pool may lose one at the wrap */
+        pool->slots = calloc(slots, sizeof *pool->slots);
+        if (!pool->slots)
+            return error_no_memory();
+    }
+    return COVEY_OK;
+}
+
+void wire_destroy(struct wire *wire)
+{
+    for (int rank = 0; wire->pools && rank < wire->subject->shape.ranks; rank++)
+        free(wire->pools[rank].slots);
+    free(wire->pools);
+    free(wire->channels);
+}
+
+covey_status wire_check_end(const struct wire *wire)
+{
+    int ranks = wire->subject->shape.ranks;
+    for (int sender = 0; sender < ranks; sender++)
+        for (int reader = 0; reader < ranks; reader++)
+            REQUIRE(!channel_of(wire, false, sender, reader)->credit_used &&
+                        !channel_of(wire, true, sender, reader)->credit_used,
+                    "rank %d never takes a message from rank %d", reader, sender);
+    return COVEY_OK;
+}
