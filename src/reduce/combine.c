@@ -1,6 +1,7 @@
 /* The general combine, as passes of one unit over blocks that stay in the first-level cache: widen
  * and scale the sources, reduce them in the wide type, divide, narrow, write. A block is read in
- * full before any of it is written, which is what allows a destination to start at a source. */
+ * full before any of it is written, which is what allows a destination to start at a source.
+ * Where the unit has a fused sum, only the edges are left for the blocks. */
 #include "reduce/cpu.h"
 #include "reduce/unit.h"
 
@@ -19,11 +20,6 @@ struct pass {
     covey_dtype wide;
     size_t first, count;
 };
-
-static unsigned traits_of(const uint8_t *traits, int i)
-{
-    return traits ? traits[i] : 0;
-}
 
 static unsigned traits_of_any(const uint8_t *traits, int count)
 {
@@ -90,17 +86,18 @@ static void result_divide(const struct pass *pass, struct block *result, int div
 {
     if (dtype_table[pass->wide].type_class != TYPE_FLOAT)
         scalar_divide_integers(pass->wide, result, pass->count, divisor);
-    else if (divisor & (divisor - 1))
+    else if (exact_reciprocal(divisor))
+        pass->unit->multiply[pass->wide](result, result, pass->count, exact_reciprocal(divisor));
+    else
         pass->unit->divide[pass->wide](result, result, pass->count, divisor);
-    else /* The reciprocal of a power of two is exact, so the product is the quotient. */
-        pass->unit->multiply[pass->wide](result, result, pass->count, 1.0 / divisor);
 }
 
-static void result_write(const struct pass *pass, const struct block *result, int i, bool stream)
+static void result_write(const struct pass *pass, const struct block *result, int i)
 {
     const struct combine *combine = pass->combine;
     covey_dtype dtype = operand_dtype(pass, combine->destination_traits, i);
     void *to = (char *)combine->destinations[i] + pass->first * dtype_size(dtype);
+    bool stream = combine_streams(combine, i);
     struct block narrowed;
     if (dtype != pass->wide) {
         pass->unit->narrow[dtype](stream ? &narrowed : to, result, pass->count);
@@ -120,7 +117,7 @@ static void block_combine(const struct pass *pass)
     if (combine->divisor > 1)
         result_divide(pass, &result, combine->divisor);
     for (int i = 0; i < combine->m; i++)
-        result_write(pass, &result, i, i == combine->m - 1 && combine->hints & COMBINE_STREAM_LAST);
+        result_write(pass, &result, i);
 }
 
 /* The elements that bring the last destination to a cache line, so that streamed blocks fill whole
@@ -133,15 +130,24 @@ static size_t stream_head(const struct pass *pass)
     return -(uintptr_t)combine->destinations[last] % CACHE_LINE / size;
 }
 
-static void blocks_combine(const struct reducer *unit, const struct combine *combine)
+static void blocks_combine(struct pass *pass, size_t end)
+{
+    for (; pass->first < end; pass->first += pass->count) {
+        pass->count = min_size(BLOCK_BYTES / dtype_size(pass->wide), end - pass->first);
+        block_combine(pass);
+    }
+}
+
+static void general_combine(const struct reducer *unit, const struct combine *combine)
 {
     struct pass pass = {.unit = unit, .combine = combine, .wide = dtype_wide(combine->dtype)};
-    size_t block = BLOCK_BYTES / dtype_size(pass.wide);
-    size_t head = combine->hints & COMBINE_STREAM_LAST ? stream_head(&pass) : 0;
-    for (; pass.first < combine->count; pass.first += pass.count) {
-        pass.count = min_size(pass.first < head ? head : block, combine->count - pass.first);
-        block_combine(&pass);
-    }
+    reduce_fn *const *kernels = unit->kernels[combine->dtype];
+    fused_fn *fused_sum = unit->fused_sum[combine->dtype];
+    if (combine->hints & COMBINE_STREAM_LAST)
+        blocks_combine(&pass, min_size(stream_head(&pass), combine->count));
+    if (fused_sum && kernels[combine->op] == kernels[COVEY_SUM])
+        pass.first = fused_sum(combine, pass.first);
+    blocks_combine(&pass, combine->count);
     if (combine->hints == COMBINE_STREAM_LAST)
         stream_fence();
 }
@@ -163,6 +169,6 @@ void reduce_combine(const struct reducer *reducer, const struct combine *combine
         return;
     }
     float_mode callers = float_mode_enter();
-    blocks_combine(reducer, combine);
+    general_combine(reducer, combine);
     float_mode_leave(callers);
 }

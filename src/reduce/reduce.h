@@ -38,6 +38,10 @@ typedef void copy_fn(void *const *destinations, int m, const void *source, size_
 /* The passes that reduce_combine is made of. They expect the standard floating-point mode. */
 typedef void convert_fn(void *to, const void *from, size_t count);
 typedef void adjust_fn(void *to, const void *from, size_t count, double operand);
+/* All of them at once, for a sum. Starts at element `at`, where a streamed destination is aligned
+ * to a cache line, and returns where it stopped: less than a few vectors short of the end. */
+struct combine;
+typedef size_t fused_fn(const struct combine *combine, size_t at);
 
 struct reducer {
     const char *name;
@@ -46,6 +50,7 @@ struct reducer {
     reduce_fn *kernels[DTYPE_END][OP_END];
     convert_fn *widen[DTYPE_END], *narrow[DTYPE_END];   /* narrow floats, to and from float32 */
     adjust_fn *multiply[DTYPE_END], *divide[DTYPE_END]; /* float32 and float64 */
+    fused_fn *fused_sum[DTYPE_END];                     /* NULL where the unit has none */
 };
 
 /* The kernels of one unit, or NULL if this processor lacks it. VECTOR_AUTO gives the best. */

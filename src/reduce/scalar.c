@@ -60,13 +60,13 @@ static uint32_t magnitude_encode(const struct format *format, double magnitude)
     return code > format->largest ? format->overflow : code;
 }
 
-static float decode(const struct format *format, uint32_t code)
+static __attribute__((noinline)) float decode(const struct format *format, uint32_t code)
 {
     float magnitude = magnitude_decode(format, code & format->nan);
     return code > format->nan ? -magnitude : magnitude;
 }
 
-static uint32_t encode(const struct format *format, float number)
+static __attribute__((noinline)) uint32_t encode(const struct format *format, float number)
 {
     return magnitude_encode(format, fabsf(number)) | (signbit(number) ? format->nan + 1 : 0);
 }
@@ -162,8 +162,8 @@ static value tree(const struct rule *rule, const void *const *sources, int k, si
     return rule->apply(tree(rule, sources, left, at), tree(rule, sources + left, k - left, at));
 }
 
-static void reduce(const struct rule *rule, void *const *destinations, int m,
-                   const void *const *sources, int k, size_t count)
+static __attribute__((noinline)) void reduce(const struct rule *rule, void *const *destinations,
+                                             int m, const void *const *sources, int k, size_t count)
 {
     float_mode callers = float_mode_enter();
     for (size_t at = 0; at < count; at++) {
@@ -243,4 +243,4 @@ void scalar_divide_integers(covey_dtype dtype, void *elements, size_t count, int
     }
 }
 
-const struct reducer scalar_reducer = UNIT_TABLE("scalar");
+const struct reducer scalar_reducer = {UNIT_TABLE("scalar")};

@@ -12,10 +12,26 @@ static inline int tree_left(int k)
     return 1 << (31 - __builtin_clz((unsigned)k - 1));
 }
 
+static inline unsigned traits_of(const uint8_t *traits, ptrdiff_t operand)
+{
+    return traits ? traits[operand] : 0;
+}
+
+static inline bool combine_streams(const struct combine *combine, int destination)
+{
+    return combine->hints & COMBINE_STREAM_LAST && destination == combine->m - 1;
+}
+
+/* For a power of two above 1, the factor that gives the quotient's bits sooner. Otherwise 0. */
+static inline double exact_reciprocal(int divisor)
+{
+    return divisor > 1 && !(divisor & (divisor - 1)) ? 1.0 / divisor : 0;
+}
+
 /* Divides integers toward zero, in place. No vector unit has an instruction for it. */
 void scalar_divide_integers(covey_dtype dtype, void *elements, size_t count, int divisor);
 
-/* A unit's table, from its functions `copy`, <type>_<op> and <type>_<pass>. Signed integers need
+/* A unit's fields, from its functions `copy`, <type>_<op> and <type>_<pass>. Signed integers need
  * kernels of their own only to compare. */
 /* clang-format off */
 #define NUMBER_KERNELS(adds, compares) \
@@ -31,7 +47,7 @@ void scalar_divide_integers(covey_dtype dtype, void *elements, size_t count, int
     [COVEY_FLOAT8_E4M3] = e4m3_##pass, [COVEY_FLOAT8_E5M2] = e5m2_##pass}
 #define WIDE_PASSES(pass) {[COVEY_FLOAT32] = float32_##pass, [COVEY_FLOAT64] = float64_##pass}
 
-#define UNIT_TABLE(unit_name) { \
+#define UNIT_TABLE(unit_name) \
     .name = (unit_name), \
     .copy = copy, \
     .kernels = { \
@@ -42,7 +58,7 @@ void scalar_divide_integers(covey_dtype dtype, void *elements, size_t count, int
         [COVEY_BOOL] = {[COVEY_SUM] = truth_or, [COVEY_MAX] = truth_or, \
                         [COVEY_PROD] = truth_and, [COVEY_MIN] = truth_and, BIT_KERNELS(truth)}}, \
     .widen = NARROW_PASSES(widen), .narrow = NARROW_PASSES(narrow), \
-    .multiply = WIDE_PASSES(multiply), .divide = WIDE_PASSES(divide)}
+    .multiply = WIDE_PASSES(multiply), .divide = WIDE_PASSES(divide)
 /* clang-format on */
 
 #endif

@@ -1,0 +1,72 @@
+/* The AVX-512 unit: F, BW, DQ and VL. */
+#include "reduce/unit.h"
+
+#ifdef __x86_64__
+
+#include <immintrin.h>
+
+#define VECTOR_BYTES 64
+#define VECTOR_TARGET __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl")))
+/* A short message gains nothing by waking the upper lanes, and a load cannot be forwarded from a
+ * masked store. */
+#define SHORT_UNIT avx2_reducer
+#define SHORT_BYTES 256
+#include "reduce/kernels.h"
+
+VECTOR_INLINE __mmask64 first_bytes(size_t bytes)
+{
+    return UINT64_MAX >> (VECTOR_BYTES - bytes);
+}
+
+VECTOR_INLINE vector vector_load_part(const char *from, size_t bytes)
+{
+    if (__builtin_constant_p(bytes) && bytes == 32)
+        return (vector)_mm512_zextsi256_si512(_mm256_loadu_si256((const void *)from));
+    return (vector)_mm512_maskz_loadu_epi8(first_bytes(bytes), from);
+}
+
+VECTOR_INLINE void vector_store_part(char *to, vector v, size_t bytes)
+{
+    _mm512_mask_storeu_epi8(to, first_bytes(bytes), (__m512i)v);
+}
+
+VECTOR_INLINE void vector_stream(char *to, vector v)
+{
+    _mm512_stream_si512((void *)to, (__m512i)v);
+}
+
+VECTOR_INLINE vector vector_extend(vector v, size_t size)
+{
+    return (vector)(size == 1 ? _mm512_cvtepu8_epi32(_mm512_castsi512_si128((__m512i)v))
+                              : _mm512_cvtepu16_epi32(_mm512_castsi512_si256((__m512i)v)));
+}
+
+VECTOR_INLINE vector vector_truncate(vector v, size_t size)
+{
+    return (vector)(size == 1 ? _mm512_castsi128_si512(_mm512_cvtepi32_epi8((__m512i)v))
+                              : _mm512_castsi256_si512(_mm512_cvtepi32_epi16((__m512i)v)));
+}
+
+VECTOR_INLINE vector vector_high(vector v)
+{
+    return (vector)_mm512_castsi256_si512(_mm512_extracti64x4_epi64((__m512i)v, 1));
+}
+
+VECTOR_INLINE vector vector_join(vector low, vector high)
+{
+    return (vector)_mm512_inserti64x4((__m512i)low, _mm512_castsi512_si256((__m512i)high), 1);
+}
+
+VECTOR_INLINE vector float16_widened(vector v)
+{
+    return (vector)_mm512_cvtph_ps(_mm512_castsi512_si256((__m512i)v));
+}
+
+VECTOR_INLINE vector float16_narrowed(vector v)
+{
+    return (vector)_mm512_castsi256_si512(_mm512_cvtps_ph((__m512)v, _MM_FROUND_TO_NEAREST_INT));
+}
+
+const struct reducer avx512_reducer = {UNIT_TABLE("avx512"), .fused_sum = FUSED_SUMS};
+
+#endif
