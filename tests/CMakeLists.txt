@@ -12,3 +12,4 @@ foreach(source ${unit_tests})
 endforeach()
 
 add_subdirectory(support)
+add_subdirectory(reduce)
