@@ -1,47 +1,19 @@
 #include "algo/algorithm.h"
 
-#include <ctype.h>
-
 #include "base/error.h"
+#include "base/parse.h"
 #include "plan/verify.h"
 
 #define ALGORITHM_ROW(name) &algorithm_##name,
 const struct algorithm *const algorithms[] = {ALGORITHMS(ALGORITHM_ROW) NULL};
 
-static const char *skip_spaces(const char *text)
-{
-    while (isspace((unsigned char)*text))
-        text++;
-    return text;
-}
-
-/* Not tolower, which in some locales leaves I out of ASCII. */
-static int fold(char letter)
-{
-    if (letter >= 'A' && letter <= 'Z')
-        return letter - 'A' + 'a';
-    return letter == '-' || letter == ' ' ? '_' : letter;
-}
-
-static bool spells(const char *typed, const char *name)
-{
-    for (typed = skip_spaces(typed); *name; typed++, name++)
-        if (fold(*typed) != *name)
-            return false;
-    return !*skip_spaces(typed);
-}
-
 covey_status algorithm_find(const char *name, const struct algorithm **out)
 {
-    const struct algorithm *const *row = algorithms;
-    while (*row && !spells(name, (*row)->name))
-        row++;
-    if (!*row && !spells(name, "auto") && !spells(name, "")) {
-#define ALGORITHM_NAME(name) ", " #name
-        return error_set(COVEY_ERR_ARGUMENT, "COVEY_ALGO is \"%s\", but must be one of auto%s",
-                         name, ALGORITHMS(ALGORITHM_NAME));
-    }
-    *out = *row;
+#define ALGORITHM_NAME(name) " " #name
+    int index = 0;
+    if (!parse_is_blank(name))
+        TRY(parse_choice("COVEY_ALGO", name, "auto" ALGORITHMS(ALGORITHM_NAME), &index));
+    *out = index ? algorithms[index - 1] : NULL;
     return COVEY_OK;
 }
 
