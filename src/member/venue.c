@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/parse.h"
 #include "member/member.h"
 #include "net/address.h"
 #include "net/auth.h"
@@ -20,30 +21,27 @@ struct id_layout {
 static_assert(sizeof(struct id_layout) <= sizeof(covey_id), "an id holds a venue");
 static_assert(sizeof((struct venue *)0)->key == AUTH_BYTES, "a venue holds a key");
 
-static covey_status read_secret(const char *typed, struct span *out)
+/* Reads it as COVEY_SECRET is read, so that ranks which got it in either way agree. */
+static covey_status read_secret(const char *typed, char out[SECRET_MAX + 1])
 {
-    *out = span_trim((struct span){typed, typed ? strlen(typed) : 0});
-    if (out->length == 0)
+    if (parse_is_blank(typed))
         return error_set(COVEY_ERR_ARGUMENT,
                          "the job has no secret; give every rank the same one (COVEY_SECRET), such "
                          "as the output of `openssl rand -hex 16`, or start it with `covey run`");
-    if (out->length > SECRET_MAX)
-        return error_set(COVEY_ERR_ARGUMENT, "the secret has %zu bytes, and the most is %d",
-                         out->length, SECRET_MAX);
-    return COVEY_OK;
+    return parse_text("the secret", typed, out, SECRET_MAX + 1);
 }
 
 /* The name comes from the port alone, so that all spellings of this machine meet. */
 covey_status venue_from_address(const char *address, const char *secret, struct venue *out)
 {
     struct address parsed;
-    struct span trimmed;
+    char trimmed[SECRET_MAX + 1];
     struct venue venue = {0};
     TRY(address_parse(address, &parsed));
-    TRY(read_secret(secret, &trimmed));
+    TRY(read_secret(secret, trimmed));
     TRY(address_require_local(&parsed));
     snprintf(venue.name, sizeof venue.name, "covey-port-%u", parsed.port);
-    TRY(auth_derive_key(trimmed.start, trimmed.length, venue.name, venue.key));
+    TRY(auth_derive_key(trimmed, venue.name, venue.key));
     *out = venue;
     return COVEY_OK;
 }

@@ -7,89 +7,74 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/parse.h"
 
 #define SCHEME "tcp://"
-#define DIGITS "0123456789"
-#define HOST_CHARACTERS DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-_:%"
+#define ADDRESS_MAX 511
+#define HOST_CHARACTERS "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-_:%"
 #define ONE_MACHINE "this version of Covey joins ranks of one machine only"
 
-static bool is_space(char c)
+/* The readers may cut up their text, and give what is wrong with it, or NULL. */
+static const char *read_port(const char *text, struct address *out)
 {
-    return c == ' ' || (c >= '\t' && c <= '\r');
-}
-
-struct span span_trim(struct span span)
-{
-    while (span.length && is_space(span.start[span.length - 1]))
-        span.length--;
-    while (span.length && is_space(span.start[0]))
-        span = (struct span){span.start + 1, span.length - 1};
-    return span;
-}
-
-static struct span trim_between(const char *start, const char *end)
-{
-    return span_trim((struct span){start, (size_t)(end - start)});
-}
-
-/* The readers give what is wrong, or NULL. */
-static const char *read_port(struct span text, uint16_t *out)
-{
-    if (text.length == 0)
+    int port;
+    if (parse_is_blank(text))
         return "has no port";
-    unsigned port = 0;
-    if (strspn(text.start, DIGITS) == text.length)
-        for (size_t i = 0; i < text.length && port <= UINT16_MAX; i++)
-            port = port * 10 + (unsigned)(text.start[i] - '0');
-    if (port < 1 || port > UINT16_MAX)
+    if (parse_integer("the port", text, 1, UINT16_MAX, &port) != COVEY_OK)
         return "needs a port from 1 to 65535";
-    *out = (uint16_t)port;
+    out->port = (uint16_t)port;
     return NULL;
 }
 
-static const char *read_host(struct span text, struct address *out)
+static const char *read_host(const char *text, struct address *out)
 {
-    if (text.length >= 2 && text.start[0] == '[' && text.start[text.length - 1] == ']')
-        text = trim_between(text.start + 1, text.start + text.length - 1);
-    else if (memchr(text.start, ':', text.length))
-        return "has more than one colon (an IPv6 host goes in brackets)";
-    if (text.length == 0)
-        return "has no host";
-    if (text.length >= sizeof out->host)
+    char host[sizeof out->host];
+    if (parse_text("the host", text, host, sizeof host) != COVEY_OK)
         return "has a host of more than 255 characters";
-    if (strspn(text.start, HOST_CHARACTERS) < text.length)
-        return "has a character that no host name has";
-    memcpy(out->host, text.start, text.length);
-    out->host[text.length] = '\0';
-    return NULL;
+    size_t length = strlen(host);
+    bool bracketed = host[0] == '[' && host[length - 1] == ']';
+    if (bracketed)
+        host[length - 1] = '\0';
+    else if (strchr(host, ':'))
+        return "has more than one colon (an IPv6 host goes in brackets)";
+    if (parse_text("the host", host + bracketed, out->host, sizeof out->host) != COVEY_OK ||
+        !out->host[0])
+        return "has no host";
+    return out->host[strspn(out->host, HOST_CHARACTERS)] ? "has a character that no host name has"
+                                                         : NULL;
 }
 
-static const char *read_address(struct span text, struct address *out)
+static const char *read_address(char *text, struct address *out)
 {
-    const char *start = text.start, *end = text.start + text.length;
-    if (strncasecmp(start, SCHEME, strlen(SCHEME)) == 0)
-        start += strlen(SCHEME);
-    else if (strstr(start, "://"))
+    char *end = text + strlen(text);
+    if (text == end)
+        return "is empty";
+    if (strncasecmp(text, SCHEME, strlen(SCHEME)) == 0)
+        text += strlen(SCHEME);
+    else if (strstr(text, "://"))
         return "has a scheme other than " SCHEME;
-    if (end > start && end[-1] == '/')
-        end--;
-    const char *colon = memrchr(start, ':', (size_t)(end - start));
-    if (!colon || end[-1] == ']')
+    if (end > text && end[-1] == '/')
+        end[-1] = '\0';
+    char *colon = strrchr(text, ':');
+    if (!colon || strchr(colon, ']'))
         return "has no port";
-    const char *fault = read_host(trim_between(start, colon), out);
-    return fault ? fault : read_port(trim_between(colon + 1, end), &out->port);
+    *colon = '\0';
+    const char *fault = read_host(text, out);
+    return fault ? fault : read_port(colon + 1, out);
 }
 
 covey_status address_parse(const char *typed, struct address *out)
 {
+    char text[ADDRESS_MAX + 1];
     struct address address;
-    struct span text = span_trim((struct span){typed, typed ? strlen(typed) : 0});
-    const char *fault = text.length ? read_address(text, &address) : "is empty";
+    typed = typed ? typed : "";
+    TRY(parse_text("the address", typed, text, sizeof text));
+    const char *fault = read_address(text, &address);
     if (fault)
         return error_set(COVEY_ERR_ARGUMENT,
                          "the address \"%.300s\" %s; write host:port, as in localhost:29500 or "
                          "[::1]:29500",
-                         typed ? typed : "", fault);
+                         typed, fault);
     *out = address;
     return COVEY_OK;
 }

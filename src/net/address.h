@@ -10,15 +10,6 @@ struct address {
     uint16_t port;
 };
 
-/* A part of somebody else's string. */
-struct span {
-    const char *start;
-    size_t length;
-};
-
-/* The same without white space at either end. */
-struct span span_trim(struct span span);
-
 covey_status address_parse(const char *typed, struct address *out);
 
 /* COVEY_ERR_UNSUPPORTED unless the host is this machine. It may ask the resolver about a name, but

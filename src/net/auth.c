@@ -33,10 +33,9 @@ static covey_status hmac(const void *key, size_t key_bytes, const void *data, si
     return COVEY_OK;
 }
 
-covey_status auth_derive_key(const char *secret, size_t bytes, const char *place,
-                             unsigned char key[AUTH_BYTES])
+covey_status auth_derive_key(const char *secret, const char *place, unsigned char key[AUTH_BYTES])
 {
-    return hmac(secret, bytes, place, strlen(place), key);
+    return hmac(secret, strlen(secret), place, strlen(place), key);
 }
 
 covey_status auth_sign(const unsigned char key[AUTH_BYTES], enum auth_role role,

@@ -19,8 +19,7 @@ struct auth_nonces {
 covey_status auth_random(void *out, size_t bytes);
 
 /* The key is good for one `place`, so a listener elsewhere cannot relay a caller's proof to it. */
-covey_status auth_derive_key(const char *secret, size_t bytes, const char *place,
-                             unsigned char key[AUTH_BYTES]);
+covey_status auth_derive_key(const char *secret, const char *place, unsigned char key[AUTH_BYTES]);
 
 covey_status auth_sign(const unsigned char key[AUTH_BYTES], enum auth_role role,
                        const struct auth_nonces *nonces, const void *words, size_t bytes,

@@ -1,7 +1,9 @@
 /* Ranks that have met: their memory, the allgather, death and forks. */
 #include "cast.h"
 
+#include <fcntl.h>
 #include <sched.h>
+#include <sys/syscall.h>
 
 #include "member/segment.h"
 
@@ -313,6 +315,44 @@ static void a_child_forked_during_a_join_can_join_it(void **state)
     finish(start(fork_while_joining, 0));
 }
 
+/* Allocates nothing, since a sanitizer's allocator may be locked in the child. */
+static int count_low_descriptors(void)
+{
+    int count = 0;
+    for (int fd = 0; fd < 64; fd++)
+        count += fcntl(fd, F_GETFD) >= 0;
+    return count;
+}
+
+static void revisit_and_cue(struct member_spec spec)
+{
+    revisit(spec);
+    cue();
+}
+
+static void fork_without_pause(struct member_spec spec)
+{
+    struct actor actors[2];
+    int before = count_low_descriptors();
+    for (int rank = 0; rank < spec.size; rank++)
+        start_thread(&actors[rank], revisit_and_cue, rank);
+    do {
+        pid_t pid = fork();
+        if (pid == 0)
+            syscall(SYS_exit_group, count_low_descriptors() != before);
+        REQUIRE(outcome(pid) == 0);
+    } while (*cue_counter < spec.size);
+    for (int rank = 0; rank < spec.size; rank++)
+        pthread_join(actors[rank].thread, NULL);
+}
+
+static void no_moment_of_a_join_leaks_into_a_child(void **state)
+{
+    (void)state;
+    stage(2);
+    finish(start(fork_without_pause, 0));
+}
+
 static volatile sig_atomic_t signalled;
 
 static void note_signal(int number)
@@ -389,6 +429,7 @@ int main(void)
         cmocka_unit_test(a_later_death_does_not_fail_a_slow_rank),
         cmocka_unit_test(a_child_inherits_nothing),
         cmocka_unit_test(a_child_forked_during_a_join_can_join_it),
+        cmocka_unit_test(no_moment_of_a_join_leaks_into_a_child),
         cmocka_unit_test(signals_do_no_harm),
         cmocka_unit_test(ranks_need_no_common_pid_namespace),
         cmocka_unit_test(the_most_ranks_fit_the_default_descriptor_limit),

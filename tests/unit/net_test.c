@@ -25,7 +25,8 @@ static void spellings_of_one_place_meet(void **state)
     struct venue plain, other;
     assert_int_equal(venue_from_address("localhost:80", "open sesame", &plain), COVEY_OK);
     for (size_t i = 0; i < LENGTH(spellings); i++) {
-        assert_int_equal(venue_from_address(spellings[i], "\topen sesame \r\n", &other), COVEY_OK);
+        assert_int_equal(venue_from_address(spellings[i], "\t'open sesame' \r\n", &other),
+                         COVEY_OK);
         assert_memory_equal(&other, &plain, sizeof plain);
     }
     assert_int_equal(venue_from_address("localhost:80", "open Sesame", &other), COVEY_OK);
@@ -58,8 +59,8 @@ static void bad_addresses_get_a_sentence(void **state)
     struct address address;
     for (size_t i = 0; i < LENGTH(cases); i++)
         assert_refused(address_parse(cases[i][0], &address), COVEY_ERR_ARGUMENT, cases[i][1]);
-    char endless[2000];
-    snprintf(endless, sizeof endless, "%01900d:80", 0);
+    char endless[400];
+    snprintf(endless, sizeof endless, "%0300d:80", 0);
     assert_refused(address_parse(endless, &address), COVEY_ERR_ARGUMENT, "255 characters");
 }
 
