@@ -50,7 +50,7 @@ static bool sleep_on_all(const struct armed_bell *bells, size_t count, int64_t n
 
 void bell_sleep(const struct armed_bell *bells, size_t count, int64_t nanoseconds)
 {
-    int64_t brief = nanoseconds < SHORT_SLEEP ? nanoseconds : SHORT_SLEEP;
+    int64_t brief = clock_earlier(nanoseconds, SHORT_SLEEP);
     for (size_t i = 0; i < count; i++)
         if (bells[i].fresh)
             nanoseconds = brief;

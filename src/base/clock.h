@@ -22,6 +22,11 @@ static inline int64_t clock_after(int64_t start, int64_t duration)
     return duration > FOREVER - start ? FOREVER : start + duration;
 }
 
+static inline int64_t clock_earlier(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
 static inline struct timespec clock_timespec(int64_t nanoseconds)
 {
     return (struct timespec){.tv_sec = nanoseconds / SECOND, .tv_nsec = nanoseconds % SECOND};

@@ -26,12 +26,6 @@ static void infect(const struct trace *trace, struct trace_record *record, uint3
     bell_ring(&record->bell);
 }
 
-static void ring_all(const struct trace *trace)
-{
-    for (int rank = 0; rank < trace->size; rank++)
-        bell_ring(&trace->records[rank].bell);
-}
-
 covey_status trace_fail_alone(struct trace *trace, covey_status status, const char *cause)
 {
     struct trace_record *mine = trace->mine;
@@ -42,7 +36,7 @@ covey_status trace_fail_alone(struct trace *trace, covey_status status, const ch
     }
     while (trace_status(trace) == COVEY_OK)
         sched_yield(); /* another thread of this rank is between those lines */
-    ring_all(trace);
+    trace_ring_others(trace);
     return trace_status(trace);
 }
 
@@ -81,7 +75,7 @@ covey_status trace_report(const struct trace *trace)
 void trace_leave(struct trace *trace)
 {
     atomic_store(&trace->mine->left, 1);
-    ring_all(trace);
+    trace_ring_others(trace);
 }
 
 void trace_describe_rank(struct text *text, const struct trace *trace, int rank)

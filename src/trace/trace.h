@@ -15,6 +15,7 @@ struct trace_record {
     alignas(CACHE_PAIR) _Atomic uint32_t status; /* a covey_status; set after `finder` */
     _Atomic uint32_t finder;                     /* 1 + the rank whose `cause` tells why */
     _Atomic uint32_t left;                       /* the rank has destroyed its handle */
+    _Atomic uint32_t exiting;                    /* its process is ending in good order */
     _Atomic uint32_t writing_cause;
     covey_status found;
     int32_t pid;
@@ -37,6 +38,14 @@ void trace_init(struct trace *trace, struct trace_record *records, int rank, int
 static inline covey_status trace_status(const struct trace *trace)
 {
     return (covey_status)atomic_load_explicit(&trace->mine->status, memory_order_acquire);
+}
+
+static inline void trace_ring_others(const struct trace *trace)
+{
+    struct trace_record *record = trace->records, *end = record + trace->size;
+    for (const struct trace_record *mine = trace->mine; record != end; record++)
+        if (record != mine)
+            bell_ring(&record->bell);
 }
 
 /* Fails the communicator on every rank and wakes them, unless it has failed already. `cause` must

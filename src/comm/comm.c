@@ -1,0 +1,181 @@
+/* A communicator's life: meeting the other ranks, agreeing with them, and leaving. */
+#include "comm/comm.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "comm/options.h"
+#include "comm/registry.h"
+
+/* What each rank shows the others before the first call. */
+struct introduction {
+    struct params params;
+    struct topo_local topo;
+};
+
+covey_status founding_prepare(struct founding *founding, const covey_config *given,
+                              const covey_comm *parent)
+{
+    covey_config config;
+    struct params *params = &founding->params;
+    TRY(options_read_config(given, &config));
+    TRY(params_read(params));
+    if (parent) {
+        params->timeout = parent->params.timeout;
+        params->device = parent->params.device;
+        params->reproducible = parent->params.reproducible;
+    }
+    params->timeout = options_timeout(config.timeout_ms, params->timeout);
+    if (config.device)
+        params->device = config.device;
+    if (config.reproducible)
+        params->reproducible = config.reproducible != COVEY_OFF;
+    const char *inherited = parent ? parent->member.trace.name : "world";
+    snprintf(founding->name, sizeof founding->name, "%s", config.name ? config.name : inherited);
+    topo_probe(&founding->topo);
+    return COVEY_OK;
+}
+
+/* Every rank finds the same difference, so none has to tell another. */
+static covey_status compare(covey_comm *comm, const struct introduction *all,
+                            struct topo_local *locals)
+{
+    const struct trace *trace = &comm->member.trace;
+    for (int rank = 0; rank < trace->size; rank++) {
+        char why[ERROR_MAX];
+        struct text text = TEXT(why);
+        if (!params_agree(&all[rank].params, rank, &all[0].params, 0, &text))
+            return error_set(COVEY_ERR_MISMATCH, "comm \"%s\": the ranks' settings differ: %s",
+                             trace->name, why);
+        locals[rank] = all[rank].topo;
+    }
+    comm->topo = topo_merge(locals, trace->size);
+    return COVEY_OK;
+}
+
+static covey_status agree(covey_comm *comm, const struct founding *founding)
+{
+    struct introduction mine = {founding->params, founding->topo};
+    memset(mine.params.secret, 0, sizeof mine.params.secret);
+    comm->params = mine.params;
+    struct introduction *all = malloc((size_t)founding->size * sizeof *all);
+    struct topo_local *locals = malloc((size_t)founding->size * sizeof *locals);
+    covey_status status = all && locals ? member_allgather(&comm->member, &mine, sizeof mine, all)
+                                        : error_no_memory();
+    if (status == COVEY_OK)
+        status = compare(comm, all, locals);
+    free(all);
+    free(locals);
+    return status;
+}
+
+static void release(struct engine *engine)
+{
+    covey_comm *comm = comm_of(engine);
+    registry_remove(comm);
+    engine_destroy(engine);
+    member_leave(&comm->member);
+    free(comm->tables);
+    free(comm);
+}
+
+static void log_paths(const covey_comm *comm)
+{
+    char machine[200], memory[32];
+    struct text machine_text = TEXT(machine), memory_text = TEXT(memory);
+    topo_describe(&machine_text, &comm->topo);
+    text_add_bytes(&memory_text, comm->member.area_bytes);
+    log_info(
+        "comm \"%s\", rank %d: %s; link shm (all ranks took the memfd, %s each); vector unit %s "
+        "(%s); a waiter %s",
+        comm->member.trace.name, comm->member.trace.rank, machine, memory,
+        comm->engine.run.reducer->name,
+        comm->params.vector == VECTOR_AUTO ? "the processor's best" : "COVEY_VECTOR",
+        comm->engine.spins ? "spins, yields, then sleeps" : "yields, then sleeps");
+}
+
+static covey_status set_up(covey_comm *comm, const struct founding *founding)
+{
+    comm->tables = malloc(2 * (size_t)founding->size * sizeof *comm->tables);
+    if (!comm->tables)
+        return error_no_memory();
+    TRY(agree(comm, founding));
+    return engine_init(&comm->engine, &comm->member, &comm->topo, &comm->params, release);
+}
+
+covey_status comm_make(const struct founding *founding, covey_comm **out)
+{
+    if (founding->params.device != COVEY_HOST)
+        return error_set(COVEY_ERR_UNSUPPORTED, "this build of Covey has no CUDA support");
+    covey_comm *comm = calloc(1, sizeof *comm);
+    if (!comm)
+        return error_no_memory();
+    struct member_spec spec = {
+        .venue = founding->venue,
+        .rank = founding->rank,
+        .size = founding->size,
+        .area_bytes = link_area_bytes(founding->size),
+        .name = founding->name,
+        .timeout = founding->params.timeout,
+        .warn_after = founding->params.warn_after,
+    };
+    covey_status status = member_join(&comm->member, &spec);
+    if (status == COVEY_OK && (status = set_up(comm, founding)) != COVEY_OK)
+        member_leave(&comm->member);
+    if (status != COVEY_OK) {
+        free(comm->tables);
+        free(comm);
+        return status;
+    }
+    registry_add(comm);
+    if (log_enabled(LOG_INFO))
+        log_paths(comm);
+    *out = comm;
+    return COVEY_OK;
+}
+
+covey_status covey_comm_destroy(covey_comm *comm)
+{
+    /* A forked child has none of the shared memory, and threads that are gone may hold the locks.
+     */
+    if (!comm || atomic_load(&comm->engine.state) == ENGINE_FORKED)
+        return COVEY_OK;
+    engine_close(&comm->engine);
+    trace_leave(&comm->member.trace);
+    engine_drop(&comm->engine);
+    return COVEY_OK;
+}
+
+covey_status comm_check(const covey_comm *comm, const char *function)
+{
+    if (!comm)
+        return error_set(COVEY_ERR_ARGUMENT, "%s: the communicator is NULL", function);
+    return engine_report(&comm->engine);
+}
+
+int covey_rank(const covey_comm *comm)
+{
+    return comm ? comm->member.trace.rank : -1;
+}
+
+int covey_size(const covey_comm *comm)
+{
+    return comm ? comm->member.trace.size : -1;
+}
+
+covey_status covey_comm_status(covey_comm *comm)
+{
+    return comm_check(comm, __func__);
+}
+
+covey_status covey_comm_status_word(covey_comm *comm, const volatile uint32_t **out)
+{
+    if (!comm || engine_status(&comm->engine) == COVEY_ERR_STALE)
+        return comm_check(comm, __func__);
+    if (!out)
+        return error_set(COVEY_ERR_ARGUMENT, "%s: `out` is NULL", __func__);
+    *out = (const volatile uint32_t *)&comm->member.trace.mine->status;
+    return COVEY_OK;
+}

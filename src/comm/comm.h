@@ -1,0 +1,40 @@
+/* A communicator: one rank's membership, and the executor that runs its calls. */
+#ifndef COMM_COMM_H
+#define COMM_COMM_H
+
+#include "exec/engine.h"
+
+struct covey_comm {
+    struct engine engine; /* its holds keep the whole communicator's memory alive */
+    struct member member;
+    struct params params; /* with the covey_config applied */
+    struct topo topo;
+    struct extent *tables; /* room for the two tables of the uneven call being checked */
+    struct list listed;    /* among the process's communicators */
+};
+
+static inline covey_comm *comm_of(struct engine *engine)
+{
+    return CONTAINER(engine, covey_comm, engine);
+}
+
+/* All that making a communicator needs, gathered on the caller's thread. */
+struct founding {
+    struct venue venue;
+    int rank, size;
+    char name[TRACE_NAME_MAX];
+    struct params params;
+    struct topo_local topo;
+};
+
+/* Reads the environment and applies `config`. `parent`, if not NULL, gives the defaults. */
+covey_status founding_prepare(struct founding *founding, const covey_config *config,
+                              const covey_comm *parent);
+
+/* Meets the other ranks. Any thread may call it. */
+covey_status comm_make(const struct founding *founding, covey_comm **out);
+
+/* Refuses NULL and gives any failure of the communicator, with the last error set. */
+covey_status comm_check(const covey_comm *comm, const char *function);
+
+#endif

@@ -1,0 +1,109 @@
+#include "comm/issue.h"
+
+#include "comm/options.h"
+#include "exec/waiter.h"
+
+static covey_status make_request(covey_comm *comm, const struct call *call, const covey_opts *opts,
+                                 covey_request **out)
+{
+    TRY(group_reserve());
+    covey_request *request = request_new(&comm->engine, call);
+    if (!request)
+        return error_no_memory();
+    covey_status status = launch_prepare(request, opts);
+    if (status == COVEY_OK)
+        *out = request;
+    else
+        request_delete(request);
+    return status;
+}
+
+static void start(covey_request *request)
+{
+    request_begin(request);
+    group_add_request(request);
+}
+
+covey_status issue_for_job(covey_comm *comm, const struct call *call, covey_request **out)
+{
+    TRY(make_request(comm, call, &(covey_opts)COVEY_OPTS_INIT, out));
+    start(*out);
+    return COVEY_OK;
+}
+
+/* The number goes through the executor's queue like any other, to keep the history in order. */
+static void skip_sequence_number(covey_comm *comm)
+{
+    struct call call = {.signature.kind = CALL_REFUSED, .timeout = comm->params.timeout};
+    covey_request *request;
+    if (make_request(comm, &call, &(covey_opts)COVEY_OPTS_INIT, &request) != COVEY_OK) {
+        trace_fail(&comm->member.trace, COVEY_ERR_NO_MEMORY, "out of memory after a refused call");
+        return;
+    }
+    request->detached = true;
+    start(request);
+}
+
+covey_status issue_refuse(covey_comm *comm, enum call_kind kind, covey_status status)
+{
+    char sentence[ERROR_MAX];
+    struct text text = TEXT(sentence);
+    text_add(&text, "comm \"%s\": %s: %s", comm->member.trace.name, kind_name(kind),
+             covey_last_error());
+    if (!kind_is(kind, KIND_MESSAGE))
+        skip_sequence_number(comm);
+    return error_set(status, "%s", sentence);
+}
+
+/* On the stack, so that a blocking call allocates nothing. */
+static covey_status run_blocking(covey_comm *comm, const struct call *call, const covey_opts *opts)
+{
+    covey_request request;
+    request_init(&request, &comm->engine, call);
+    covey_status status = launch_prepare(&request, opts);
+    if (status != COVEY_OK)
+        return issue_refuse(comm, call->signature.kind, status);
+    if (launch_is_direct(comm) && !kind_is(call->signature.kind, KIND_MESSAGE))
+        return engine_run(&comm->engine, &request.call);
+
+    engine_hold(&comm->engine);
+    request.awaited = true;
+    start(&request);
+    waiter_wait(&request);
+    status = request_result(&request);
+    engine_drop(&comm->engine);
+    return status;
+}
+
+static covey_status run_later(covey_comm *comm, const struct call *call, const covey_opts *opts)
+{
+    covey_request *request;
+    covey_status status = make_request(comm, call, opts, &request);
+    if (status != COVEY_OK)
+        return issue_refuse(comm, call->signature.kind, status);
+    request->persistent = opts->persistent;
+    request->awaited = !opts->request && !opts->stream;
+    request->detached = !opts->request && opts->stream;
+    if (opts->request)
+        *opts->request = request;
+    if (!opts->persistent)
+        start(request);
+    return COVEY_OK;
+}
+
+covey_status issue_with_options(covey_comm *comm, const struct call *checked,
+                                const covey_opts *given)
+{
+    covey_opts opts;
+    covey_status status = options_read_opts(given, &opts);
+    if (status == COVEY_OK && checked->signature.op == COVEY_PREMUL_SUM && !opts.scale)
+        status = error_set(COVEY_ERR_ARGUMENT, "COVEY_PREMUL_SUM needs its factor in opts.scale");
+    if (status != COVEY_OK)
+        return issue_refuse(comm, checked->signature.kind, status);
+
+    struct call call = *checked;
+    call.timeout = options_timeout(opts.timeout_ms, call.timeout);
+    if (opts.request || opts.stream || group_is_open())
+        return run_later(comm, &call, &opts);
+    return run_blocking(comm, &call, &opts);
+}

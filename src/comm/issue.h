@@ -1,0 +1,26 @@
+/* Takes a checked call the rest of the way: blocking, as a request, or into the open group. */
+#ifndef COMM_ISSUE_H
+#define COMM_ISSUE_H
+
+#include "comm/group.h"
+#include "comm/launch.h"
+
+/* Puts the communicator and the call in front of the last error, and gives `status`. A refused
+ * collective still takes its sequence number. */
+covey_status issue_refuse(covey_comm *comm, enum call_kind kind, covey_status status);
+
+covey_status issue_with_options(covey_comm *comm, const struct call *call, const covey_opts *opts);
+
+static ALWAYS_INLINE covey_status issue(covey_comm *comm, struct call *call, const covey_opts *opts)
+{
+    call->timeout = comm->params.timeout;
+    if (LIKELY(!opts && !group_is_open() && launch_is_direct(comm)) &&
+        !kind_is(call->signature.kind, KIND_MESSAGE) && call->signature.op != COVEY_PREMUL_SUM)
+        return engine_run(&comm->engine, call);
+    return issue_with_options(comm, call, opts);
+}
+
+/* Issues a collective that a job will wait for and delete. */
+covey_status issue_for_job(covey_comm *comm, const struct call *call, covey_request **out);
+
+#endif

@@ -1,0 +1,93 @@
+/* One rank's host executor for one communicator: the queue of collectives, the mailbox, and the
+ * link under both. Any thread may advance an engine, and none of these calls but engine_run
+ * waits for a peer.
+ *
+ * An engine is kept alive by holds: its communicator's, each heap request's and each waiter's. */
+#ifndef EXEC_ENGINE_H
+#define EXEC_ENGINE_H
+
+#include <pthread.h>
+
+#include "exec/mailbox.h"
+#include "exec/run.h"
+
+enum engine_state { ENGINE_OPEN, ENGINE_CLOSED, ENGINE_FORKED };
+
+struct engine {
+    struct member *member;
+    struct trace *trace;
+    _Atomic int state;
+    unsigned spins;           /* polls before a waiter yields its core */
+    int64_t spin, warn_after; /* as the parameters of those names */
+    uint64_t sequence;        /* of the collective that was issued last */
+
+    /* With nothing queued, the issuing thread uses `run` under no lock, and says so here. */
+    _Atomic bool running_inline;
+    _Atomic size_t queued; /* collectives in `queue` or `current` */
+    struct run run;
+    struct link link;
+    struct tuner tuner;
+
+    pthread_mutex_t run_lock; /* `run`, `current` and `stall` */
+    covey_request *current;
+    struct stall stall;
+    pthread_mutex_t queue_lock;
+    struct list queue;
+
+    pthread_mutex_t mail_lock;
+    _Atomic bool has_mail; /* some message is pending */
+    struct mailbox mailbox;
+    int64_t mail_due;
+
+    _Atomic int holds;
+    _Atomic int waiters; /* callers who advance the engine, so that the progress thread need not */
+    _Atomic bool is_served; /* by the progress thread; under its lock, like the next two */
+    struct list served;
+    bool in_round;
+    void (*release)(struct engine *engine);
+};
+
+struct tuner_limits engine_limits(void);
+
+/* Starts with one hold. `release` is called when the last one is dropped, and is to call
+ * engine_destroy. After a failure there is nothing to destroy. */
+covey_status engine_init(struct engine *engine, struct member *member, const struct topo *topo,
+                         const struct params *params, void (*release)(struct engine *));
+void engine_destroy(struct engine *engine);
+void engine_hold(struct engine *engine);
+void engine_drop(struct engine *engine);
+
+/* Ends all requests, and any that come later, with COVEY_ERR_STALE. */
+void engine_close(struct engine *engine);
+
+static inline covey_status engine_status(const struct engine *engine)
+{
+    /* In a forked child the trace is not mapped. */
+    if (UNLIKELY(atomic_load_explicit(&engine->state, memory_order_relaxed) != ENGINE_OPEN))
+        return COVEY_ERR_STALE;
+    return trace_status(engine->trace);
+}
+
+/* The same, and a failure becomes this thread's last error. */
+covey_status engine_report(const struct engine *engine);
+
+/* Numbers a blocking collective, runs it to its end and reports a failure. */
+covey_status engine_run(struct engine *engine, struct call *call);
+
+/* Takes a request that has begun, and numbers it if it is a collective. Unless the caller goes on
+ * to wait for it, it has called progress_serve before and calls progress_wake after. */
+void engine_submit(struct engine *engine, covey_request *request);
+
+static inline bool engine_has_work(const struct engine *engine)
+{
+    return atomic_load(&engine->queued) || atomic_load(&engine->has_mail);
+}
+
+/* Does a bounded amount of what can be done now, unless another thread is at it. True if anything
+ * moved. The caller has a hold. */
+bool engine_advance(struct engine *engine);
+
+/* Keeps the deadlines of what is pending. Gives the time for the next look, or FOREVER. */
+int64_t engine_watch(struct engine *engine, int64_t now);
+
+#endif

@@ -1,0 +1,101 @@
+/* Why a message waits. A peer that is gone may have sent its part first, so all that it sent is
+ * read before any request fails for want of it. */
+#include "exec/mailbox.h"
+
+#define PROBES_PER_LOOK 8
+
+static void drain(struct mailbox *mailbox)
+{
+    while (mailbox_advance(mailbox))
+        continue;
+}
+
+/* Whether the request is merely waiting for its own stage, with the peer's part at hand. */
+static bool has_arrived(const struct mailbox *mailbox, const covey_request *request)
+{
+    const struct transfer *transfer = &request->transfer;
+    return request->call.stage && transfer->peer != ANY_PEER &&
+           (transfer->parcel.place || link_peek(&mailbox->link->peers[transfer->peer].message_in));
+}
+
+static void fail_for_death(struct mailbox *mailbox, const covey_request *request, int rank)
+{
+    char cause[TRACE_CAUSE_MAX];
+    struct text text = TEXT(cause);
+    watch_describe_loss(&text, mailbox->member, &request->call.signature, rank, DEAD);
+    trace_fail(&mailbox->member->trace, COVEY_ERR_PEER_LOST, cause);
+}
+
+static void end_for_leave(struct mailbox *mailbox, covey_request *request, int rank)
+{
+    request->left_peer = rank;
+    mailbox_end(mailbox, request, COVEY_ERR_PEER_LOST);
+}
+
+static void check_peer(struct mailbox *mailbox, int rank)
+{
+    struct trace *trace = &mailbox->member->trace;
+    enum presence presence = watch_presence(mailbox->member, rank);
+    if (presence == PRESENT && !atomic_load(&trace->records[rank].finder))
+        return;
+    if (presence != PRESENT)
+        link_recall_parcels(mailbox->link, rank);
+    drain(mailbox);
+    list_each (covey_request, request, &mailbox->pending, transfer.pending) {
+        int peer = request->transfer.peer;
+        bool needs = peer == rank || (peer == ANY_PEER && presence == DEAD);
+        if (!needs || has_arrived(mailbox, request))
+            continue;
+        if (trace_adopt(trace, rank) != COVEY_OK)
+            return;
+        if (presence == DEAD)
+            fail_for_death(mailbox, request, rank);
+        else
+            end_for_leave(mailbox, request, rank);
+    }
+}
+
+/* A receive from anyone is hopeless once all the others have left. */
+static void check_company(struct mailbox *mailbox)
+{
+    const struct trace *trace = &mailbox->member->trace;
+    int last = -1;
+    for (int rank = 0; rank < trace->size; rank++) {
+        if (rank == trace->rank)
+            continue;
+        if (watch_presence(mailbox->member, rank) != LEFT)
+            return;
+        last = rank;
+    }
+    drain(mailbox);
+    list_each (covey_request, receive, &mailbox->posted, node)
+        if (receive->transfer.peer == ANY_PEER && last >= 0)
+            end_for_leave(mailbox, receive, last);
+}
+
+static bool worth_a_probe(const struct mailbox *mailbox, int rank)
+{
+    int size = mailbox->member->trace.size;
+    if (mailbox->peers[rank].requests || link_lends_to(mailbox->link, rank))
+        return true;
+    return mailbox->open_receives && (rank - mailbox->next_probe + size) % size < PROBES_PER_LOOK;
+}
+
+void mailbox_watch(struct mailbox *mailbox, int64_t warn_after, int64_t now)
+{
+    const struct trace *trace = &mailbox->member->trace;
+    for (int rank = 0; rank < trace->size; rank++)
+        if (rank != trace->rank && worth_a_probe(mailbox, rank))
+            check_peer(mailbox, rank);
+    mailbox->next_probe = (mailbox->next_probe + PROBES_PER_LOOK) % trace->size;
+    if (mailbox->open_receives)
+        check_company(mailbox);
+
+    list_each (covey_request, request, &mailbox->pending, transfer.pending) {
+        struct stall *stall = &request->transfer.stall;
+        stall->peer = request->transfer.peer;
+        stall->warn_after = warn_after;
+        watch_message(mailbox->member, stall, now);
+        warn_after = INT64_MAX; /* the oldest speaks for all */
+    }
+}

@@ -1,0 +1,115 @@
+#include "exec/waiter.h"
+
+#include <sched.h>
+
+#include "base/clock.h"
+#include "base/spin.h"
+#include "exec/progress.h"
+
+#define LONGEST_SLEEP (3600 * SECOND)
+
+static void start_afresh(struct waiter *waiter)
+{
+    waiter->polls = 0;
+    waiter->idle_since = 0;
+    waiter->armed = 0;
+}
+
+void waiter_init(struct waiter *waiter, struct bell *own_bell, unsigned spins, int64_t spin)
+{
+    waiter->own_bell = own_bell;
+    waiter->spins = spins;
+    waiter->spin = spin;
+    start_afresh(waiter);
+}
+
+static void arm(struct waiter *waiter, struct engine *const *engines, size_t count)
+{
+    if (waiter->own_bell)
+        waiter->bells[waiter->armed++] = bell_arm(waiter->own_bell);
+    for (size_t i = 0; i < count && waiter->armed < WAITER_BELLS; i++)
+        waiter->bells[waiter->armed++] = bell_arm(&engines[i]->trace->mine->bell);
+}
+
+static void idle(struct waiter *waiter, struct engine *const *engines, size_t count)
+{
+    int64_t now = clock_now(), due = now + LONGEST_SLEEP;
+    for (size_t i = 0; i < count; i++)
+        due = clock_earlier(due, engine_watch(engines[i], now));
+    if (!waiter->idle_since)
+        waiter->idle_since = now;
+    if (now - waiter->idle_since < waiter->spin) {
+        sched_yield();
+    } else if (!waiter->armed) {
+        arm(waiter, engines, count);
+    } else {
+        bell_sleep(waiter->bells, waiter->armed, due > now ? due - now : 0);
+        waiter->armed = 0;
+    }
+}
+
+void waiter_step(struct waiter *waiter, struct engine *const *engines, size_t count)
+{
+    bool moved = false;
+    for (size_t i = 0; i < count; i++)
+        moved |= engine_advance(engines[i]);
+    if (moved) {
+        start_afresh(waiter);
+    } else if (waiter->polls < waiter->spins) {
+        waiter->polls++;
+        spin_pause();
+    } else {
+        idle(waiter, engines, count);
+    }
+}
+
+static void join(struct engine *engine)
+{
+    engine_hold(engine);
+    atomic_fetch_add(&engine->waiters, 1);
+}
+
+/* Whatever is still pending passes to another waiter, or back to the progress thread. */
+static void leave(struct engine *engine)
+{
+    atomic_fetch_sub(&engine->waiters, 1);
+    if (engine_has_work(engine)) {
+        bell_ring(&engine->trace->mine->bell);
+        progress_wake(engine);
+    }
+    engine_drop(engine);
+}
+
+static size_t distinct_engines(covey_request *const *requests, size_t count, struct engine **out)
+{
+    size_t found = 0;
+    for (size_t i = 0; i < count; i++) {
+        size_t seen = 0;
+        while (seen < found && out[seen] != requests[i]->engine)
+            seen++;
+        if (seen == found)
+            out[found++] = requests[i]->engine;
+    }
+    return found;
+}
+
+void waiter_wait_all(covey_request *const *requests, size_t count, struct engine **engines)
+{
+    size_t n_engines = distinct_engines(requests, count, engines);
+    for (size_t i = 0; i < n_engines; i++)
+        join(engines[i]);
+    struct waiter waiter;
+    waiter_init(&waiter, NULL, engines[0]->spins, engines[0]->spin);
+    for (size_t i = 0; i < count; i++)
+        while (request_running(requests[i]))
+            waiter_step(&waiter, engines, n_engines);
+    for (size_t i = 0; i < n_engines; i++)
+        leave(engines[i]);
+}
+
+void waiter_wait(covey_request *request)
+{
+    struct engine *engine;
+    if (request_running(request))
+        waiter_wait_all(&request, 1, &engine);
+}

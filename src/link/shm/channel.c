@@ -1,0 +1,119 @@
+/* Connects the channels' ends, and keeps their credit. */
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "link/shm/pool.h"
+
+static char *area_of(const struct link *link, int rank)
+{
+    return link->areas + (size_t)rank * link->area_bytes;
+}
+
+static uint32_t capacity_of(enum link_channel kind)
+{
+    return kind == CHANNEL_FANOUT ? LINK_FANOUT_CELLS : LINK_PAIR_CELLS;
+}
+
+static struct link_cell *cells_of(const struct link *link, const struct area_map *map,
+                                  enum link_channel kind, int from, int to)
+{
+    struct link_cell *rings = (void *)(area_of(link, from) + map->cells[kind]);
+    return kind == CHANNEL_FANOUT ? rings : rings + (size_t)to * LINK_PAIR_CELLS;
+}
+
+static _Atomic uint64_t *count_of(const struct link *link, const struct area_map *map,
+                                  enum link_channel kind, int from, int to)
+{
+    _Atomic uint64_t *counts = (void *)(area_of(link, to) + map->counts[kind]);
+    return counts + from;
+}
+
+static struct link_out channel_to(const struct link *link, const struct area_map *map,
+                                  enum link_channel kind, int peer)
+{
+    int me = link->trace->rank;
+    return (struct link_out){
+        .cells = cells_of(link, map, kind, me, peer),
+        .capacity = capacity_of(kind),
+        .peer = peer,
+        .count = count_of(link, map, kind, me, peer),
+        .bell = kind == CHANNEL_FANOUT ? NULL : &link->trace->records[peer].bell,
+    };
+}
+
+static struct link_in channel_from(const struct link *link, const struct area_map *map,
+                                   enum link_channel kind, int peer)
+{
+    int me = link->trace->rank;
+    return (struct link_in){
+        .cells = cells_of(link, map, kind, peer, me),
+        .capacity = capacity_of(kind),
+        .peer = peer,
+        .count = count_of(link, map, kind, peer, me),
+        .bell = &link->trace->records[peer].bell,
+    };
+}
+
+covey_status link_open(struct link *link, const struct trace *trace, char *areas, size_t area_bytes)
+{
+    struct area_map map = area_map(trace->size);
+    assert(map.end <= area_bytes && (size_t)trace->size * area_bytes / CACHE_LINE <= UINT32_MAX);
+    *link = (struct link){.trace = trace, .areas = areas, .area_bytes = area_bytes};
+    link->parcels = area_of(link, trace->rank) + map.parcels;
+    link->peers = calloc((size_t)trace->size, sizeof *link->peers);
+    if (!link->peers ||
+        !pool_open(&link->pool, area_of(link, trace->rank) + map.pool, trace->size)) {
+        link_close(link);
+        return error_no_memory();
+    }
+    link->fanout = channel_to(link, &map, CHANNEL_FANOUT, 0);
+    for (int peer = 0; peer < trace->size; peer++)
+        link->peers[peer] = (struct link_peer){
+            .direct_out = channel_to(link, &map, CHANNEL_DIRECT, peer),
+            .message_out = channel_to(link, &map, CHANNEL_MESSAGE, peer),
+            .direct_in = channel_from(link, &map, CHANNEL_DIRECT, peer),
+            .fanout_in = channel_from(link, &map, CHANNEL_FANOUT, peer),
+            .message_in = channel_from(link, &map, CHANNEL_MESSAGE, peer),
+        };
+    return COVEY_OK;
+}
+
+void link_close(struct link *link)
+{
+    pool_close(&link->pool);
+    free(link->peers);
+    link->peers = NULL;
+}
+
+static void look_at_all_readers(const struct link *link, struct link_out *out)
+{
+    const char *count = (const char *)out->count;
+    out->released = out->reserved;
+    for (int rank = 0; rank < link->trace->size; rank++, count += link->area_bytes) {
+        if (rank == link->trace->rank)
+            continue;
+        uint64_t released = atomic_load_explicit((const _Atomic uint64_t *)(const void *)count,
+                                                 memory_order_acquire);
+        if (released < out->released) {
+            out->released = released;
+            out->peer = rank;
+        }
+    }
+}
+
+bool link_refresh(const struct link *link, struct link_out *out)
+{
+    if (out->bell)
+        out->released = atomic_load_explicit(out->count, memory_order_acquire);
+    else
+        look_at_all_readers(link, out);
+    return out->reserved - out->released < out->capacity;
+}
+
+void link_return(const struct link *link, const struct link_slot *slot)
+{
+    /* Orders every holder's use of the loan before the owner's reuse of it. */
+    atomic_store_explicit(area_loan_word(slot->data), 0, memory_order_release);
+    size_t owner = (size_t)(slot->data - link->areas) / link->area_bytes;
+    bell_ring(&link->trace->records[owner].bell);
+}

@@ -1,0 +1,56 @@
+/* Slots for messages: fixed ones, which come back in any order. Eager parcels may be kept by a rank
+ * that has no receive for them yet; bulk parcels go only to a rank that has asked for them. */
+#include "link/link.h"
+
+static const struct {
+    size_t first, bytes;
+    unsigned count;
+} classes[PARCEL_CLASSES] = {
+    [PARCEL_EAGER] = {0, LINK_EAGER_BYTES, LINK_EAGER_PARCELS},
+    [PARCEL_BULK] = {LINK_EAGER_PARCELS * (CACHE_PAIR + LINK_EAGER_BYTES), LINK_BULK_BYTES,
+                     LINK_BULK_PARCELS},
+};
+
+static char *parcel_data(const struct link *link, enum parcel_class parcel_class, unsigned index)
+{
+    size_t stride = CACHE_PAIR + classes[parcel_class].bytes;
+    return link->parcels + classes[parcel_class].first + index * stride + CACHE_PAIR;
+}
+
+bool link_reserve_parcel(struct link *link, struct link_out *out, enum parcel_class parcel_class,
+                         struct link_slot *slot)
+{
+    if (!link_has_credit(link, out))
+        return false;
+    unsigned count = classes[parcel_class].count;
+    for (unsigned tried = 0; tried < count; tried++) {
+        unsigned index = (link->next_parcel[parcel_class] + tried) % count;
+        char *data = parcel_data(link, parcel_class, index);
+        if (atomic_load_explicit(area_loan_word(data), memory_order_acquire))
+            continue;
+        atomic_store_explicit(area_loan_word(data), 1, memory_order_relaxed);
+        link->next_parcel[parcel_class] = index + 1;
+        if (parcel_class == PARCEL_BULK)
+            link->bulk_readers[index] = out->peer;
+        *slot =
+            (struct link_slot){data, link_place_of(link, data), (uint32_t)++out->reserved, NULL};
+        return true;
+    }
+    return false;
+}
+
+void link_recall_parcels(struct link *link, int peer)
+{
+    for (unsigned index = 0; index < LINK_BULK_PARCELS; index++)
+        if (link->bulk_readers[index] == peer)
+            atomic_store(area_loan_word(parcel_data(link, PARCEL_BULK, index)), 0);
+}
+
+bool link_lends_to(const struct link *link, int peer)
+{
+    for (unsigned index = 0; index < LINK_BULK_PARCELS; index++)
+        if (link->bulk_readers[index] == peer &&
+            atomic_load(area_loan_word(parcel_data(link, PARCEL_BULK, index))))
+            return true;
+    return false;
+}

@@ -1,0 +1,238 @@
+#include "member/watch.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+
+/* Asking the kernel about a rank costs a system call, so each look asks about a few. The waiters
+ * start at different ranks, and together they cover all at once. */
+#define PROBES_PER_LOOK 8
+#define RANKS_LISTED 8
+
+enum presence watch_presence(const struct member *member, int rank)
+{
+    const struct trace_record *record = &member->trace.records[rank];
+    if (atomic_load(&record->left))
+        return LEFT;
+    if (!member_is_dead(member, rank))
+        return PRESENT;
+    return atomic_load(&record->left) || atomic_load(&record->exiting) ? LEFT : DEAD;
+}
+
+int64_t watch_interval(const struct member *member)
+{
+    return 10 * MILLISECOND + 20 * MICROSECOND * member->trace.size;
+}
+
+static const struct history *history_of(const struct member *member, int rank)
+{
+    return &member->trace.records[rank].history;
+}
+
+static bool has_entered(const struct member *member, int rank, const struct stall *stall)
+{
+    return atomic_load(&history_of(member, rank)->entered) >= stall->signature->sequence;
+}
+
+static bool has_finished(const struct member *member, int rank, const struct stall *stall)
+{
+    return atomic_load(&history_of(member, rank)->finished) >= stall->signature->sequence;
+}
+
+static void describe_last_call(struct text *text, const struct member *member, int rank)
+{
+    const struct history *history = history_of(member, rank);
+    struct signature last;
+    if (history_find(history, atomic_load(&history->entered), &last)) {
+        text_add(text, "; its last was ");
+        signature_describe(text, &last);
+    }
+}
+
+void watch_describe_loss(struct text *text, const struct member *member,
+                         const struct signature *signature, int rank, enum presence presence)
+{
+    signature_describe(text, signature);
+    text_add(text, " cannot finish: ");
+    trace_describe_rank(text, &member->trace, rank);
+    text_add(text, presence == DEAD ? " has died" : " has left the communicator");
+}
+
+static void describe_absentees(struct text *text, const struct member *member,
+                               const struct stall *stall)
+{
+    int absent = 0;
+    for (int rank = 0; rank < member->trace.size; rank++) {
+        if (has_entered(member, rank, stall))
+            continue;
+        if (absent == 0) {
+            trace_describe_rank(text, &member->trace, rank);
+            text_add(text, " is alive but has not made this call");
+            describe_last_call(text, member, rank);
+        } else if (absent < RANKS_LISTED) {
+            text_add(text, absent == 1 ? "; nor has rank %d" : ", rank %d", rank);
+        }
+        absent++;
+    }
+    if (absent > RANKS_LISTED)
+        text_add(text, " or %d more", absent - RANKS_LISTED);
+    if (absent)
+        return;
+    text_add(text, "every rank has made this call, but one is stopped or slow");
+    if (stall->peer >= 0) {
+        text_add(text, "; this one waits for ");
+        trace_describe_rank(text, &member->trace, stall->peer);
+    }
+}
+
+static void describe_culprit(struct text *text, const struct member *member,
+                             const struct stall *stall)
+{
+    enum call_kind kind = stall->signature->kind;
+    if (!kind_is(kind, KIND_MESSAGE)) {
+        describe_absentees(text, member, stall);
+    } else if (stall->peer < 0) {
+        text_add(text, "no rank has sent such a message");
+    } else {
+        trace_describe_rank(text, &member->trace, stall->peer);
+        text_add(text, " is alive but has not %s it", kind == CALL_SEND ? "received" : "sent");
+    }
+}
+
+static void describe_wait(struct text *text, const struct member *member, const struct stall *stall,
+                          const char *verb, int64_t duration)
+{
+    signature_describe(text, stall->signature);
+    text_add(text, " %s ", verb);
+    text_add_duration(text, duration);
+    text_add(text, ": ");
+    describe_culprit(text, member, stall);
+}
+
+static void schedule(const struct member *member, struct stall *stall, int64_t now)
+{
+    if (!stall->since)
+        stall->since = now;
+    stall->due =
+        clock_earlier(now + watch_interval(member), clock_after(stall->since, stall->timeout));
+}
+
+static bool overdue(const struct stall *stall, int64_t now)
+{
+    return now - stall->since >= stall->timeout;
+}
+
+static covey_status keep_deadline(struct member *member, struct stall *stall, int64_t now)
+{
+    char sentence[TRACE_CAUSE_MAX];
+    struct text text = TEXT(sentence);
+    if (overdue(stall, now)) {
+        describe_wait(&text, member, stall, "timed out after", stall->timeout);
+        return trace_fail(&member->trace, COVEY_ERR_TIMEOUT, sentence);
+    }
+    if (!stall->warned && now - stall->since >= stall->warn_after) {
+        stall->warned = true;
+        describe_wait(&text, member, stall, "has waited for", stall->warn_after);
+        log_warn("comm \"%s\", rank %d: %s", member->trace.name, member->trace.rank, sentence);
+    }
+    return trace_status(&member->trace);
+}
+
+covey_status watch_message(struct member *member, struct stall *stall, int64_t now)
+{
+    schedule(member, stall, now);
+    return keep_deadline(member, stall, now);
+}
+
+/* Finds the mismatches in which nobody sends, or the ranks listen on different channels. */
+static covey_status compare_calls(struct member *member, int rank, const struct signature *mine)
+{
+    struct signature theirs;
+    if (history_find(history_of(member, rank), mine->sequence, &theirs) &&
+        !signature_equal(mine, &theirs))
+        return trace_mismatch(&member->trace, mine, rank, &theirs);
+    return COVEY_OK;
+}
+
+/* A rank that is gone matters only if it has not finished this call. Its leave fails this rank
+ * alone, so that slower ranks still finish the calls that it did make. */
+static covey_status check_presence(struct member *member, const struct stall *stall, int rank)
+{
+    if (has_finished(member, rank, stall))
+        return COVEY_OK;
+    enum presence presence = watch_presence(member, rank);
+    if (presence == PRESENT || has_finished(member, rank, stall))
+        return COVEY_OK;
+    if (trace_adopt(&member->trace, rank) != COVEY_OK)
+        return trace_status(&member->trace);
+    char cause[TRACE_CAUSE_MAX];
+    struct text text = TEXT(cause);
+    watch_describe_loss(&text, member, stall->signature, rank, presence);
+    describe_last_call(&text, member, rank);
+    return (presence == DEAD ? trace_fail : trace_fail_alone)(&member->trace, COVEY_ERR_PEER_LOST,
+                                                              cause);
+}
+
+static covey_status check_rank(struct member *member, const struct stall *stall, int rank,
+                               bool probe)
+{
+    covey_status status = compare_calls(member, rank, stall->signature);
+    const struct trace_record *record = &member->trace.records[rank];
+    if (status == COVEY_OK && atomic_load(&record->finder) && !has_finished(member, rank, stall))
+        status = trace_adopt(&member->trace, rank);
+    if (status == COVEY_OK && (probe || atomic_load(&record->left)))
+        status = check_presence(member, stall, rank);
+    return status;
+}
+
+static covey_status check_ranks(struct member *member, struct stall *stall, int64_t now)
+{
+    int size = member->trace.size;
+    covey_status status = COVEY_OK;
+    for (int i = 0; i < size && status == COVEY_OK; i++) {
+        int rank = (member->trace.rank + 1 + stall->next_probe + i) % size;
+        bool probe = i < PROBES_PER_LOOK || rank == stall->peer || overdue(stall, now);
+        if (rank != member->trace.rank)
+            status = check_rank(member, stall, rank, probe);
+    }
+    stall->next_probe = (stall->next_probe + PROBES_PER_LOOK) % size;
+    return status;
+}
+
+/* The peer finished this call without doing what this rank still needs of it: so the two differed,
+ * here or in an earlier call whose messages it never took. */
+static covey_status fail_passed(struct member *member, const struct stall *stall)
+{
+    uint64_t sequence = stall->signature->sequence;
+    struct signature mine;
+    for (uint64_t back = min_size(sequence, HISTORY_LENGTH); back-- > 0;)
+        if (history_find(history_of(member, member->trace.rank), sequence - back, &mine) &&
+            compare_calls(member, stall->peer, &mine) != COVEY_OK)
+            return trace_status(&member->trace);
+    char cause[TRACE_CAUSE_MAX];
+    struct text text = TEXT(cause);
+    text_add(&text, "the calls do not match: ");
+    trace_describe_rank(&text, &member->trace, stall->peer);
+    text_add(&text, " has gone past ");
+    signature_describe(&text, stall->signature);
+    text_add(&text, " without doing its part for rank %d", member->trace.rank);
+    describe_last_call(&text, member, stall->peer);
+    return trace_fail(&member->trace, COVEY_ERR_MISMATCH, cause);
+}
+
+covey_status watch_collective(struct member *member, struct stall *stall, int64_t now)
+{
+    if (!stall->since)
+        schedule(member, stall, now);
+    if (now < stall->due)
+        return trace_status(&member->trace);
+    schedule(member, stall, now);
+    covey_status status = check_ranks(member, stall, now);
+    if (status != COVEY_OK)
+        return status;
+    if (stall->peer >= 0 && stall->passed == stall->peer + 1 && stall->moves == stall->moves_then)
+        return fail_passed(member, stall);
+    stall->passed =
+        stall->peer >= 0 && has_finished(member, stall->peer, stall) ? stall->peer + 1 : 0;
+    stall->moves_then = stall->moves;
+    return keep_deadline(member, stall, now);
+}

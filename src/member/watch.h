@@ -1,0 +1,43 @@
+/* Finds out why a wait goes on, and ends it when it is hopeless or its deadline has passed. It
+ * looks from the side, at the ranks' histories and at the kernel's word on their processes, and can
+ * only set the failure word. */
+#ifndef MEMBER_WATCH_H
+#define MEMBER_WATCH_H
+
+#include "member/member.h"
+
+enum presence { PRESENT, LEFT, DEAD };
+
+/* A rank has left if it destroyed its handle or its process ended in good order. All that a rank
+ * sent is visible once this says that it is gone. */
+enum presence watch_presence(const struct member *member, int rank);
+
+/* One call's wait. The waiter fills in the first part and zeroes the rest. */
+struct stall {
+    const struct signature *signature;
+    int64_t timeout, warn_after; /* durations */
+    int peer;                    /* whom it needs right now, or -1 */
+    uint64_t moves;              /* changes whenever the call gets any further */
+
+    int64_t since, due; /* of the first look, and of the next */
+    bool warned;
+    int next_probe;
+    int passed; /* 1 + a peer that had finished this call at the last look */
+    uint64_t moves_then;
+};
+
+/* How often a wait is worth a look. */
+int64_t watch_interval(const struct member *member);
+
+/* Looks at a collective that cannot go on, unless `stall->due` is still to come. The caller tries
+ * the call again between two looks. Gives the communicator's status. */
+covey_status watch_collective(struct member *member, struct stall *stall, int64_t now);
+
+/* Keeps a message's deadline. Gives the communicator's status. */
+covey_status watch_message(struct member *member, struct stall *stall, int64_t now);
+
+/* "allreduce #7 (...) cannot finish: rank 2 (...) has died" */
+void watch_describe_loss(struct text *text, const struct member *member,
+                         const struct signature *signature, int rank, enum presence presence);
+
+#endif
