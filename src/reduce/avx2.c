@@ -62,12 +62,12 @@ VECTOR_INLINE vector vector_join(vector low, vector high)
     return (vector)_mm256_inserti128_si256((__m256i)low, _mm256_castsi256_si128((__m256i)high), 1);
 }
 
-VECTOR_INLINE vector float16_widened(vector v)
+VECTOR_LEAF vector float16_widened(vector v)
 {
     return (vector)_mm256_cvtph_ps(_mm256_castsi256_si128((__m256i)v));
 }
 
-VECTOR_INLINE vector float16_narrowed(vector v)
+VECTOR_LEAF vector float16_narrowed(vector v)
 {
     return (vector)_mm256_castsi128_si256(_mm256_cvtps_ph((__m256)v, _MM_FROUND_TO_NEAREST_INT));
 }

@@ -57,12 +57,12 @@ VECTOR_INLINE vector vector_join(vector low, vector high)
     return (vector)_mm512_inserti64x4((__m512i)low, _mm512_castsi512_si256((__m512i)high), 1);
 }
 
-VECTOR_INLINE vector float16_widened(vector v)
+VECTOR_LEAF vector float16_widened(vector v)
 {
     return (vector)_mm512_cvtph_ps(_mm512_castsi512_si256((__m512i)v));
 }
 
-VECTOR_INLINE vector float16_narrowed(vector v)
+VECTOR_LEAF vector float16_narrowed(vector v)
 {
     return (vector)_mm512_castsi256_si512(_mm512_cvtps_ph((__m512)v, _MM_FROUND_TO_NEAREST_INT));
 }

@@ -35,7 +35,7 @@ static ALWAYS_INLINE bool mode_suits(covey_dtype dtype)
 
 /* clang-format off */
 
-#define LOOPS(name, packing, parts, apply, vectors, group, pair_loop) \
+#define LOOPS(name, packing, parts, apply, vectors, group, pair_loop, rest_attribute) \
     static const struct rule name##_rule = \
         {parts, vectors, group, packing##_unpack, apply, packing##_pack, NULL}; \
     VECTOR_FUNCTION void name##_steps(OPERANDS, size_t at, size_t end, bool stream) \
@@ -45,19 +45,19 @@ static ALWAYS_INLINE bool mode_suits(covey_dtype dtype)
         else \
             steps_loop(&name##_rule, destinations, m, sources, k, at, end, stream); \
     } \
-    VECTOR_FUNCTION void name##_rest(OPERANDS, size_t at, size_t end) \
+    rest_attribute VECTOR_FUNCTION void name##_rest(OPERANDS, size_t at, size_t end) \
     { \
         rest_loop(&name##_rule, destinations, m, sources, k, at, end); \
     } \
     static const struct loops name##_loops = \
         {name##_steps, name##_rest, (size_t)(vectors) * VECTOR_BYTES};
 
-/* Most kernels get little code. The sums that carry the traffic get long steps, more of the tree in
- * registers, and a loop for two sources. */
+/* Most kernels get little code: `cold` compiles their rest for size. The sums that carry the traffic
+ * get long steps, more of the tree in registers, and a loop for two sources. */
 #define COMPACT_LOOPS(name, packing, parts, apply) \
-    LOOPS(name, packing, parts, apply, (parts) == 1 ? 2 : 1, 2, false)
+    LOOPS(name, packing, parts, apply, (parts) == 1 ? 2 : 1, 2, false, __attribute__((cold)))
 #define TUNED_LOOPS(name, packing, parts, apply) \
-    LOOPS(name, packing, parts, apply, MAX_WIDTH / (parts), 4, true)
+    LOOPS(name, packing, parts, apply, MAX_WIDTH / (parts), 4, true, )
 
 #define COMPACT_ENTRY(name, loops, dtype, size, op) \
     static __attribute__((noinline)) void name(OPERANDS, size_t count, unsigned hints) \

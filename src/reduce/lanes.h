@@ -15,11 +15,11 @@
 
 /* ---- Operators ---- */
 
-#define OPERATOR(name, lanes, result)                    \
-    VECTOR_INLINE vector name(vector left, vector right) \
-    {                                                    \
-        lanes a = (lanes)left, b = (lanes)right;         \
-        return (vector)(result);                         \
+#define OPERATOR(name, lanes, result)                  \
+    VECTOR_LEAF vector name(vector left, vector right) \
+    {                                                  \
+        lanes a = (lanes)left, b = (lanes)right;       \
+        return (vector)(result);                       \
     }
 
 #define ARITHMETIC(lanes) \
@@ -50,36 +50,36 @@ OPERATOR(vector_xor, vector, a ^ b)
 
 /* ---- Types that need no more room ---- */
 
-VECTOR_INLINE vector plain_unpack(vector v, int part)
+VECTOR_LEAF vector plain_unpack(vector v, int part)
 {
     (void)part;
     return v;
 }
 
-VECTOR_INLINE vector plain_pack(const vector *parts)
+VECTOR_LEAF vector plain_pack(const vector *parts)
 {
     return parts[0];
 }
 
-VECTOR_INLINE vector truth_unpack(vector v, int part)
+VECTOR_LEAF vector truth_unpack(vector v, int part)
 {
     (void)part;
     return (vector)((vuint8)v != 0);
 }
 
-VECTOR_INLINE vector truth_pack(const vector *parts)
+VECTOR_LEAF vector truth_pack(const vector *parts)
 {
     return (vector)((vuint8)parts[0] & 1);
 }
 
 /* ---- Narrow floats. Decode and encode hold one code in the low bits of each lane. ---- */
 
-VECTOR_INLINE vector float16_unpack(vector v, int part)
+VECTOR_LEAF vector float16_unpack(vector v, int part)
 {
     return float16_widened(part ? vector_high(v) : v);
 }
 
-VECTOR_INLINE vector float16_pack(const vector *parts)
+VECTOR_LEAF vector float16_pack(const vector *parts)
 {
     return vector_join(float16_narrowed(parts[0]), float16_narrowed(parts[1]));
 }
@@ -112,12 +112,12 @@ VECTOR_INLINE vector bfloat16_encode(vector v)
     return bfloat16_round(v) >> 16;
 }
 
-VECTOR_INLINE vector bfloat16_unpack(vector v, int part)
+VECTOR_LEAF vector bfloat16_unpack(vector v, int part)
 {
     return part ? v & 0xffff0000u : v << 16;
 }
 
-VECTOR_INLINE vector bfloat16_pack(const vector *parts)
+VECTOR_LEAF vector bfloat16_pack(const vector *parts)
 {
     return bfloat16_encode(parts[0]) | (bfloat16_round(parts[1]) & 0xffff0000u);
 }
@@ -178,7 +178,7 @@ VECTOR_INLINE vector float8_encode(struct float8 format, vector v)
     {                                                       \
         return float8_encode(format, v);                    \
     }                                                       \
-    VECTOR_INLINE vector type##_unpack(vector v, int part)  \
+    VECTOR_LEAF vector type##_unpack(vector v, int part)    \
     {                                                       \
         return type##_decode(v >> 8 * part);                \
     }                                                       \
@@ -195,11 +195,11 @@ FLOAT8(e5m2, E5M2)
 
 /* From the lowest elements to a vector of float32 in the same order, and back. */
 #define RESIZING(type, size)                            \
-    VECTOR_INLINE vector type##_widened(vector v)       \
+    VECTOR_LEAF vector type##_widened(vector v)         \
     {                                                   \
         return type##_decode(vector_extend(v, size));   \
     }                                                   \
-    VECTOR_INLINE vector type##_narrowed(vector v)      \
+    VECTOR_LEAF vector type##_narrowed(vector v)        \
     {                                                   \
         return vector_truncate(type##_encode(v), size); \
     }

@@ -52,12 +52,12 @@ VECTOR_INLINE vector vector_join(vector low, vector high)
     return (vector)vzip1q_u64((uint64x2_t)low, (uint64x2_t)high);
 }
 
-VECTOR_INLINE vector float16_widened(vector v)
+VECTOR_LEAF vector float16_widened(vector v)
 {
     return (vector)vcvt_f32_f16(vget_low_f16((float16x8_t)v));
 }
 
-VECTOR_INLINE vector float16_narrowed(vector v)
+VECTOR_LEAF vector float16_narrowed(vector v)
 {
     return (vector)vcombine_f16(vcvt_f16_f32((float32x4_t)v), vcreate_f16(0));
 }

@@ -108,7 +108,8 @@ VECTOR_INLINE size_t fused_loop(const struct rule *rule, resize_fn *narrowed,
                                 const struct combine *callers, size_t at)
 {
     /* A copy that no store can alias stays in registers. */
-    const struct combine combine = *callers;
+    struct combine combine = *callers;
+    combine.scale = (float)combine.scale; /* moves the conversion out of the loop */
     float reciprocal = (float)exact_reciprocal(combine.divisor);
     for (; combine.count - at >= MAX_WIDTH * FLOAT32_LANES; at += MAX_WIDTH * FLOAT32_LANES) {
         vector step[MAX_WIDTH];
@@ -125,8 +126,8 @@ VECTOR_INLINE size_t fused_loop(const struct rule *rule, resize_fn *narrowed,
 }
 
 #define FUSED_SUM(type, widened, narrowed)                                             \
-    VECTOR_INLINE void type##_fused_load(vector *step, const struct combine *combine,  \
-                                         ptrdiff_t source, size_t at)                  \
+    VECTOR_LEAF void type##_fused_load(vector *step, const struct combine *combine,    \
+                                       ptrdiff_t source, size_t at)                    \
     {                                                                                  \
         fused_load(widened, step, combine, source, at);                                \
     }                                                                                  \

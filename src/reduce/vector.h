@@ -5,8 +5,17 @@
 
 #include "base/common.h"
 
-#define VECTOR_FUNCTION static __attribute__((noinline)) VECTOR_TARGET
+/* A leaf is passed to the loops by its address. GCC refuses to force such a function inline at -Og,
+ * so it is the finished function that asks to be flattened. */
+#define VECTOR_LEAF static inline VECTOR_TARGET
+#ifndef __SANITIZE_ADDRESS__
+#define VECTOR_FUNCTION static __attribute__((noinline, flatten)) VECTOR_TARGET
 #define VECTOR_INLINE static ALWAYS_INLINE VECTOR_TARGET
+#else
+/* Instrumenting a copy of the loops for every kernel would take a minute. */
+#define VECTOR_FUNCTION static __attribute__((noinline)) VECTOR_TARGET
+#define VECTOR_INLINE VECTOR_LEAF
+#endif
 
 #define VECTOR_OF(element) element __attribute__((vector_size(VECTOR_BYTES)))
 typedef VECTOR_OF(int8_t) vint8;
@@ -42,8 +51,8 @@ VECTOR_INLINE vector vector_high(vector v);
 VECTOR_INLINE vector vector_join(vector low, vector high);
 
 /* From float16 in the low half to float32, and back. */
-VECTOR_INLINE vector float16_widened(vector v);
-VECTOR_INLINE vector float16_narrowed(vector v);
+VECTOR_LEAF vector float16_widened(vector v);
+VECTOR_LEAF vector float16_narrowed(vector v);
 
 VECTOR_INLINE vector vector_load(const char *from)
 {
