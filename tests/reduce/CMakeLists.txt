@@ -4,6 +4,7 @@ set(reduce_sources ${reduce_files} ${PROJECT_SOURCE_DIR}/src/base/types.c)
 list(FILTER reduce_sources INCLUDE REGEX "\\.c$")
 
 add_executable(vector_test vector_test.c)
+target_include_directories(vector_test PRIVATE ..)
 target_link_libraries(vector_test PRIVATE covey_inner)
 
 function(add_vector_test unit)
@@ -28,7 +29,7 @@ else()
   add_custom_command(
     OUTPUT ${program}
     COMMAND ${AARCH64_GCC} -std=c11 -O2 -ffp-contract=off -Wall -Wextra -D_GNU_SOURCE -static
-            -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/src
+            -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/src -I${PROJECT_SOURCE_DIR}/tests
             ${CMAKE_CURRENT_SOURCE_DIR}/vector_test.c ${reduce_sources} -lm -o ${program}
     DEPENDS vector_test.c modes.h ${reduce_files} ${reduce_sources}
             ${PROJECT_SOURCE_DIR}/src/base/types.h

@@ -9,6 +9,7 @@
 
 #include "modes.h"
 #include "reduce/reduce.h"
+#include "support/dice.h"
 
 #define TRIALS 240 /* for each type and op */
 #define MAX_COUNT 5000
@@ -30,16 +31,13 @@ static void require(bool condition, const char *what, size_t at)
 
 static uint64_t random_bits(void)
 {
-    static uint64_t state = 0x2545f4914f6cdd1d;
-    state ^= state << 13;
-    state ^= state >> 7;
-    state ^= state << 17;
-    return state;
+    static uint64_t drawn;
+    return dice_mix(1, drawn++);
 }
 
 static unsigned random_below(size_t limit)
 {
-    return (unsigned)((random_bits() >> 20) % limit);
+    return (unsigned)(random_bits() % limit);
 }
 
 /* ---- Elements ---- */
@@ -365,6 +363,9 @@ static void test_all_pairs_of_bytes(covey_dtype dtype, covey_op op)
 
 static void test_unit(void)
 {
+    require(unit->fused_sum[COVEY_FLOAT32] && unit->fused_sum[COVEY_FLOAT16] &&
+                unit->fused_sum[COVEY_BFLOAT16],
+            "a missing fused sum", 0);
     test_copies();
     for (covey_dtype dtype = COVEY_INT8; dtype < DTYPE_END; dtype++) {
         if (dtype_narrow(dtype))
