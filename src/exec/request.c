@@ -67,6 +67,45 @@ covey_status request_result(const covey_request *request)
     return error_set(request->status, "comm \"%s\": %s", engine->trace->name, cause);
 }
 
+/* A notice that came due on this thread while it was giving another. */
+struct postponed {
+    struct list node;
+    void (*notify)(void *, covey_status);
+    void *argument;
+};
+
+static _Thread_local struct list *postponed_here;
+
+static bool postpone(void (*notify)(void *, covey_status), void *argument)
+{
+    struct postponed *notice = malloc(sizeof *notice);
+    if (!notice)
+        return false;
+    *notice = (struct postponed){.notify = notify, .argument = argument};
+    list_append(postponed_here, &notice->node);
+    return true;
+}
+
+/* A callback may restart a request that ends at once, again and again, so successes do not nest. A
+ * failure does, while its sentence is this thread's last error. */
+static void give_notice(void (*notify)(void *, covey_status), void *argument, covey_status status)
+{
+    if (postponed_here) {
+        if (status != COVEY_OK || !postpone(notify, argument))
+            notify(argument, status);
+        return;
+    }
+    struct list later = LIST_INIT(later);
+    postponed_here = &later;
+    notify(argument, status);
+    for (struct list *node; (node = list_pop(&later));) {
+        struct postponed *notice = CONTAINER(node, struct postponed, node);
+        notice->notify(notice->argument, COVEY_OK);
+        free(notice);
+    }
+    postponed_here = NULL;
+}
+
 void request_finish(covey_request *request, covey_status status)
 {
     if (request->detached) {
@@ -86,7 +125,7 @@ void request_finish(covey_request *request, covey_status status)
     request_result(request);
     atomic_store(&request->state, REQUEST_ENDED);
     bell_ring(bell);
-    notify(argument, status);
+    give_notice(notify, argument, status);
 }
 
 bool request_notify(covey_request *request, void (*notify)(void *, covey_status), void *argument)
@@ -100,6 +139,6 @@ bool request_notify(covey_request *request, void (*notify)(void *, covey_status)
     }
     if (state != REQUEST_ENDED)
         return false;
-    notify(argument, request_result(request));
+    give_notice(notify, argument, request_result(request));
     return true;
 }
