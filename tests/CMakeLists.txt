@@ -12,4 +12,5 @@ foreach(source ${unit_tests})
 endforeach()
 
 add_subdirectory(support)
+add_subdirectory(api)
 add_subdirectory(reduce)

@@ -4,6 +4,8 @@ add_library(covey_test_support STATIC check.c job.c recipe.c reference.c sweep.c
                                       trial_call.c)
 target_include_directories(covey_test_support PUBLIC .. ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(covey_test_support PUBLIC ${CMOCKA} Threads::Threads m)
+# Jobs and recipes are written with their first fields only.
+target_compile_options(covey_test_support PUBLIC -Wno-missing-field-initializers)
 if(COVEY_SANITIZE)
   target_compile_definitions(covey_test_support PUBLIC TESTS_SANITIZED)
 endif()

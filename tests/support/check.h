@@ -9,6 +9,7 @@
 #include "covey.h"
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+#define UNUSED __attribute__((unused))
 #define EXIT_SKIPPED 77
 #define NOTE_MAX 256
 

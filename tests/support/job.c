@@ -283,9 +283,14 @@ void job_post(struct rank *self, int event)
     atomic_fetch_add(&self->board->events[event], 1);
 }
 
+int job_posts(struct rank *self, int event)
+{
+    return atomic_load(&self->board->events[event]);
+}
+
 void job_await(struct rank *self, int event, int posts)
 {
-    while (atomic_load(&self->board->events[event]) < posts)
+    while (job_posts(self, event) < posts)
         sleep_ms(1);
 }
 

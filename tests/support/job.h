@@ -57,10 +57,13 @@ void job_assert_logged(const char *phrase, const char *other);
 /* These order ranks without the library. A meeting takes all ranks of the job. */
 void job_meet(struct rank *self);
 void job_post(struct rank *self, int event);
+int job_posts(struct rank *self, int event);
 void job_await(struct rank *self, int event, int posts);
 
 /* Leaves now, and not after the body. */
 void job_leave(struct rank *self);
+
+#define TEST(name) static void name(UNUSED void **state)
 
 /* The body of a test program's main. Its argument, if any, is a pattern that picks tests. The
  * program exits with EXIT_SKIPPED if none failed but some could not run. */

@@ -51,7 +51,8 @@ size_t recipe_count(const struct recipe *recipe, int from, int to)
     uint64_t a = verb->recv == BLOCK_PER_RANK ? (uint64_t)from : 0;
     uint64_t b = verb->send == BLOCK_PER_RANK ? (uint64_t)to : 0;
     /* In place, both directions between two ranks share a block. */
-    uint64_t pair = recipe->in_place && a > b ? b << 32 | a : a << 32 | b;
+    bool mirrored = recipe->verb == DO_ALLTOALLV && recipe->in_place && a > b;
+    uint64_t pair = mirrored ? b << 32 | a : a << 32 | b;
     uint64_t draw = dice_mix(recipe->seed, pair);
     if (draw % 5 < 2)
         return draw % 5 * recipe->count;

@@ -1,0 +1,14 @@
+# Every *_test.c is a cmocka program that sees the library as its users do.
+file(GLOB api_tests CONFIGURE_DEPENDS *_test.c)
+foreach(source ${api_tests})
+  get_filename_component(stem ${source} NAME_WE)
+  set(name api_${stem})
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE covey_test_support $<IF:$<TARGET_EXISTS:covey>,covey,covey_inner>)
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77 LABELS api)
+endforeach()
+
+# Only on request: ctest -C soak -L soak
+add_test(NAME api_random_soak COMMAND api_random_test CONFIGURATIONS soak)
+set_tests_properties(api_random_soak PROPERTIES TIMEOUT 7200 LABELS soak ENVIRONMENT PROGRAMS=3000)

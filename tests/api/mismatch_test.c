@@ -1,0 +1,314 @@
+/* A wrong call is an error, never a wrong result, a stray write or a hang. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "support/trial.h"
+
+enum { SMALL = 3, LARGE = 100000 };
+
+static covey_comm *fresh(const struct rank *self)
+{
+    covey_comm *comm;
+    CHECK_OK(covey_comm_split(self->comm, 0, 0, NULL, &comm));
+    return comm;
+}
+
+/* Nobody leaves before all have their verdict, which a leave could otherwise decide. */
+static void discard(struct rank *self, covey_comm *comm)
+{
+    job_meet(self);
+    CHECK_OK(covey_comm_destroy(comm));
+}
+
+/* A rank that only sends may learn of it later: at the latest, when it hears from everybody. */
+static void check_mismatch_follows(covey_comm *comm, covey_status status)
+{
+    for (enum verb verb = DO_ALLGATHER; verb <= DO_ALLTOALL && status == COVEY_OK; verb++)
+        status = TRY(comm, verb, .count = SMALL);
+    CHECK_STATUS(status, COVEY_ERR_MISMATCH, "rank");
+    CHECK_STATUS(TRY(comm, DO_BARRIER), COVEY_ERR_MISMATCH);
+    CHECK_STATUS(covey_comm_status(comm), COVEY_ERR_MISMATCH);
+}
+
+/* Changes a recipe, or returns false if its verb has no such thing to change. */
+typedef bool deviation(struct recipe *recipe, int size);
+
+static bool other_verb(struct recipe *recipe, int size)
+{
+    recipe->verb = (enum verb)((recipe->verb + (unsigned)size - 1) % COLLECTIVES);
+    return true;
+}
+
+static bool one_more(struct recipe *recipe, UNUSED int size)
+{
+    recipe->count++;
+    return recipe->verb != DO_BARRIER;
+}
+
+static bool other_magnitude(struct recipe *recipe, UNUSED int size)
+{
+    recipe->count = recipe->count == SMALL ? LARGE : SMALL;
+    return recipe->verb != DO_BARRIER;
+}
+
+static bool no_elements(struct recipe *recipe, UNUSED int size)
+{
+    recipe->count = 0;
+    return recipe->verb != DO_BARRIER;
+}
+
+static bool type_of_equal_width(struct recipe *recipe, UNUSED int size)
+{
+    recipe->dtype = COVEY_INT32;
+    return recipe->verb != DO_BARRIER;
+}
+
+static bool equal_bytes(struct recipe *recipe, UNUSED int size)
+{
+    recipe->dtype = COVEY_FLOAT16;
+    recipe->count *= 2;
+    return recipe->verb != DO_BARRIER;
+}
+
+static bool other_op(struct recipe *recipe, UNUSED int size)
+{
+    recipe->op = COVEY_AVG;
+    return verbs[recipe->verb].traits & REDUCES;
+}
+
+static bool other_root(struct recipe *recipe, int size)
+{
+    recipe->root = size - 1;
+    return verbs[recipe->verb].traits & ROOTED;
+}
+
+/* The odd rank has other inputs too, so any success that rests on its data fails the check. */
+static void deviate(struct rank *self, struct recipe recipe, int odd)
+{
+    struct recipe changed = recipe;
+    changed.seed++;
+    if (!(*(deviation *const *)self->argument)(&changed, self->size))
+        return;
+    covey_comm *comm = fresh(self);
+    check_mismatch_follows(comm, trial_try(comm, self->rank == odd ? &changed : &recipe));
+    discard(self, comm);
+}
+
+static void deviate_everywhere(struct rank *self)
+{
+    EACH_COLLECTIVE (verb) {
+        for (unsigned i = 0; i < 2; i++) {
+            unsigned turn = verb + i + (unsigned)self->size;
+            deviate(self,
+                    (struct recipe){verb, (enum manner)(turn % MANNERS), .count = i ? LARGE : SMALL,
+                                    .blocks = EQUAL},
+                    turn % 2 ? 0 : self->size - 1);
+        }
+    }
+}
+
+static void run_deviation(deviation *change)
+{
+    JOB(2, deviate_everywhere, &change);
+    JOB(5, deviate_everywhere, &change);
+}
+
+TEST(kinds_differ)
+{
+    run_deviation(other_verb);
+}
+
+TEST(counts_differ_by_one)
+{
+    run_deviation(one_more);
+}
+
+TEST(counts_pick_different_algorithms)
+{
+    run_deviation(other_magnitude);
+}
+
+TEST(one_count_is_zero)
+{
+    run_deviation(no_elements);
+}
+
+TEST(types_differ)
+{
+    run_deviation(type_of_equal_width);
+    run_deviation(equal_bytes);
+}
+
+TEST(ops_differ)
+{
+    run_deviation(other_op);
+}
+
+TEST(roots_differ)
+{
+    run_deviation(other_root);
+}
+
+static void both_calls(struct rank *self)
+{
+    RUN(self->comm, DO_BARRIER);
+    CHECK_STATUS(TRY(self->comm, DO_ALLREDUCE, .count = 100 + (size_t)self->rank),
+                 COVEY_ERR_MISMATCH, "allreduce #2 (100 x float32, sum)",
+                 "allreduce #2 (101 x float32, sum)", "rank 0", "rank 1");
+}
+
+TEST(the_error_shows_both_calls)
+{
+    JOB(2, both_calls);
+}
+
+static void nobody_sends(struct rank *self)
+{
+    CHECK_STATUS(TRY(self->comm, DO_BROADCAST, .count = SMALL, .root = 1 - self->rank),
+                 COVEY_ERR_MISMATCH, "root 0", "root 1");
+}
+
+TEST(two_ranks_name_each_other_root)
+{
+    JOB(2, nobody_sends);
+}
+
+/* The same largest and total, and this rank's own count is right. */
+static void swapped_counts(struct rank *self)
+{
+    size_t counts[] = {4, self->rank ? 2 : 3, self->rank ? 3 : 2};
+    float in[9] = {0}, out[9];
+    covey_comm *comm = fresh(self);
+    CHECK_STATUS(covey_allgatherv(comm, in, out, counts, NULL, COVEY_FLOAT32, NULL),
+                 COVEY_ERR_MISMATCH, "allgatherv");
+    discard(self, comm);
+    CHECK_STATUS(
+        covey_reduce_scatterv(self->comm, in, out, counts, NULL, COVEY_FLOAT32, COVEY_SUM, NULL),
+        COVEY_ERR_MISMATCH, "reduce_scatterv");
+}
+
+TEST(uneven_counts_differ_only_in_order)
+{
+    JOB(3, swapped_counts);
+}
+
+static void message_differs(struct rank *self)
+{
+    deviation *const changes[] = {one_more, other_magnitude, no_elements, type_of_equal_width,
+                                  equal_bytes};
+    for (size_t i = 0; i < 4 * COUNT_OF(changes); i++) {
+        struct recipe recipe = {self->rank ? DO_RECV + i % 3 / 2 : DO_SEND,
+                                .count = i & 1 ? LARGE : SMALL, .peer = 1 - self->rank, .tag = 9};
+        covey_comm *comm = fresh(self);
+        if (self->rank == (int)(i >> 1 & 1))
+            changes[i / 4](&recipe, 2);
+        covey_status status = trial_try(comm, &recipe);
+        if (self->rank == 1)
+            CHECK_STATUS(status, COVEY_ERR_MISMATCH, "send", "recv", "tag 9");
+        check_mismatch_follows(comm, status);
+        discard(self, comm);
+    }
+}
+
+TEST(a_message_differs_in_count_or_type)
+{
+    JOB(2, message_differs);
+}
+
+/* Rank 1 loses one bucket of several that look alike, and must not add its next to their last. */
+static void skipped_bucket(struct rank *self)
+{
+    bool refused = *(const bool *)self->argument;
+    covey_status status = COVEY_OK;
+    RUN(self->comm, DO_ALLREDUCE, .count = SMALL);
+    job_meet(self);
+    if (self->rank == 1)
+        status = covey_allreduce(self->comm, NULL, NULL, refused ? SMALL : 0, COVEY_FLOAT32,
+                                 COVEY_SUM, NULL);
+    if (self->rank == 1 && refused)
+        CHECK_STATUS(status, COVEY_ERR_ARGUMENT);
+    CHECK_STATUS(TRY(self->comm, DO_ALLREDUCE, .count = SMALL), COVEY_ERR_MISMATCH, "allreduce #");
+    job_meet(self);
+}
+
+TEST(a_refused_or_empty_call_keeps_its_place)
+{
+    JOB(3, skipped_bucket, &(bool){true});
+    JOB(3, skipped_bucket, &(bool){false});
+}
+
+static void refusal_then_silence(struct rank *self)
+{
+    if (self->rank == 1)
+        CHECK_STATUS(TRY(self->comm, DO_BROADCAST, .root = self->size), COVEY_ERR_ARGUMENT);
+    else
+        CHECK_STATUS(TRY(self->comm, DO_BROADCAST, .count = SMALL, .root = 1), COVEY_ERR_MISMATCH,
+                     "rank 1", "refused");
+    job_meet(self);
+}
+
+TEST(those_who_wait_learn_of_a_refusal_with_no_further_call)
+{
+    JOB(3, refusal_then_silence);
+}
+
+static void split_against_call(struct rank *self)
+{
+    covey_comm *child = NULL;
+    CHECK_STATUS(self->rank ? TRY(self->comm, DO_ALLGATHER, .dtype = COVEY_INT32, .count = 2)
+                            : covey_comm_split(self->comm, 0, 0, NULL, &child),
+                 COVEY_ERR_MISMATCH, "split", "allgather");
+    CHECK(child == NULL);
+}
+
+TEST(a_split_is_a_collective_like_any_other)
+{
+    JOB(2, split_against_call);
+}
+
+static void other_setting(struct rank *self)
+{
+    const char *const *setting = self->argument;
+    if (self->rank == 2)
+        setenv(setting[0], setting[1], 1);
+    CHECK_STATUS(covey_comm_from_id(&self->id, self->rank, self->size, NULL, &self->comm),
+                 COVEY_ERR_MISMATCH, setting[0], "rank 2");
+}
+
+static void other_config(struct rank *self)
+{
+    CHECK_STATUS(covey_comm_from_id(&self->id, self->rank, self->size,
+                                    COVEY_CONFIG(.reproducible = self->rank), &self->comm),
+                 COVEY_ERR_MISMATCH, "REPRODUCIBLE");
+}
+
+TEST(settings_that_steer_the_plan_differ)
+{
+    static const char *const settings[][2] = {
+        {"COVEY_ALGO", "tree"}, {"COVEY_SLICE", "4k"}, {"COVEY_REPRODUCIBLE", "on"}};
+    for (size_t i = 0; i < COUNT_OF(settings); i++)
+        JOB(3, other_setting, settings[i], .bare = true);
+    JOB(2, other_config, .bare = true);
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(kinds_differ),
+        cmocka_unit_test(counts_differ_by_one),
+        cmocka_unit_test(counts_pick_different_algorithms),
+        cmocka_unit_test(one_count_is_zero),
+        cmocka_unit_test(types_differ),
+        cmocka_unit_test(ops_differ),
+        cmocka_unit_test(roots_differ),
+        cmocka_unit_test(the_error_shows_both_calls),
+        cmocka_unit_test(two_ranks_name_each_other_root),
+        cmocka_unit_test(uneven_counts_differ_only_in_order),
+        cmocka_unit_test(a_message_differs_in_count_or_type),
+        cmocka_unit_test(a_refused_or_empty_call_keeps_its_place),
+        cmocka_unit_test(those_who_wait_learn_of_a_refusal_with_no_further_call),
+        cmocka_unit_test(a_split_is_a_collective_like_any_other),
+        cmocka_unit_test(settings_that_steer_the_plan_differ),
+    };
+    return JOB_MAIN(tests, argc, argv);
+}
