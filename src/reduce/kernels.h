@@ -52,8 +52,8 @@ static ALWAYS_INLINE bool mode_suits(covey_dtype dtype)
     static const struct loops name##_loops = \
         {name##_steps, name##_rest, (size_t)(vectors) * VECTOR_BYTES};
 
-/* Most kernels get little code: `cold` compiles their rest for size. The sums that carry the traffic
- * get long steps, more of the tree in registers, and a loop for two sources. */
+/* Most kernels get little code: `cold` compiles their rest for size. The sums that carry the
+ * traffic get long steps, more of the tree in registers, and a loop for two sources. */
 #define COMPACT_LOOPS(name, packing, parts, apply) \
     LOOPS(name, packing, parts, apply, (parts) == 1 ? 2 : 1, 2, false, __attribute__((cold)))
 #define TUNED_LOOPS(name, packing, parts, apply) \
