@@ -186,7 +186,8 @@ static __attribute__((noinline)) void reduce(const struct rule *rule, void *cons
 /* clang-format off */
 #define COMPARING(type, kind) KERNEL(type, kind, min) KERNEL(type, kind, max)
 #define NUMERIC(type, kind) KERNEL(type, kind, sum) KERNEL(type, kind, prod) COMPARING(type, kind)
-#define BITWISE(type) KERNEL(type, unsigned, and) KERNEL(type, unsigned, or) KERNEL(type, unsigned, xor)
+#define BITWISE(type) \
+    KERNEL(type, unsigned, and) KERNEL(type, unsigned, or) KERNEL(type, unsigned, xor)
 #define INTEGER(bits) NUMERIC(uint##bits, unsigned) BITWISE(uint##bits) COMPARING(int##bits, signed)
 /* clang-format on */
 
