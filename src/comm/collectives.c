@@ -52,14 +52,18 @@ static ALWAYS_INLINE covey_status describe(const struct trace *trace, const stru
 
     /* Where plans cut the one block into shares, both layouts have it, used or not. */
     bool shared_out = !((a->send_side | a->recv_side) & BLOCK_PER_RANK);
-    *call = (struct call){
-        .signature =
-            {.count = a->count, .root = a->root, .kind = a->kind, .dtype = a->dtype, .op = a->op},
-        .input = send_blocks ? a->send : NULL,
-        .output = recv_blocks ? a->recv : NULL,
-        .input_layout = {.total = a->count * (shared_out ? 1 : send_blocks), .stride = a->count},
-        .output_layout = {.total = a->count * (shared_out ? 1 : recv_blocks), .stride = a->count},
-    };
+    /* Field by field: an initialiser would clear the struct first, which shows in a small call. */
+    call->signature.count = a->count;
+    call->signature.manner = signature_manner(a->kind, a->dtype, a->op, a->root);
+    call->input = send_blocks ? a->send : NULL;
+    call->output = recv_blocks ? a->recv : NULL;
+    call->input_layout = (struct layout){a->count * (shared_out ? 1 : send_blocks), a->count, NULL};
+    call->output_layout = (struct layout){a->count * (shared_out ? 1 : recv_blocks), a->count, NULL};
+    call->signature.sequence = 0;
+    call->scale = 0;
+    call->peer = 0;
+    call->source = NULL;
+    call->stage = NULL;
     return COVEY_OK;
 }
 

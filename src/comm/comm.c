@@ -91,7 +91,7 @@ static void log_paths(const covey_comm *comm)
         "comm \"%s\", rank %d: %s; link shm (all ranks took the memfd, %s each); vector unit %s "
         "(%s); a waiter %s",
         comm->member.trace.name, comm->member.trace.rank, machine, memory,
-        comm->engine.run.reducer->name,
+        comm->engine.run.program.reducer->name,
         comm->params.vector == VECTOR_AUTO ? "the processor's best" : "COVEY_VECTOR",
         comm->engine.spins ? "spins, yields, then sleeps" : "yields, then sleeps");
 }

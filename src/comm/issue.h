@@ -14,8 +14,8 @@ covey_status issue_with_options(covey_comm *comm, const struct call *call, const
 static ALWAYS_INLINE covey_status issue(covey_comm *comm, struct call *call, const covey_opts *opts)
 {
     call->timeout = comm->params.timeout;
-    if (LIKELY(!opts && !group_is_open() && launch_is_direct(comm)) &&
-        !kind_is(call->signature.kind, KIND_MESSAGE) && call->signature.op != COVEY_PREMUL_SUM)
+    bool plain = !opts && call->signature.op != COVEY_PREMUL_SUM && !kind_is(call->signature.kind, KIND_MESSAGE);
+    if (LIKELY(plain && !group_is_open() && launch_is_direct(comm)))
         return engine_run(&comm->engine, call);
     return issue_with_options(comm, call, opts);
 }

@@ -13,7 +13,7 @@
 
 struct tuner_limits engine_limits(void)
 {
-    return (struct tuner_limits){LINK_POOL_BYTES, LINK_SLOT_OVERHEAD, RUN_SCRATCH_BYTES};
+    return (struct tuner_limits){LINK_POOL_BYTES, LINK_SLOT_OVERHEAD, PROGRAM_SCRATCH_BYTES};
 }
 
 static covey_status find_reducer(const struct params *params, const struct reducer **out)
@@ -34,7 +34,7 @@ static covey_status open_parts(struct engine *engine, const struct topo *topo,
     TRY(find_reducer(params, &reducer));
     TRY(tuner_init(&engine->tuner, topo, params, engine_limits(), member->trace.rank));
     TRY(link_open(&engine->link, &member->trace, member->areas, member->area_bytes));
-    TRY(run_init(&engine->run, &member->trace, &engine->link, &engine->tuner, reducer));
+    TRY(program_init(&engine->run.program, &engine->link, &engine->tuner, reducer));
     return mailbox_init(&engine->mailbox, member, &engine->link, reducer);
 }
 
@@ -44,6 +44,7 @@ covey_status engine_init(struct engine *engine, struct member *member, const str
     *engine = (struct engine){
         .member = member,
         .trace = &member->trace,
+        .run.trace = &member->trace,
         .spins = topo->crowded || params->spin == 0 ? 0 : SPINS,
         .spin = params->spin,
         .warn_after = params->warn_after,
@@ -63,7 +64,7 @@ covey_status engine_init(struct engine *engine, struct member *member, const str
 void engine_destroy(struct engine *engine)
 {
     mailbox_destroy(&engine->mailbox);
-    run_destroy(&engine->run);
+    program_destroy(&engine->run.program);
     link_close(&engine->link);
     tuner_destroy(&engine->tuner);
 }
@@ -139,11 +140,10 @@ static bool advance_collectives(struct engine *engine, struct list *ended)
         uint64_t moves = engine->run.moves;
         covey_status status = engine_status(engine);
         if (status == COVEY_OK)
-            status = fresh ? run_start(&engine->run, &engine->current->call) : COVEY_PENDING;
+            status = fresh ? run_start(&engine->run, &engine->current->call, 0, PASSES_PER_TURN)
+                           : run_advance(&engine->run, 0, PASSES_PER_TURN);
         if (status == COVEY_PENDING)
-            status = run_advance(&engine->run, 0, PASSES_PER_TURN);
-        if (status == COVEY_PENDING)
-            return moved || engine->run.moves != moves;
+            return moved || fresh || engine->run.moves != moves;
         end_current(engine, status, ended);
     }
 }
@@ -192,9 +192,7 @@ covey_status engine_run(struct engine *engine, struct call *call)
         return run_patiently(engine, call, false);
     atomic_store_explicit(&engine->running_inline, true, memory_order_relaxed);
     call->signature.sequence = ++engine->sequence;
-    covey_status status = run_start(&engine->run, call);
-    if (LIKELY(status == COVEY_PENDING))
-        status = run_advance(&engine->run, engine->spins, UINT_MAX);
+    covey_status status = run_start(&engine->run, call, engine->spins, UINT_MAX);
     if (UNLIKELY(status == COVEY_PENDING))
         return run_patiently(engine, call, true);
     if (UNLIKELY(status != COVEY_OK))

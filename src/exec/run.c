@@ -1,402 +1,359 @@
 #include "exec/run.h"
 
-#include <stdlib.h>
-
 #include "base/error.h"
 #include "base/spin.h"
-#include "exec/bind.h"
 
-#define FINISHED SIZE_MAX
+/* ---- Ops ---- */
 
-covey_status run_init(struct run *run, struct trace *trace, struct link *link, struct tuner *tuner,
-                      const struct reducer *reducer)
+/* The elements of the op's chunk that fall into the slice which starts at `first`. */
+static ALWAYS_INLINE size_t piece_length(const struct program *program, const struct op *op,
+                                         size_t first)
 {
-    size_t ranks = (size_t)trace->size, operands = 2 * ranks + 4;
-    *run = (struct run){
-        .trace = trace,
-        .link = link,
-        .tuner = tuner,
-        .reducer = reducer,
-        .binding.shape.kind = CALL_KIND_END,
-        .cursors = calloc(2 * ranks + 4, sizeof *run->cursors),
-        .slots = calloc(4 * ranks + 8, sizeof *run->slots),
-        .addresses = calloc(operands, sizeof *run->addresses),
-        .traits = calloc(operands, sizeof *run->traits),
-        .scratch = aligned_alloc(CACHE_PAIR, RUN_SCRATCH_BYTES),
+    return op->length > first ? min_size(op->length - first, program->slice) : 0;
+}
+
+static ALWAYS_INLINE void *address_of(const struct reference *reference)
+{
+    return *reference->base + reference->offset;
+}
+
+static ALWAYS_INLINE void **gather_addresses(const struct program *program, const struct op *op)
+{
+    void **addresses = program->addresses;
+    const struct reference *references = op->references;
+    for (size_t i = 0, operands = (size_t)op->k + op->m; i < operands; i++)
+        addresses[i] = address_of(&references[i]);
+    return addresses;
+}
+
+static ALWAYS_INLINE void op_copy(const struct program *program, const struct op *op, size_t count)
+{
+    void **addresses = gather_addresses(program, op);
+    if (addresses[op->m] != addresses[0])
+        program->copy(addresses + 1, op->m, addresses[0], count * op->width, op->hints);
+    else if (op->m > 1) /* in place, the output holds it already */
+        program->copy(addresses + 1, op->m - 1, addresses[0], count * op->width, 0);
+}
+
+static ALWAYS_INLINE void op_reduce(const struct program *program, const struct op *op, size_t count)
+{
+    void **addresses = gather_addresses(program, op);
+    program->kernel(addresses + op->k, op->m, (const void *const *)addresses, op->k, count, op->hints);
+}
+
+static __attribute__((noinline)) void op_general(const struct run *run, const struct op *op, size_t count)
+{
+    const struct program *program = &run->program;
+    void **addresses = gather_addresses(program, op);
+    const uint8_t *traits = program->traits + (op->references - program->references);
+    struct combine combine = {
+        .dtype = run->call->signature.dtype,
+        .op = run->call->signature.op,
+        .k = op->k,
+        .m = op->m,
+        .sources = (const void *const *)addresses,
+        .destinations = addresses + op->k,
+        .source_traits = traits,
+        .destination_traits = traits + op->k,
+        .count = count,
+        .scale = run->call->scale,
+        .divisor = op->finish && run->call->signature.op == COVEY_AVG ? run->trace->size : 1,
+        .hints = op->hints,
     };
-    if (run->cursors && run->slots && run->addresses && run->traits && run->scratch)
-        return COVEY_OK;
-    run_destroy(run);
-    return error_no_memory();
+    reduce_combine(program->reducer, &combine);
 }
 
-void run_destroy(struct run *run)
+static ALWAYS_INLINE struct signature header_of(const struct run *run, const struct op *op)
 {
-    free(run->cursors);
-    free(run->slots);
-    free(run->addresses);
-    free(run->traits);
-    free(run->scratch);
-    *run = (struct run){.trace = NULL};
+    const struct signature *call = &run->call->signature;
+    return (struct signature){.sequence = call->sequence, .count = op->header_count, .manner = call->manner};
 }
 
-/* ---- Operands ---- */
-
-static ALWAYS_INLINE size_t chunk_length(const struct run *run, struct operand chunk)
+static ALWAYS_INLINE void publish(const struct run *run, const struct op *op,
+                                  const struct link_slot *slot)
 {
-    return layout_chunk(&run->pieces[chunk.region], chunk.index).count;
+    struct signature header = header_of(run, op);
+    link_publish(run->program.link, op->out, slot, &header);
 }
 
-/* The elements of a chunk that fall into a slice. */
-static ALWAYS_INLINE size_t piece_length(const struct run *run, struct operand chunk, size_t slice)
+/* op[1] is the copy. A call would cost more than the copying of a scalar or two. */
+static ALWAYS_INLINE bool op_send(const struct run *run, const struct op *op, size_t bytes)
 {
-    size_t length = chunk_length(run, chunk), first = slice * run->binding.slice;
-    return length > first ? min_size(length - first, run->binding.slice) : 0;
-}
-
-static char *scratch_address(const struct run *run, struct operand operand, size_t slice)
-{
-    const struct binding *binding = &run->binding;
-    size_t chunk = slice % binding->window * binding->plan->n_scratch + operand.index;
-    return run->scratch + chunk * binding->slice * binding->width[FORM_PARTIAL];
-}
-
-static ALWAYS_INLINE char *address_of(const struct run *run, struct operand operand, size_t slice)
-{
-    if (operand.region == REGION_SLOT)
-        return run->slots[operand.index].data;
-    if (operand.region == REGION_SCRATCH)
-        return scratch_address(run, operand, slice);
-    const struct view *view = &run->views[operand.region];
-    size_t element = layout_chunk(&view->layout, operand.index).offset +
-                     (slice * run->binding.slice - run->origin);
-    return view->base + element * run->binding.width[FORM_PLAIN];
-}
-
-static uint8_t traits_of(const struct run *run, struct operand operand)
-{
-    const struct binding *binding = &run->binding;
-    if (operand.region == REGION_INPUT)
-        return binding->shape.op == COVEY_PREMUL_SUM ? OPERAND_SCALED : 0;
-    return binding->width[operand.form] != binding->width[FORM_PLAIN] ? OPERAND_WIDE : 0;
-}
-
-/* ---- Steps ---- */
-
-/* False if this step's operands are all alike, so that the common kernels do. */
-static bool combine_general(struct run *run, const struct step *step, size_t count, unsigned hints)
-{
-    const struct signature *shape = &run->binding.shape;
-    const struct operand *operands = run->binding.plan->operands + step->operands;
-    bool divides = shape->op == COVEY_AVG && (step->flags & STEP_FINISH);
-    uint8_t any = 0;
-    for (int i = 0; i < step->k + step->m; i++)
-        any |= run->traits[i] = traits_of(run, operands[i]);
-    if (!any && !divides)
+    struct link_slot slot;
+    if (!link_reserve(run->program.link, op->out, bytes, op->loan, &slot))
         return false;
-    reduce_combine(run->reducer, &(struct combine){
-                                     .dtype = shape->dtype,
-                                     .op = shape->op,
-                                     .k = step->k,
-                                     .m = step->m,
-                                     .sources = (const void *const *)run->addresses,
-                                     .destinations = run->addresses + step->k,
-                                     .source_traits = run->traits,
-                                     .destination_traits = run->traits + step->k,
-                                     .count = count,
-                                     .scale = run->call->scale,
-                                     .divisor = divides ? run->trace->size : 1,
-                                     .hints = hints,
-                                 });
+    if (bytes == 8)
+        memcpy(slot.data, address_of(op[1].references), 8);
+    else if (bytes == 4)
+        memcpy(slot.data, address_of(op[1].references), 4);
+    else if (bytes)
+        run->program.copy(&(void *){slot.data}, 1, address_of(op[1].references), bytes, 0);
+    publish(run, op, &slot);
     return true;
 }
 
-static ALWAYS_INLINE void step_combine(struct run *run, const struct step *step, size_t slice)
+static ALWAYS_INLINE bool op_relay(const struct run *run, const struct op *op)
 {
-    size_t count = piece_length(run, step->piece, slice);
-    if (count == 0)
-        return;
-    const struct binding *binding = &run->binding;
-    const struct operand *operands = binding->plan->operands + step->operands;
-    int k = step->k, m = step->m;
-    void **sources = run->addresses, **destinations = sources + k;
-    for (int i = 0; i < k + m; i++)
-        sources[i] = address_of(run, operands[i], slice);
-    unsigned hints = operands[k + m - 1].region == REGION_OUTPUT ? binding->hints : 0;
-
-    if (UNLIKELY(binding->general) && combine_general(run, step, count, hints))
-        return;
-    if (k > 1 || (step->flags & STEP_FINISH))
-        binding->kernel(destinations, m, (const void *const *)sources, k, count, hints);
-    else if (destinations[m - 1] != sources[0])
-        run->reducer->copy(destinations, m, sources[0], count * binding->width[FORM_PLAIN], hints);
-    else if (m > 1) /* in place, the output holds it already */
-        run->reducer->copy(destinations, m - 1, sources[0], count * binding->width[FORM_PLAIN], 0);
-}
-
-static ALWAYS_INLINE struct link_out *channel_out(const struct run *run, const struct step *step)
-{
-    return step->flags & STEP_FANOUT ? &run->link->fanout
-                                     : &run->link->peers[step->peer].direct_out;
-}
-
-static ALWAYS_INLINE struct link_in *channel_in(const struct run *run, const struct step *step)
-{
-    struct link_peer *peer = &run->link->peers[step->peer];
-    return step->flags & STEP_FANOUT ? &peer->fanout_in : &peer->direct_in;
-}
-
-static ALWAYS_INLINE struct signature header_of(const struct run *run, const struct step *step)
-{
-    struct signature header = run->call->signature;
-    if (UNLIKELY(run->binding.pairwise))
-        header.count = chunk_length(run, step->piece);
-    return header;
-}
-
-static ALWAYS_INLINE bool step_reserve(struct run *run, const struct step *step, size_t slice)
-{
-    size_t bytes = piece_length(run, step->piece, slice) * run->binding.width[step->slot.form];
-    return link_reserve(run->link, channel_out(run, step), bytes, step->flags & STEP_LOAN,
-                        &run->slots[step->slot.index]);
-}
-
-static ALWAYS_INLINE bool step_signal(struct run *run, const struct step *step)
-{
-    struct link_out *out = channel_out(run, step);
-    struct link_slot *slot = &run->slots[step->slot.index];
-    if (step->flags & STEP_RELAY) {
-        if (!link_reserve_relay(run->link, out, slot))
-            return false;
-        link_release(slot->channel);
-    }
-    struct signature header = header_of(run, step);
-    link_publish(run->link, out, slot, &header);
+    if (!link_reserve_relay(run->program.link, op->out, op->slot))
+        return false;
+    publish(run, op, op->slot);
+    link_release(op->slot->channel);
     return true;
 }
 
-static COLD void fail_mismatch(struct run *run, const struct step *step,
-                               const struct signature *seen)
+/* A message of another call shows that the two ranks differed in the earlier of the two. */
+static COLD void fail_mismatch(struct run *run, const struct op *op, const struct signature *seen)
 {
-    /* A message from an earlier call shows that the two ranks differed back there. */
-    struct signature mine = header_of(run, step), theirs = *seen;
+    struct signature mine = header_of(run, op), theirs = *seen;
+    int peer = op->in->peer;
     if (theirs.sequence < mine.sequence)
         history_find(&run->trace->mine->history, theirs.sequence, &mine);
     else if (theirs.sequence > mine.sequence)
-        history_find(&run->trace->records[step->peer].history, mine.sequence, &theirs);
+        history_find(&run->trace->records[peer].history, mine.sequence, &theirs);
     if (signature_equal(&mine, &theirs))
         theirs = *seen;
-    trace_mismatch(run->trace, &mine, step->peer, &theirs);
+    trace_mismatch(run->trace, &mine, peer, &theirs);
 }
 
-static ALWAYS_INLINE bool step_wait(struct run *run, const struct step *step)
+static ALWAYS_INLINE bool op_wait(struct run *run, const struct op *op, unsigned spins)
 {
-    struct link_in *in = channel_in(run, step);
-    const struct link_cell *cell = link_peek(in);
-    if (!cell)
-        return false;
-    struct signature header = header_of(run, step);
+    const struct link_cell *cell;
+    while (!(cell = link_peek(op->in))) {
+        if (spins-- == 0)
+            return false;
+        spin_pause();
+    }
+    struct signature header = header_of(run, op);
     if (UNLIKELY(!signature_equal(&cell->signature, &header))) {
-        fail_mismatch(run, step, &cell->signature);
+        fail_mismatch(run, op, &cell->signature);
         return false;
     }
-    run->slots[step->slot.index] = link_take(run->link, in, cell);
+    *op->slot = link_take(run->program.link, op->in, cell);
     return true;
 }
 
-static ALWAYS_INLINE void step_release(struct run *run, const struct step *step)
+/* Runs ops on the slice that starts at element `first`. Gives the one at which it stopped: the end
+ * of the lane, or one that has to wait. */
+static ALWAYS_INLINE const struct op *run_ops(struct run *run, const struct op *op, size_t first,
+                                              unsigned spins)
 {
-    const struct link_slot *slot = &run->slots[step->slot.index];
-    if (step->flags & STEP_LOAN)
-        link_return(run->link, slot);
-    link_release(slot->channel);
-}
-
-static ALWAYS_INLINE bool step_try(struct run *run, const struct step *step, size_t slice)
-{
-    switch ((enum step_kind)step->kind) {
-    case STEP_COMBINE:
-        step_combine(run, step, slice);
-        return true;
-    case STEP_SIGNAL:
-        return step_signal(run, step);
-    case STEP_WAIT:
-        return step_wait(run, step);
-    case STEP_RESERVE:
-        return step_reserve(run, step, slice);
-    case STEP_RELEASE:
-        step_release(run, step);
-        return true;
+    const struct program *program = &run->program;
+    for (size_t count;; op++) {
+        switch ((enum opcode)op->code) {
+        case OP_RESERVE:
+            count = piece_length(program, op, first);
+            if (!link_reserve(program->link, op->out, count * op->width, op->loan, op->slot))
+                return op;
+            break;
+        case OP_COPY:
+            if ((count = piece_length(program, op, first)))
+                op_copy(program, op, count);
+            break;
+        case OP_REDUCE:
+            if ((count = piece_length(program, op, first)))
+                op_reduce(program, op, count);
+            break;
+        case OP_GENERAL:
+            if ((count = piece_length(program, op, first)))
+                op_general(run, op, count);
+            break;
+        case OP_SIGNAL:
+            publish(run, op, op->slot);
+            break;
+        case OP_RELAY:
+            if (!op_relay(run, op))
+                return op;
+            break;
+        case OP_SEND:
+            if (!op_send(run, op, piece_length(program, op, first) * op->width))
+                return op;
+            op += 2;
+            break;
+        case OP_WAIT:
+            if (!op_wait(run, op, spins))
+                return op;
+            break;
+        case OP_RETURN:
+            link_return(program->link, op->slot);
+            link_release(op->in);
+            break;
+        case OP_RELEASE:
+            link_release(op->in);
+            break;
+        case OP_END_OF_LANE:
+            return op;
+        default:
+            __builtin_unreachable();
+        }
     }
-    __builtin_unreachable();
 }
 
 /* ---- Lanes ---- */
 
-static bool lane_may_run(const struct run *run, uint32_t lane, size_t horizon)
+static bool may_run(const struct cursor *cursor, size_t horizon)
 {
-    uint32_t trails = run->binding.plan->lanes[lane].trails;
-    size_t slice = run->cursors[lane].slice;
-    return slice < horizon && (trails == LANE_NONE || run->cursors[trails].slice > slice);
+    return cursor->slice < horizon && (!cursor->trails || cursor->trails->slice > cursor->slice);
+}
+
+/* A buffer that this rank does not use may be NULL. */
+static char *moved_by(const void *buffer, size_t bytes)
+{
+    return buffer ? (char *)buffer + bytes : NULL;
 }
 
 /* Takes the lane to the end of its slice at most, so that lanes take turns. */
-static ALWAYS_INLINE bool lane_advance(struct run *run, const struct lane *lane,
-                                       struct cursor *cursor)
+static bool advance_lane(struct run *run, struct cursor *cursor)
 {
-    const struct step *steps = run->binding.plan->steps, *end = steps + lane->end;
-    const struct step *step = cursor->step, *before = step;
-    size_t slice = cursor->slice;
-    for (; step != end; step++)
-        if (!step_try(run, step, slice)) {
-            cursor->step = step;
-            return step != before;
-        }
-    cursor->step = steps + lane->first;
-    cursor->slice = slice + 1 < cursor->slices ? slice + 1 : FINISHED;
+    struct program *program = &run->program;
+    size_t slice = cursor->slice, first = slice * program->slice;
+    program->regions[REGION_INPUT] = moved_by(run->input, (first - run->origin) * program->width);
+    program->regions[REGION_OUTPUT] = moved_by(run->output, (first - run->origin) * program->width);
+    if (program->scratch_stride)
+        program->regions[REGION_SCRATCH] = program->scratch + slice % program->window * program->scratch_stride;
+    const struct op *before = cursor->op;
+    cursor->op = run_ops(run, before, first, 0);
+    if (cursor->op->code != OP_END_OF_LANE)
+        return cursor->op != before;
+    cursor->op = cursor->first;
+    cursor->slice = slice + 1 < cursor->slices ? slice + 1 : CURSOR_FINISHED;
     return true;
 }
 
-static ALWAYS_INLINE size_t oldest_slice(const struct run *run)
+static size_t oldest_slice(const struct program *program)
 {
-    size_t oldest = FINISHED;
-    for (uint32_t lane = 0; lane < run->binding.plan->n_lanes; lane++)
-        oldest = min_size(oldest, run->cursors[lane].slice);
+    size_t oldest = CURSOR_FINISHED;
+    for (const struct cursor *cursor = program->cursors; cursor < program->cursors_end; cursor++)
+        oldest = min_size(oldest, cursor->slice);
     return oldest;
 }
 
 static size_t horizon_of(const struct run *run, size_t oldest)
 {
-    return min_size(oldest + run->binding.window, run->batch_end);
+    return min_size(oldest + run->program.window, run->batch_end);
+}
+
+static bool advance_lanes(struct run *run, size_t horizon)
+{
+    bool moved = false;
+    for (struct cursor *cursor = run->program.cursors; cursor < run->program.cursors_end; cursor++)
+        if (may_run(cursor, horizon))
+            moved |= advance_lane(run, cursor);
+    return moved;
 }
 
 static COLD bool next_batch(struct run *run)
 {
-    size_t slice = run->binding.slice, first = run->batch_end * slice;
-    struct cutting cutting = {run->pieces[REGION_INPUT], run->pieces[REGION_OUTPUT], slice};
+    struct program *program = &run->program;
+    size_t first = run->batch_end * program->slice;
+    struct cutting cutting = {program->layouts[REGION_INPUT], program->layouts[REGION_OUTPUT], program->slice};
     struct batch batch;
     if (!run->call->stage->next(run->call->stage, &cutting, first, &batch))
         return false;
-    struct layout spaced = {.total = SIZE_MAX, .stride = batch.stride};
-    run->views[REGION_INPUT] = (struct view){(char *)batch.input, spaced};
-    run->views[REGION_OUTPUT] = (struct view){batch.output, spaced};
+    program_restride(program, batch.stride);
+    run->input = batch.input;
+    run->output = batch.output;
     run->origin = first;
-    run->batch_end += divide_up(batch.count, slice);
+    run->batch_end += divide_up(batch.count, program->slice);
     return true;
 }
 
-covey_status run_advance(struct run *run, unsigned idle_passes, unsigned busy_passes)
+static ALWAYS_INLINE covey_status finish(struct run *run)
 {
-    const struct plan *plan = run->binding.plan;
-    for (unsigned idle = 0;;) {
-        size_t oldest = oldest_slice(run);
-        if (oldest == FINISHED) {
-            history_finish(&run->trace->mine->history, run->call->signature.sequence);
-            return COVEY_OK;
-        }
-        if (UNLIKELY(busy_passes == 0 || (oldest >= run->batch_end && !next_batch(run))))
-            return COVEY_PENDING;
+    history_finish(&run->trace->mine->history, run->call->signature.sequence);
+    return COVEY_OK;
+}
 
-        bool moved = false;
-        size_t horizon = horizon_of(run, oldest);
-        for (uint32_t lane = 0; lane < plan->n_lanes; lane++)
-            if (lane_may_run(run, lane, horizon))
-                moved |= lane_advance(run, &plan->lanes[lane], &run->cursors[lane]);
-        if (moved) {
-            run->moves++;
-            busy_passes--;
-            idle = 0;
-            continue;
-        }
-        if (UNLIKELY(trace_status(run->trace) != COVEY_OK))
-            return trace_status(run->trace);
-        if (idle++ >= idle_passes)
+covey_status run_advance(struct run *run, unsigned spins, unsigned passes)
+{
+    for (unsigned idle = 0;;) {
+        size_t oldest = oldest_slice(&run->program);
+        if (oldest == CURSOR_FINISHED)
+            return finish(run);
+        if (passes == 0 || (oldest >= run->batch_end && !next_batch(run)))
             return COVEY_PENDING;
-        spin_pause();
+        if (advance_lanes(run, horizon_of(run, oldest))) {
+            run->moves++;
+            passes--;
+            idle = 0;
+        } else if (trace_status(run->trace) != COVEY_OK) {
+            return trace_status(run->trace);
+        } else if (idle++ < spins) {
+            spin_pause();
+        } else {
+            return COVEY_PENDING;
+        }
     }
 }
 
 int run_awaited(const struct run *run)
 {
-    size_t horizon = horizon_of(run, oldest_slice(run));
+    const struct program *program = &run->program;
+    size_t horizon = horizon_of(run, oldest_slice(program));
     int awaited = -1;
-    for (uint32_t lane = 0; lane < run->binding.plan->n_lanes; lane++) {
-        const struct step *step = run->cursors[lane].step;
-        if (!lane_may_run(run, lane, horizon))
+    for (const struct cursor *cursor = program->cursors; cursor < program->cursors_end; cursor++) {
+        enum opcode code = cursor->op->code;
+        if (!may_run(cursor, horizon))
             continue;
-        if (step->kind == STEP_WAIT)
-            return step->peer;
-        if (awaited < 0 && (step->kind == STEP_RESERVE || step->kind == STEP_SIGNAL))
-            awaited = link_awaited(run->link, channel_out(run, step));
+        if (code == OP_WAIT)
+            return cursor->op->in->peer;
+        if (awaited < 0 && (code == OP_RESERVE || code == OP_SEND || code == OP_RELAY))
+            awaited = link_awaited(program->link, cursor->op->out);
     }
     return awaited;
 }
 
 /* ---- Starting ---- */
 
-static ALWAYS_INLINE bool has_nothing_to_do(const struct signature *signature)
+static bool has_nothing_to_do(const struct signature *signature)
 {
     return signature->count == 0 && signature->kind != CALL_BARRIER &&
            !kind_is(signature->kind, KIND_PAIRWISE);
 }
 
-static ALWAYS_INLINE bool same_shape(const struct signature *shape,
-                                     const struct signature *signature)
+/* Gives COVEY_PENDING if there is a program to run. */
+static __attribute__((noinline)) covey_status rebind(struct run *run, const struct call *call)
 {
-    size_t skip = sizeof shape->sequence;
-    return memcmp((const char *)shape + skip, (const char *)signature + skip,
-                  sizeof *shape - skip) == 0;
+    if (has_nothing_to_do(&call->signature))
+        return finish(run);
+    covey_status status = program_bind(&run->program, call);
+    return status == COVEY_OK ? COVEY_PENDING : trace_fail(run->trace, status, covey_last_error());
 }
 
-static ALWAYS_INLINE void place_region(struct run *run, enum region region, const void *base,
-                                       struct layout layout)
+/* The first lane resumes at `op`. */
+static __attribute__((noinline)) covey_status run_lanes(struct run *run, const struct call *call,
+                                                        const struct op *op, unsigned spins, unsigned passes)
 {
-    if (run->binding.stride)
-        layout.stride = run->binding.stride;
-    run->pieces[region] = layout;
-    run->views[region] = (struct view){(char *)base, layout};
-}
-
-/* Whether any element moves on this rank, and so whether a stage has anything to lend. */
-static bool count_own_slices(struct run *run)
-{
-    const struct plan *plan = run->binding.plan;
-    bool any = false;
-    for (uint32_t lane = 0; lane < plan->n_lanes; lane++) {
-        struct cursor *cursor = &run->cursors[lane];
-        size_t length = chunk_length(run, cursor->step->piece);
-        cursor->slices = max_size(divide_up(length, run->binding.slice), 1);
-        any |= length > 0;
-    }
-    return any;
-}
-
-static COLD covey_status fail_to_start(struct run *run)
-{
-    return trace_fail(run->trace, COVEY_ERR_NO_MEMORY, covey_last_error());
-}
-
-covey_status run_start(struct run *run, const struct call *call)
-{
-    const struct signature *signature = &call->signature;
-    history_enter(&run->trace->mine->history, signature);
-    if (UNLIKELY(has_nothing_to_do(signature))) {
-        history_finish(&run->trace->mine->history, signature->sequence);
-        return COVEY_OK;
-    }
-    if (UNLIKELY(!same_shape(&run->binding.shape, signature)) && bind_call(run, call) != COVEY_OK)
-        return fail_to_start(run);
-
-    run->call = call;
-    place_region(run, REGION_INPUT, call->input, call->input_layout);
-    place_region(run, REGION_OUTPUT, call->output, call->output_layout);
-    const struct plan *plan = run->binding.plan;
-    for (uint32_t lane = 0; lane < plan->n_lanes; lane++)
-        run->cursors[lane] =
-            (struct cursor){plan->steps + plan->lanes[lane].first, 0, run->binding.slices};
-    bool has_elements =
-        UNLIKELY(run->binding.pairwise) ? count_own_slices(run) : signature->count > 0;
+    struct program *program = &run->program;
+    run->input = call->input;
+    run->output = call->output;
     run->origin = 0;
-    run->batch_end = call->stage && has_elements ? 0 : SIZE_MAX;
-    return COVEY_PENDING;
+    run->batch_end = call->stage && program->has_elements ? 0 : SIZE_MAX;
+    for (struct cursor *cursor = program->cursors; cursor < program->cursors_end; cursor++) {
+        cursor->op = cursor->first;
+        cursor->slice = 0;
+    }
+    program->cursors->op = op;
+    return run_advance(run, spins, passes);
+}
+
+covey_status run_start(struct run *run, const struct call *call, unsigned spins, unsigned passes)
+{
+    struct program *program = &run->program;
+    run->call = call;
+    history_enter(&run->trace->mine->history, &call->signature);
+    if (UNLIKELY(!program_serves(program, call))) {
+        covey_status status = rebind(run, call);
+        if (status != COVEY_PENDING)
+            return status;
+    }
+    const struct op *op = program->ops;
+    if (LIKELY(program->straight && !call->stage)) {
+        program->regions[REGION_INPUT] = (char *)call->input;
+        program->regions[REGION_OUTPUT] = call->output;
+        op = run_ops(run, op, 0, spins);
+        if (LIKELY(op->code == OP_END_OF_LANE))
+            return finish(run);
+        spins = op->code == OP_WAIT ? 0 : spins;
+    }
+    return run_lanes(run, call, op, spins, passes);
 }

@@ -145,7 +145,9 @@ static ALWAYS_INLINE void link_publish(const struct link *link, const struct lin
                                        const struct signature *signature)
 {
     struct link_cell *cell = link_cell_of(out, slot->stamp);
-    cell->signature = *signature;
+    cell->signature.sequence = signature->sequence;
+    cell->signature.count = signature->count;
+    cell->signature.manner = signature->manner;
     cell->place = slot->place;
     /* Orders the payload and the header before the notice. */
     atomic_store_explicit(&cell->stamp, slot->stamp, memory_order_release);

@@ -17,8 +17,7 @@ struct history {
 
 static inline void history_enter(struct history *history, const struct signature *signature)
 {
-    uint64_t words[3];
-    memcpy(words, signature, sizeof words);
+    uint64_t words[3] = {signature->sequence, signature->count, signature->manner};
     struct history_entry *entry = &history->entries[words[0] % HISTORY_LENGTH];
     /* Each release keeps the store before it in front, for history_find's second look. */
     atomic_store_explicit(&entry->words[0], 0, memory_order_relaxed);

@@ -50,9 +50,22 @@ enum call_kind {
 struct signature {
     uint64_t sequence; /* a communicator's first collective is 1 */
     uint64_t count;
-    int32_t root;
-    uint8_t kind, dtype, op, wire;
+    union {
+        struct {
+            int32_t root;
+            uint8_t kind, dtype, op, wire;
+        };
+        uint64_t manner;
+    };
 };
+
+/* The small path writes, copies and compares signatures a word at a time, because a load that spans
+ * several recent stores stalls. */
+static inline uint64_t signature_manner(enum call_kind kind, covey_dtype dtype, covey_op op, int root)
+{
+    static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "`root` is the low half");
+    return (uint32_t)root | (uint64_t)kind << 32 | (uint64_t)dtype << 40 | (uint64_t)op << 48;
+}
 
 const char *kind_name(enum call_kind kind);
 
@@ -66,7 +79,7 @@ static inline bool kind_is(enum call_kind kind, unsigned traits)
 
 static inline bool signature_equal(const struct signature *a, const struct signature *b)
 {
-    return memcmp(a, b, sizeof *a) == 0;
+    return a->sequence == b->sequence && a->count == b->count && a->manner == b->manner;
 }
 
 /* "allreduce #100 (262144 x float32, sum)". Safe on any bytes, since a peer may have sent them. */

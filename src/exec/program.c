@@ -1,0 +1,274 @@
+#include "exec/program.h"
+
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "base/log.h"
+
+static const struct signature no_shape = {.kind = CALL_KIND_END};
+
+/* What the binding of each step needs to know of the call. */
+struct binder {
+    struct program *program;
+    const struct signature *signature;
+    size_t widths[FORM_END];
+    unsigned output_hints;
+};
+
+covey_status program_init(struct program *program, struct link *link, struct tuner *tuner,
+                          const struct reducer *reducer)
+{
+    *program = (struct program){
+        .shape = no_shape,
+        .copy = reducer->copy,
+        .scratch = aligned_alloc(CACHE_PAIR, PROGRAM_SCRATCH_BYTES),
+        .link = link,
+        .tuner = tuner,
+        .reducer = reducer,
+    };
+    return program->scratch ? COVEY_OK : error_no_memory();
+}
+
+void program_destroy(struct program *program)
+{
+    free(program->memory);
+    free(program->scratch);
+    *program = (struct program){.shape = no_shape};
+}
+
+/* ---- Memory ---- */
+
+static void *carve(char **next, size_t bytes)
+{
+    void *start = *next;
+    *next += bytes;
+    return start;
+}
+
+/* One block that only grows, so a steady run of calls allocates nothing. */
+static covey_status make_room(struct program *program, const struct plan *plan)
+{
+    size_t cursors = plan->n_lanes * sizeof(struct cursor);
+    size_t ops = (plan->n_steps + plan->n_lanes) * sizeof(struct op);
+    size_t references = plan->n_operands * sizeof(struct reference);
+    size_t slots = plan->n_slots * sizeof(struct link_slot);
+    size_t addresses = plan->n_operands * sizeof(void *);
+    size_t bytes = cursors + ops + references + slots + addresses + plan->n_operands;
+    if (bytes > program->capacity) {
+        free(program->memory);
+        program->memory = aligned_alloc(CACHE_PAIR, round_up(bytes, CACHE_PAIR));
+        program->capacity = program->memory ? bytes : 0;
+        if (!program->memory)
+            return error_no_memory();
+    }
+    char *next = program->memory;
+    program->cursors = carve(&next, cursors);
+    program->cursors_end = program->cursors + plan->n_lanes;
+    program->ops = carve(&next, ops);
+    program->references = carve(&next, references);
+    program->slots = carve(&next, slots);
+    program->addresses = carve(&next, addresses);
+    program->traits = carve(&next, plan->n_operands);
+    return COVEY_OK;
+}
+
+/* ---- Operands ---- */
+
+static struct reference refer(const struct binder *binder, struct operand operand)
+{
+    struct program *program = binder->program;
+    if (operand.region == REGION_SLOT)
+        return (struct reference){&program->slots[operand.index].data, 0};
+    size_t offset =
+        operand.region == REGION_SCRATCH
+            ? operand.index * program->slice * binder->widths[FORM_PARTIAL]
+            : layout_chunk(&program->layouts[operand.region], operand.index).offset * program->width;
+    return (struct reference){&program->regions[operand.region], offset};
+}
+
+static uint8_t traits_of(const struct binder *binder, struct operand operand)
+{
+    if (operand.region == REGION_INPUT)
+        return binder->signature->op == COVEY_PREMUL_SUM ? OPERAND_SCALED : 0;
+    return binder->widths[operand.form] != binder->widths[FORM_PLAIN] ? OPERAND_WIDE : 0;
+}
+
+static void bind_operands(const struct binder *binder)
+{
+    struct program *program = binder->program;
+    const struct plan *plan = program->plan;
+    for (uint32_t i = 0; i < plan->n_operands; i++) {
+        program->references[i] = refer(binder, plan->operands[i]);
+        program->traits[i] = traits_of(binder, plan->operands[i]);
+    }
+}
+
+void program_restride(struct program *program, size_t stride)
+{
+    const struct plan *plan = program->plan;
+    for (uint32_t i = 0; i < plan->n_operands; i++)
+        if (plan->operands[i].region <= REGION_OUTPUT)
+            program->references[i].offset = plan->operands[i].index * stride * program->width;
+    program->shape = no_shape;
+}
+
+/* ---- Steps ---- */
+
+static void bind_combine(const struct binder *binder, const struct step *step, struct op *op)
+{
+    const struct program *program = binder->program;
+    uint32_t end = step->operands + step->k + step->m;
+    op->k = step->k;
+    op->m = step->m;
+    op->width = (uint8_t)program->width;
+    op->finish = step->flags & STEP_FINISH;
+    op->hints = program->plan->operands[end - 1].region == REGION_OUTPUT ? binder->output_hints : 0;
+    op->references = program->references + step->operands;
+    bool general = op->finish && binder->signature->op == COVEY_AVG;
+    for (uint32_t i = step->operands; i < end; i++)
+        general |= program->traits[i] != 0;
+    op->code = general ? OP_GENERAL : step->k > 1 || op->finish ? OP_REDUCE : OP_COPY;
+}
+
+static void bind_transfer(const struct binder *binder, const struct step *step, struct op *op)
+{
+    struct link *link = binder->program->link;
+    bool fanout = step->flags & STEP_FANOUT;
+    op->loan = step->flags & STEP_LOAN;
+    op->width = (uint8_t)binder->widths[step->slot.form];
+    op->slot = &binder->program->slots[step->slot.index];
+    op->header_count =
+        kind_is(binder->signature->kind, KIND_PAIRWISE) ? op->length : binder->signature->count;
+    if (step->kind == STEP_WAIT || step->kind == STEP_RELEASE) {
+        op->in = fanout ? &link->peers[step->peer].fanout_in : &link->peers[step->peer].direct_in;
+        op->code = step->kind == STEP_WAIT ? OP_WAIT : op->loan ? OP_RETURN : OP_RELEASE;
+    } else {
+        op->out = fanout ? &link->fanout : &link->peers[step->peer].direct_out;
+        op->code = step->kind == STEP_RESERVE ? OP_RESERVE : step->flags & STEP_RELAY ? OP_RELAY : OP_SIGNAL;
+    }
+}
+
+static void bind_step(const struct binder *binder, const struct step *step, struct op *op)
+{
+    struct program *program = binder->program;
+    *op = (struct op){
+        .length = layout_chunk(&program->layouts[step->piece.region], step->piece.index).count};
+    program->has_elements |= op->length > 0;
+    if (step->kind == STEP_COMBINE)
+        bind_combine(binder, step, op);
+    else
+        bind_transfer(binder, step, op);
+}
+
+static bool is_send(const struct op *op)
+{
+    return op[0].code == OP_RESERVE && op[1].code == OP_COPY && op[1].m == 1 &&
+           op[1].references[1].base == &op->slot->data && op[1].length == op->length &&
+           op[2].code == OP_SIGNAL && op[2].slot == op->slot;
+}
+
+static void bind_lanes(const struct binder *binder, size_t longest)
+{
+    struct program *program = binder->program;
+    const struct plan *plan = program->plan;
+    bool pairwise = kind_is(binder->signature->kind, KIND_PAIRWISE);
+    struct op *op = program->ops;
+    for (uint32_t i = 0; i < plan->n_lanes; i++) {
+        const struct lane *lane = &plan->lanes[i];
+        struct op *first = op;
+        for (uint32_t step = lane->first; step < lane->end; step++)
+            bind_step(binder, &plan->steps[step], op++);
+        *op++ = (struct op){.code = OP_END_OF_LANE};
+        for (struct op *each = first; each < op; each++)
+            if (is_send(each))
+                each->code = OP_SEND;
+        size_t length = pairwise ? first->length : longest;
+        program->cursors[i] = (struct cursor){
+            .first = first,
+            .slices = length > program->slice ? divide_up(length, program->slice) : 1,
+            .trails = lane->trails == LANE_NONE ? NULL : &program->cursors[lane->trails],
+        };
+    }
+}
+
+/* ---- The call ---- */
+
+/* Logs each choice once per kind and power of two in size. */
+static void log_choice(struct program *program, const struct signature *signature)
+{
+    size_t bytes = signature->count * dtype_size(signature->dtype);
+    uint64_t size_class = (uint64_t)1 << (bytes > 1 ? 64 - __builtin_clzll(bytes - 1) : 0);
+    uint64_t *logged = &program->logged[signature->kind][dtype_narrow(signature->dtype)];
+    if (*logged & size_class)
+        return;
+    *logged |= size_class;
+
+    char call[160], why[400];
+    struct text call_text = TEXT(call), why_text = TEXT(why);
+    signature_describe(&call_text, signature);
+    struct choice choice = tuner_choose(program->tuner, signature, &why_text);
+    const struct trace *trace = program->link->trace;
+    log_info("comm \"%s\", rank %d: %s runs %s: %s", trace->name, trace->rank, call, choice.name, why);
+}
+
+/* An output that cannot stay in cache until the caller reads it is better written around it. */
+static unsigned output_hints(const struct topo *topo, size_t bytes)
+{
+    bool large = bytes > 2 * topo->core_cache && bytes >= topo->shared_cache / 2 / (size_t)topo->ranks;
+    return large ? COMBINE_STREAM_LAST : 0;
+}
+
+static struct binder binder_for(struct program *program, const struct call *call)
+{
+    const struct signature *signature = &call->signature;
+    size_t plain = dtype_size(signature->dtype), wide = dtype_size(dtype_wide(signature->dtype));
+    return (struct binder){
+        .program = program,
+        .signature = signature,
+        .widths = {[FORM_PLAIN] = plain,
+                   [FORM_TERM] = signature->op == COVEY_PREMUL_SUM ? wide : plain,
+                   [FORM_PARTIAL] = wide},
+        .output_hints = output_hints(&program->tuner->topo, call->output_layout.total * plain),
+    };
+}
+
+static void bind_plan(struct program *program, const struct call *call)
+{
+    const struct plan *plan = program->plan;
+    const struct signature *signature = &call->signature;
+    struct binder binder = binder_for(program, call);
+    program->layouts[REGION_INPUT] = plan_layout(plan, call->input_layout);
+    program->layouts[REGION_OUTPUT] = plan_layout(plan, call->output_layout);
+    program->width = binder.widths[FORM_PLAIN];
+    program->scratch_stride = plan->n_scratch * program->slice * binder.widths[FORM_PARTIAL];
+    program->kernel = program->reducer->kernels[signature->dtype][signature->op];
+    program->has_elements = false;
+    size_t longest = plan->shares > 1 ? layout_chunk(&program->layouts[REGION_INPUT], 0).count
+                                      : signature->count;
+    bind_operands(&binder);
+    bind_lanes(&binder, longest);
+    program->straight = plan->n_lanes == 1 && program->cursors->slices == 1 && !plan->n_scratch;
+
+    size_t piece = kind_is(signature->kind, KIND_PAIRWISE) ? program->slice : min_size(program->slice, longest);
+    size_t slot_bytes = piece * binder.widths[plan->has_partials ? FORM_PARTIAL : FORM_TERM];
+    link_set_footprint(program->link, plan_pool_slots(plan->n_reserves, program->window) *
+                                          (slot_bytes + LINK_SLOT_OVERHEAD));
+}
+
+covey_status program_bind(struct program *program, const struct call *call)
+{
+    const struct signature *signature = &call->signature;
+    program->shape = no_shape;
+    struct choice choice = tuner_choose(program->tuner, signature, NULL);
+    TRY(tuner_plan(program->tuner, &choice, signature, &program->plan));
+    TRY(make_room(program, program->plan));
+    if (log_enabled(LOG_INFO))
+        log_choice(program, signature);
+    program->slice = choice.slice;
+    program->window = choice.window;
+    bind_plan(program, call);
+    /* The signature does not tell where uneven blocks lie. */
+    if (!kind_is(signature->kind, KIND_UNEVEN | KIND_PAIRWISE))
+        program->shape = *signature;
+    return COVEY_OK;
+}

@@ -1,0 +1,103 @@
+/* A program is a plan bound to one shape of call. Each step has become an op whose channel, slot,
+ * length and offsets are worked out, so that running it takes no look-up. Ops are specialised by the
+ * shape of a step, never by algorithm. A program serves the next call too, if that has the same
+ * signature; the buffers' addresses are no part of it. */
+#ifndef EXEC_PROGRAM_H
+#define EXEC_PROGRAM_H
+
+#include "algo/tuner.h"
+#include "link/link.h"
+#include "reduce/reduce.h"
+
+#define PROGRAM_SCRATCH_BYTES (256 * KIB)
+
+enum opcode {
+    OP_RESERVE,
+    OP_COPY,    /* a combine of one source, with nothing to convert */
+    OP_REDUCE,  /* a combine whose operands all have the call's type */
+    OP_GENERAL, /* any other combine */
+    OP_SIGNAL,
+    OP_RELAY,
+    OP_SEND, /* a reserve, with the copy into its slot and the signal that follow it */
+    OP_WAIT,
+    OP_RELEASE,
+    OP_RETURN, /* the release of a loan */
+    OP_END_OF_LANE,
+};
+
+/* An operand lies at *base + offset: `base` is a slot's data or one of the program's `regions`. */
+struct reference {
+    char *const *base;
+    size_t offset;
+};
+
+struct op {
+    uint8_t code;
+    uint8_t width; /* bytes per element of a slot or a copy */
+    bool loan, finish;
+    uint16_t k, m;
+    unsigned hints;
+    size_t length;         /* of the chunk whose pieces it works on */
+    uint64_t header_count; /* the count in its message's signature */
+    struct link_slot *slot;
+    union {
+        struct link_out *out;
+        struct link_in *in;
+        const struct reference *references; /* k sources, then m destinations */
+    };
+};
+
+struct cursor {
+    const struct op *op;
+    size_t slice; /* CURSOR_FINISHED after the last */
+    const struct op *first;
+    size_t slices;
+    const struct cursor *trails; /* or NULL */
+};
+
+#define CURSOR_FINISHED SIZE_MAX
+
+struct program {
+    struct signature shape; /* that it serves, but for the sequence number */
+    size_t slice, window;
+    size_t width, scratch_stride; /* bytes of an element, and of a slice's scratch */
+    bool has_elements;
+    bool straight; /* one lane and one slice, which need no cursor unless an op has to wait */
+    reduce_fn *kernel;
+    copy_fn *copy;
+    char *regions[REGION_SCRATCH + 1]; /* where the slice in hand starts */
+    struct cursor *cursors, *cursors_end;
+    struct op *ops;
+    struct reference *references;
+    uint8_t *traits; /* of each reference */
+    struct link_slot *slots;
+    void **addresses; /* room for one combine's */
+    char *scratch;
+
+    const struct plan *plan;
+    struct layout layouts[REGION_OUTPUT + 1]; /* cut as the plan wants */
+    void *memory;
+    size_t capacity;
+    uint64_t logged[CALL_KIND_END][2]; /* size classes whose choice was logged, by narrowness */
+    struct link *link;
+    struct tuner *tuner;
+    const struct reducer *reducer;
+};
+
+covey_status program_init(struct program *program, struct link *link, struct tuner *tuner,
+                          const struct reducer *reducer);
+void program_destroy(struct program *program);
+
+static ALWAYS_INLINE bool program_serves(const struct program *program, const struct call *call)
+{
+    return program->shape.count == call->signature.count && program->shape.manner == call->signature.manner;
+}
+
+/* Asks the tuner for the call's plan and binds it. */
+covey_status program_bind(struct program *program, const struct call *call);
+
+/* Has the program find its chunks `stride` elements apart, as a stage's batch holds them. It serves
+ * no further call after this. */
+void program_restride(struct program *program, size_t stride);
+
+#endif
