@@ -242,7 +242,7 @@ static bool receive_packet(struct mailbox *mailbox, int rank)
 {
     struct correspondent *peer = &mailbox->peers[rank];
     struct link_in *in = &mailbox->link->peers[rank].message_in;
-    const struct link_cell *cell = link_peek(in);
+    const struct link_cell *cell = link_peek(in, 0);
     covey_request *receiver = first_of(&peer->receiving);
     if (!cell || (cell->signature.op == PACKET_DATA && !(receiver && slice_ready(receiver))))
         return false;

@@ -15,7 +15,8 @@ static bool has_arrived(const struct mailbox *mailbox, const covey_request *requ
 {
     const struct transfer *transfer = &request->transfer;
     return request->call.stage && transfer->peer != ANY_PEER &&
-           (transfer->parcel.place || link_peek(&mailbox->link->peers[transfer->peer].message_in));
+           (transfer->parcel.place ||
+            link_peek(&mailbox->link->peers[transfer->peer].message_in, 0));
 }
 
 static void fail_for_death(struct mailbox *mailbox, const covey_request *request, int rank)

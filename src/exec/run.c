@@ -1,7 +1,7 @@
 #include "exec/run.h"
 
+#include "base/cpu.h"
 #include "base/error.h"
-#include "base/spin.h"
 
 /* ---- Ops ---- */
 
@@ -35,13 +35,16 @@ static ALWAYS_INLINE void op_copy(const struct program *program, const struct op
         program->copy(addresses + 1, op->m - 1, addresses[0], count * op->width, 0);
 }
 
-static ALWAYS_INLINE void op_reduce(const struct program *program, const struct op *op, size_t count)
+static ALWAYS_INLINE void op_reduce(const struct program *program, const struct op *op,
+                                    size_t count)
 {
     void **addresses = gather_addresses(program, op);
-    program->kernel(addresses + op->k, op->m, (const void *const *)addresses, op->k, count, op->hints);
+    program->kernel(addresses + op->k, op->m, (const void *const *)addresses, op->k, count,
+                    op->hints);
 }
 
-static __attribute__((noinline)) void op_general(const struct run *run, const struct op *op, size_t count)
+static __attribute__((noinline)) void op_general(const struct run *run, const struct op *op,
+                                                 size_t count)
 {
     const struct program *program = &run->program;
     void **addresses = gather_addresses(program, op);
@@ -66,7 +69,8 @@ static __attribute__((noinline)) void op_general(const struct run *run, const st
 static ALWAYS_INLINE struct signature header_of(const struct run *run, const struct op *op)
 {
     const struct signature *call = &run->call->signature;
-    return (struct signature){.sequence = call->sequence, .count = op->header_count, .manner = call->manner};
+    return (struct signature){
+        .sequence = call->sequence, .count = op->header_count, .manner = call->manner};
 }
 
 static ALWAYS_INLINE void publish(const struct run *run, const struct op *op,
@@ -117,12 +121,9 @@ static COLD void fail_mismatch(struct run *run, const struct op *op, const struc
 
 static ALWAYS_INLINE bool op_wait(struct run *run, const struct op *op, unsigned spins)
 {
-    const struct link_cell *cell;
-    while (!(cell = link_peek(op->in))) {
-        if (spins-- == 0)
-            return false;
-        spin_pause();
-    }
+    const struct link_cell *cell = link_peek(op->in, spins);
+    if (!cell)
+        return false;
     struct signature header = header_of(run, op);
     if (UNLIKELY(!signature_equal(&cell->signature, &header))) {
         fail_mismatch(run, op, &cell->signature);
@@ -209,7 +210,8 @@ static bool advance_lane(struct run *run, struct cursor *cursor)
     program->regions[REGION_INPUT] = moved_by(run->input, (first - run->origin) * program->width);
     program->regions[REGION_OUTPUT] = moved_by(run->output, (first - run->origin) * program->width);
     if (program->scratch_stride)
-        program->regions[REGION_SCRATCH] = program->scratch + slice % program->window * program->scratch_stride;
+        program->regions[REGION_SCRATCH] =
+            program->scratch + slice % program->window * program->scratch_stride;
     const struct op *before = cursor->op;
     cursor->op = run_ops(run, before, first, 0);
     if (cursor->op->code != OP_END_OF_LANE)
@@ -245,7 +247,8 @@ static COLD bool next_batch(struct run *run)
 {
     struct program *program = &run->program;
     size_t first = run->batch_end * program->slice;
-    struct cutting cutting = {program->layouts[REGION_INPUT], program->layouts[REGION_OUTPUT], program->slice};
+    struct cutting cutting = {program->layouts[REGION_INPUT], program->layouts[REGION_OUTPUT],
+                              program->slice};
     struct batch batch;
     if (!run->call->stage->next(run->call->stage, &cutting, first, &batch))
         return false;
@@ -321,7 +324,8 @@ static __attribute__((noinline)) covey_status rebind(struct run *run, const stru
 
 /* The first lane resumes at `op`. */
 static __attribute__((noinline)) covey_status run_lanes(struct run *run, const struct call *call,
-                                                        const struct op *op, unsigned spins, unsigned passes)
+                                                        const struct op *op, unsigned spins,
+                                                        unsigned passes)
 {
     struct program *program = &run->program;
     run->input = call->input;

@@ -3,7 +3,7 @@
 #include <sched.h>
 
 #include "base/clock.h"
-#include "base/spin.h"
+#include "base/cpu.h"
 #include "exec/progress.h"
 
 #define LONGEST_SLEEP (3600 * SECOND)

@@ -13,6 +13,7 @@
 #ifndef LINK_LINK_H
 #define LINK_LINK_H
 
+#include "base/cpu.h"
 #include "link/shm/area.h"
 #include "trace/trace.h"
 
@@ -90,9 +91,17 @@ static ALWAYS_INLINE bool link_has_credit(const struct link *link, struct link_o
     return LIKELY(out->reserved - out->released < out->capacity) || link_refresh(link, out);
 }
 
+/* A permutation of the ring with no steady stride. Else the reader's prefetcher would fetch cells
+ * before they are written, and the writer would have to take each one back. */
+static ALWAYS_INLINE uint32_t link_position(uint32_t message, uint32_t capacity)
+{
+    uint32_t i = message & (capacity - 1);
+    return i * (2 * i + 37) & (capacity - 1);
+}
+
 static ALWAYS_INLINE struct link_cell *link_cell_of(const struct link_out *out, uint32_t stamp)
 {
-    return &out->cells[(stamp - 1) & (out->capacity - 1)];
+    return &out->cells[link_position(stamp - 1, out->capacity)];
 }
 
 static ALWAYS_INLINE uint32_t link_place_of(const struct link *link, const char *data)
@@ -151,18 +160,26 @@ static ALWAYS_INLINE void link_publish(const struct link *link, const struct lin
     cell->place = slot->place;
     /* Orders the payload and the header before the notice. */
     atomic_store_explicit(&cell->stamp, slot->stamp, memory_order_release);
+    prefetch_for_writing(link_cell_of(out, slot->stamp + 1));
     if (out->bell)
         bell_ring(out->bell);
     else
         trace_ring_others(link->trace);
 }
 
-/* The channel's next message, or NULL. Its header is to be checked before link_take. */
-static ALWAYS_INLINE const struct link_cell *link_peek(const struct link_in *in)
+/* The channel's next message, or NULL if `spins` more polls bring none. Its header is to be checked
+ * before link_take. */
+static ALWAYS_INLINE const struct link_cell *link_peek(const struct link_in *in, unsigned spins)
 {
-    const struct link_cell *cell = &in->cells[in->taken & (in->capacity - 1)];
-    uint32_t stamp = atomic_load_explicit(&cell->stamp, memory_order_acquire);
-    return stamp == (uint32_t)in->taken + 1 ? cell : NULL;
+    const struct link_cell *cell = &in->cells[link_position((uint32_t)in->taken, in->capacity)];
+    uint32_t stamp = (uint32_t)in->taken + 1;
+    for (unsigned poll = 0; atomic_load_explicit(&cell->stamp, memory_order_acquire) != stamp;
+         poll++) {
+        if (poll == spins)
+            return NULL;
+        spin_pause();
+    }
+    return cell;
 }
 
 static ALWAYS_INLINE struct link_slot link_take(const struct link *link, struct link_in *in,

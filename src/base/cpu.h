@@ -1,0 +1,26 @@
+/* Hints to the processor. */
+#ifndef BASE_CPU_H
+#define BASE_CPU_H
+
+/* This thread is polling. */
+static inline void spin_pause(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+/* Takes a cache line from whoever holds it, ahead of a write. Any address will do. */
+static inline void prefetch_for_writing(const void *address)
+{
+#if defined(__x86_64__)
+    /* The builtin would need a target flag. Processors without the instruction ignore it. */
+    __asm__ volatile("prefetchw (%0)" : : "r"(address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
+#endif
