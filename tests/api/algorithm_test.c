@@ -1,5 +1,6 @@
 /* The same bits from every algorithm, slice and vector unit. The log must show that each one ran.
  */
+#include <fenv.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -185,6 +186,29 @@ TEST(an_element_does_not_depend_on_its_bucket)
     JOB(7, in_pieces);
 }
 
+static void rounding_up(struct rank *self)
+{
+    const covey_op ops[] = {COVEY_SUM, COVEY_AVG, COVEY_PREMUL_SUM};
+    for (covey_dtype dtype = COVEY_FLOAT16; dtype <= COVEY_FLOAT8_E5M2; dtype++) {
+        for (size_t i = 0; i < 2 * COUNT_OF(ops); i++) {
+            struct trial trial;
+            trial_open(&trial, self->comm,
+                       RECIPE(DO_ALLREDUCE, .dtype = dtype, .op = ops[i / 2],
+                              .count = i % 2 ? 20000 : 2, .seed = i));
+            fesetround(FE_UPWARD);
+            CHECK_OK(trial_issue(&trial));
+            CHECK_EQUAL(fegetround(), FE_UPWARD);
+            fesetround(FE_TONEAREST);
+            trial_conclude(&trial);
+        }
+    }
+}
+
+TEST(the_callers_rounding_mode_is_neither_used_nor_changed)
+{
+    JOB(3, rounding_up);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -199,6 +223,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(each_vector_unit_gives_the_same_bits_or_is_refused),
         cmocka_unit_test(ranks_may_use_different_vector_units),
         cmocka_unit_test(an_element_does_not_depend_on_its_bucket),
+        cmocka_unit_test(the_callers_rounding_mode_is_neither_used_nor_changed),
     };
     return JOB_MAIN(tests, argc, argv);
 }

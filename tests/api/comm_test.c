@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "support/trial.h"
@@ -283,6 +284,40 @@ TEST(statuses_have_names_and_the_library_a_version)
                      COVEY_VERSION_MAJOR * 10000 + COVEY_VERSION_MINOR * 100 + COVEY_VERSION_PATCH);
 }
 
+enum { MOST_RANKS = SCALED(1024, 100) };
+
+/* Each of four processes drives a quarter of the ranks. */
+static void crowd(struct rank *self)
+{
+    enum { EACH = MOST_RANKS / 4 };
+    covey_comm *comms[EACH];
+    int32_t ranks[EACH], sums[EACH];
+    struct rlimit files;
+    CHECK_EQUAL(getrlimit(RLIMIT_NOFILE, &files), 0);
+    files.rlim_cur = files.rlim_max;
+    if (files.rlim_max < 2 * MOST_RANKS || setrlimit(RLIMIT_NOFILE, &files) != 0)
+        check_skip("rank 0 may not open a connection to each of %d ranks", MOST_RANKS);
+    CHECK_OK(covey_group_begin());
+    for (int i = 0; i < EACH; i++) {
+        ranks[i] = self->rank * EACH + i;
+        CHECK_OK(covey_comm_from_id(&self->id, ranks[i], MOST_RANKS, NULL, &comms[i]));
+    }
+    CHECK_OK(covey_group_end());
+    CHECK_OK(covey_group_begin());
+    for (int i = 0; i < EACH; i++)
+        CHECK_OK(covey_allreduce(comms[i], &ranks[i], &sums[i], 1, COVEY_INT32, COVEY_SUM, NULL));
+    CHECK_OK(covey_group_end());
+    for (int i = 0; i < EACH; i++) {
+        CHECK_EQUAL(sums[i], MOST_RANKS * (MOST_RANKS - 1) / 2);
+        CHECK_OK(covey_comm_destroy(comms[i]));
+    }
+}
+
+TEST(a_communicator_may_have_as_many_ranks_as_promised)
+{
+    JOB(4, crowd, .bare = true);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -300,6 +335,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_child_outlives_its_parent),
         cmocka_unit_test(a_split_takes_its_turn_behind_pending_calls),
         cmocka_unit_test(statuses_have_names_and_the_library_a_version),
+        cmocka_unit_test(a_communicator_may_have_as_many_ranks_as_promised),
     };
     return JOB_MAIN(tests, argc, argv);
 }

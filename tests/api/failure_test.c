@@ -1,6 +1,7 @@
 /* It never hangs, and it says why: timeouts, deaths, leaves, and what a failure leaves behind. */
 #include <pthread.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/time.h>
 #include <unistd.h>
@@ -379,6 +380,63 @@ TEST(destroy_releases_a_thread_that_is_blocked_in_a_call)
         JOB(2, destroyed_under_a_call, &recipes[i], .env = "COVEY_WARN_AFTER=50ms");
 }
 
+/* Rank 1 has made the call, but is stopped before it can do its part. */
+static void frozen(struct rank *self)
+{
+    int32_t pids[2], pid = getpid();
+    struct trial trial;
+    CHECK_OK(covey_allgather(self->comm, &pid, pids, 1, COVEY_INT32, NULL));
+    if (self->rank == 1)
+        BEGIN(&trial, self->comm, DO_ALLREDUCE, NONBLOCKING, .count = LARGE);
+    job_meet(self);
+    if (self->rank == 0) {
+        CHECK_EQUAL(kill(pids[1], SIGSTOP), 0);
+        sleep_ms(100);
+        BEGIN(&trial, self->comm, DO_ALLREDUCE, NONBLOCKING, .count = LARGE,
+              .timeout_ms = BRIEF_MS);
+    }
+    CHECK_STATUS(trial_finish(&trial), COVEY_ERR_TIMEOUT, "rank 1 (pid");
+    CHECK_EQUAL(kill(pids[1], SIGCONT), 0);
+    trial_check_bounds(&trial);
+    trial_close(&trial);
+}
+
+TEST(a_frozen_rank_times_out_and_hears_of_it_when_it_thaws)
+{
+    JOB(2, frozen);
+}
+
+static void exit_without_destroy(struct rank *self)
+{
+    job_await(self, GONE, self->rank == 0);
+    RUN(self->comm, DO_GATHER, .count = SMALL);
+    if (self->rank == 1) {
+        job_post(self, GONE);
+        exit(EXIT_SUCCESS);
+    }
+    CHECK_STATUS(TRY(self->comm, DO_BARRIER), COVEY_ERR_PEER_LOST, "rank 1", "left");
+}
+
+TEST(an_ordinary_exit_counts_as_a_leave)
+{
+    JOB(2, exit_without_destroy);
+}
+
+static void killed_before_split(struct rank *self)
+{
+    covey_comm *child = NULL;
+    job_meet(self);
+    if (self->rank == 2)
+        raise(SIGKILL);
+    CHECK_STATUS(covey_comm_split(self->comm, 0, 0, NULL, &child), COVEY_ERR_PEER_LOST, "rank 2");
+    CHECK(child == NULL);
+}
+
+TEST(a_death_ends_a_split)
+{
+    JOB(3, killed_before_split, .killed = 1 << 2);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -397,6 +455,9 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_failure_is_for_good_and_shows_in_the_status_word),
         cmocka_unit_test(nothing_arrives_late),
         cmocka_unit_test(destroy_releases_a_thread_that_is_blocked_in_a_call),
+        cmocka_unit_test(a_frozen_rank_times_out_and_hears_of_it_when_it_thaws),
+        cmocka_unit_test(an_ordinary_exit_counts_as_a_leave),
+        cmocka_unit_test(a_death_ends_a_split),
     };
     return JOB_MAIN(tests, argc, argv);
 }

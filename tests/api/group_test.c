@@ -186,6 +186,7 @@ static void with_request(struct rank *self)
     CHECK_OK(covey_group_begin());
     BEGIN(&trial, self->comm, DO_ALLREDUCE, NONBLOCKING, .count = 10);
     CHECK_STATUS(covey_test(trial.request), COVEY_PENDING);
+    CHECK_STATUS(covey_wait(trial.request), COVEY_ERR_ARGUMENT, "covey_group_end");
     CHECK_OK(covey_group_end());
     job_post(self, 0);
     trial_conclude(&trial);

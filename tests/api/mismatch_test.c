@@ -291,6 +291,61 @@ TEST(settings_that_steer_the_plan_differ)
     JOB(2, other_config, .bare = true);
 }
 
+static void far_ahead(struct rank *self)
+{
+    for (int i = 0; self->rank == 1 && i < 10000; i++)
+        CHECK_OK(covey_allreduce(self->comm, NULL, NULL, 0, COVEY_FLOAT32, COVEY_SUM, NULL));
+    job_meet(self);
+    if (self->rank == 0)
+        CHECK_STATUS(TRY(self->comm, DO_ALLREDUCE, .count = SMALL), COVEY_ERR_MISMATCH, "rank 1");
+    job_meet(self);
+}
+
+TEST(a_rank_that_skipped_a_call_long_ago_is_still_found)
+{
+    JOB(2, far_ahead);
+}
+
+/* One end of the block from rank 0 to rank 2 takes it to be an element shorter. */
+static void one_pair(struct rank *self)
+{
+    for (int odd = 0; odd <= 2; odd += 2) {
+        for (size_t count = 1; count <= LARGE; count *= 256) {
+            struct trial trial;
+            covey_comm *comm = fresh(self);
+            trial_open(&trial, comm, RECIPE(DO_ALLTOALLV, .count = count, .blocks = EQUAL));
+            if (self->rank == odd)
+                (odd == 0 ? trial.send : trial.recv).counts[2 - odd]--;
+            trial.arguments.recv.offsets = trial.recv.offsets;
+            covey_status status = trial_attempt(&trial);
+            CHECK(self->rank != 2 || status != COVEY_OK);
+            trial_check_bounds(&trial);
+            trial_close(&trial);
+            check_mismatch_follows(comm, status);
+            discard(self, comm);
+        }
+    }
+}
+
+TEST(one_pair_of_an_alltoallv_differs)
+{
+    JOB(3, one_pair);
+}
+
+static void two_roots(struct rank *self)
+{
+    covey_status status = COVEY_OK;
+    for (int i = 0; i < 1000 && status == COVEY_OK; i++)
+        status = TRY(self->comm, DO_BROADCAST, .count = SMALL, .root = self->rank);
+    CHECK_STATUS(status, COVEY_ERR_MISMATCH, "root 0", "root 1");
+    job_meet(self);
+}
+
+TEST(two_ranks_that_only_send_find_out_when_their_credit_ends)
+{
+    JOB(2, two_roots);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -309,6 +364,9 @@ int main(int argc, char **argv)
         cmocka_unit_test(those_who_wait_learn_of_a_refusal_with_no_further_call),
         cmocka_unit_test(a_split_is_a_collective_like_any_other),
         cmocka_unit_test(settings_that_steer_the_plan_differ),
+        cmocka_unit_test(a_rank_that_skipped_a_call_long_ago_is_still_found),
+        cmocka_unit_test(one_pair_of_an_alltoallv_differs),
+        cmocka_unit_test(two_ranks_that_only_send_find_out_when_their_credit_ends),
     };
     return JOB_MAIN(tests, argc, argv);
 }

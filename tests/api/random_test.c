@@ -213,7 +213,7 @@ static uint64_t number(const char *variable, uint64_t fallback)
 TEST(random_programs_give_the_reference_results)
 {
     uint64_t first = number("SEED", getenv("PROGRAMS") ? (uint64_t)time(NULL) * 1000 : 1);
-    uint64_t programs = number("PROGRAMS", getenv("SEED") ? 1 : SCALED(24, 12));
+    uint64_t programs = number("PROGRAMS", getenv("SEED") ? 1 : SCALED(60, 12));
     for (uint64_t i = 0; i < programs; i++)
         run_seed(first + i);
 }

@@ -310,6 +310,63 @@ TEST(requests_are_stale_after_destroy_until_freed)
     JOB(2, outlived);
 }
 
+static void freed_by_destroy(struct rank *self)
+{
+    struct notice notices[3] = {0};
+    for (size_t i = 0; i < COUNT_OF(notices); i++) {
+        CHECK_OK(covey_recv(self->comm, NULL, 0, COVEY_INT8, 0, 0,
+                            COVEY_OPTS(.request = &notices[i].request)));
+        CHECK_OK(covey_request_notify(notices[i].request, free_and_count, &notices[i]));
+    }
+    CHECK_STATUS(covey_request_notify(notices[0].request, take_notice, NULL), COVEY_ERR_ARGUMENT,
+                 "already");
+    job_leave(self);
+    for (size_t i = 0; i < COUNT_OF(notices); i++) {
+        await_notices(&notices[i], 1);
+        CHECK_EQUAL(notices[i].status, COVEY_ERR_STALE);
+    }
+}
+
+TEST(callbacks_may_free_what_a_destroy_has_ended)
+{
+    JOB(1, freed_by_destroy);
+}
+
+/* More communicators than a thread can sleep on at once. Rank 0 leaves its requests to the library
+ * while rank 1 answers them from the last to the first; then both wait for all in one group. */
+static void many_comms(struct rank *self)
+{
+    enum { COMMS = SCALED(300, 140) };
+    covey_comm *comms[COMMS];
+    struct trial *trials = check_alloc(COMMS * sizeof *trials);
+    for (int i = 0; i < COMMS; i++)
+        CHECK_OK(covey_comm_split(self->comm, 0, 0, NULL, &comms[i]));
+    for (int i = 0; self->rank == 0 && i < COMMS; i++)
+        BEGIN(&trials[i], comms[i], DO_ALLREDUCE, NONBLOCKING, .count = 50000);
+    job_meet(self);
+    for (int i = COMMS - 1; self->rank == 1 && i >= 0; i--)
+        RUN(comms[i], DO_ALLREDUCE, .count = 50000);
+    job_meet(self);
+    for (int i = 0; self->rank == 0 && i < COMMS; i++)
+        trial_conclude(&trials[i]);
+
+    CHECK_OK(covey_group_begin());
+    for (int i = 0; i < COMMS; i++)
+        BEGIN(&trials[i], comms[self->rank ? i : COMMS - 1 - i], DO_ALLREDUCE, .count = 3);
+    sleep_ms(self->rank * 30);
+    CHECK_OK(covey_group_end());
+    for (int i = 0; i < COMMS; i++)
+        trial_conclude(&trials[i]);
+    for (int i = 0; i < COMMS; i++)
+        CHECK_OK(covey_comm_destroy(comms[i]));
+    free(trials);
+}
+
+TEST(hundreds_of_communicators_advance_side_by_side)
+{
+    JOB(2, many_comms);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -324,6 +381,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_callback_may_restart_its_request),
         cmocka_unit_test(an_unattended_request_times_out),
         cmocka_unit_test(requests_are_stale_after_destroy_until_freed),
+        cmocka_unit_test(callbacks_may_free_what_a_destroy_has_ended),
+        cmocka_unit_test(hundreds_of_communicators_advance_side_by_side),
     };
     return JOB_MAIN(tests, argc, argv);
 }

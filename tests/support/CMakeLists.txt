@@ -9,3 +9,6 @@ target_compile_options(covey_test_support PUBLIC -Wno-missing-field-initializers
 if(COVEY_SANITIZE)
   target_compile_definitions(covey_test_support PUBLIC TESTS_SANITIZED)
 endif()
+if(COVEY_SANITIZE MATCHES thread)
+  target_compile_definitions(covey_test_support PRIVATE TESTS_UNDER_TSAN)
+endif()

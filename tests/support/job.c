@@ -228,10 +228,20 @@ static void renew_log(void)
     assert_int_equal(fcntl(log_file, F_SETFL, O_APPEND), 0);
 }
 
+static int ranks_per_process(const struct job *job)
+{
+#ifdef TESTS_UNDER_TSAN
+    /* It cannot see that one thread's write reached another by way of a second process. */
+    if (job->threads > 1)
+        return ALL_THREADS;
+#endif
+    return job->threads ? job->threads : 1;
+}
+
 void job_run(const struct job *job)
 {
     assert_in_range(job->size, 1, JOB_MAX_RANKS);
-    struct run run = {.job = job, .threads = job->threads ? job->threads : 1};
+    struct run run = {.job = job, .threads = ranks_per_process(job)};
     run.processes = (job->size + run.threads - 1) / run.threads;
     assert_int_equal(covey_id_make(&run.id), COVEY_OK);
     renew_log();
