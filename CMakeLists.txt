@@ -1,7 +1,13 @@
 cmake_minimum_required(VERSION 3.18)
-project(covey VERSION 0.1.0 LANGUAGES C)
+
+file(STRINGS include/covey.h version_lines REGEX "^#define COVEY_VERSION_")
+string(REGEX MATCHALL "[0-9]+" version "${version_lines}")
+list(JOIN version . version)
+project(covey VERSION ${version} LANGUAGES C
+        DESCRIPTION "Collective communication on host and CUDA memory")
 
 set(COVEY_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
+option(COVEY_CUDA "Build the CUDA kernels, if nvcc is found" ON)
 option(COVEY_TESTS "Build the tests" ON)
 option(COVEY_WERROR "Treat warnings as errors" OFF)
 
@@ -36,9 +42,30 @@ target_include_directories(covey_objects PUBLIC include src)
 target_compile_options(covey_objects PRIVATE -fvisibility=hidden -fno-semantic-interposition)
 target_link_libraries(covey_objects PUBLIC Threads::Threads OpenSSL::Crypto ${CMAKE_DL_LIBS} m)
 
+if(COVEY_CUDA)
+  include(cmake/cuda.cmake OPTIONAL)
+endif()
+
 # The same code with its inner symbols reachable, for the command and the tests.
 add_library(covey_inner STATIC $<TARGET_OBJECTS:covey_objects>)
 target_link_libraries(covey_inner PUBLIC covey_objects)
+
+include(cmake/libraries.cmake)
+
+file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS cli/*.c)
+add_executable(covey_command ${command_sources})
+set_target_properties(covey_command PROPERTIES OUTPUT_NAME covey)
+target_include_directories(covey_command PRIVATE cli)
+target_link_libraries(covey_command PRIVATE covey_inner)
+
+# What plain `make` builds and `make install` installs.
+add_custom_target(product)
+add_dependencies(product covey covey_static covey_command)
+include(cmake/install.cmake)
+
+if(EXISTS ${PROJECT_SOURCE_DIR}/bench/CMakeLists.txt)
+  add_subdirectory(bench)
+endif()
 
 if(COVEY_TESTS)
   enable_testing()

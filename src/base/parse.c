@@ -286,7 +286,7 @@ covey_status parse_flag(const char *what, const char *value, bool *out)
 {
     static const char choices[] = "on|1|true|t|yes|y|enable|enabled "
                                   "off|0|false|f|no|n|disable|disabled";
-    int index;
+    int index = 0;
     TRY(parse_choice(what, value, choices, &index));
     *out = index == 0;
     return COVEY_OK;
@@ -302,7 +302,7 @@ covey_status parse_dtype(const char *what, const char *value, covey_dtype *out)
         "float32|f32|fp32|float|single float64|f64|fp64|double "
         "float8_e4m3|e4m3|fp8_e4m3|f8_e4m3|float8_e4m3fn float8_e5m2|e5m2|fp8_e5m2|f8_e5m2 "
         "bool|boolean";
-    int index;
+    int index = 0;
     TRY(parse_choice(what, value, choices, &index));
     *out = (covey_dtype)(COVEY_INT8 + index);
     return COVEY_OK;
@@ -312,7 +312,7 @@ covey_status parse_op(const char *what, const char *value, covey_op *out)
 {
     static const char choices[] = "sum|add prod|product|mul min|minimum max|maximum "
                                   "avg|average|mean premul_sum|mulsum and|band or|bor xor|bxor";
-    int index;
+    int index = 0;
     TRY(parse_choice(what, value, choices, &index));
     *out = (covey_op)index;
     return COVEY_OK;

@@ -1,0 +1,84 @@
+# A thin layer over CMake.
+#
+#   make            the libraries and the command, under build/
+#   make install    into PREFIX (/usr/local), staged under DESTDIR if that is given
+#   make demo       a training run on 4 ranks, then a short benchmark
+#   make test       the tests; TESTS=regex picks some
+#   make soak       the long tests that `make test` leaves out
+#   make sanitize   the tests under ASan and UBSan, then under TSan
+#   make lint       clang-format, clang-tidy and shellcheck
+#   make docs       rewrites the table in docs/parameters.md
+#   make clean
+#
+# CUDA=off builds without the CUDA kernels even where nvcc is found, WERROR=on makes warnings
+# errors, and BUILD=folder builds elsewhere. A build folder remembers the first two.
+# demo, test, soak, sanitize and lint install the Debian or Ubuntu packages that they lack.
+
+BUILD ?= build
+PREFIX ?= /usr/local
+JOBS ?= $(shell nproc)
+TESTS ?= .
+
+MAKEFLAGS += --no-print-directory
+.NOTPARALLEL:
+.PHONY: all install demo test soak sanitize asan tsan lint docs clean help
+
+# Only what `make` was given, never a variable of the same name in the environment.
+given = $(if $(filter command line,$(origin $(1))),-DCOVEY_$(1)=$($(1)))
+
+# $(call configure,folder,options)
+configure = cmake -S . -B "$(1)" --log-level=WARNING $(call given,CUDA) $(call given,WERROR) $(2) \
+	$$([ ! -e "$(1)/CMakeCache.txt" ] && command -v ninja >/dev/null && echo -GNinja)
+# $(call build,folder,targets)
+build = cmake --build "$(1)" --parallel $(JOBS) --target $(2)
+
+all:
+	@scripts/need --check build
+	@$(call configure,$(BUILD),-DCOVEY_TESTS=OFF)
+	@$(call build,$(BUILD),product)
+
+install: all
+	@DESTDIR="$(DESTDIR)" cmake --install "$(BUILD)" --prefix "$(patsubst ~/%,$(HOME)/%,$(PREFIX))"
+	@if [ "$(DESTDIR)$(PREFIX)" = /usr/local ] && [ "$$(id -u)" = 0 ]; then ldconfig; fi
+
+demo:
+	@scripts/need build
+	@$(call configure,$(BUILD),-DCOVEY_TESTS=OFF)
+	@$(call build,$(BUILD),product train)
+	"$(BUILD)/bin/covey" run -n 4 -- "$(BUILD)/bin/train"
+	"$(BUILD)/bin/covey" bench allreduce -n 2 -b 8 -e 16M -f 8
+
+test: SELECT = -LE soak
+soak: SELECT = -L soak
+test soak:
+	@scripts/need build test
+	@$(call configure,$(BUILD),-DCOVEY_TESTS=ON)
+	@$(call build,$(BUILD),all)
+	@scripts/run-tests "$(BUILD)" -R '$(TESTS)' $(SELECT)
+
+sanitize: asan tsan
+
+asan: SANITIZERS = address,undefined
+tsan: SANITIZERS = thread
+asan tsan:
+	@scripts/need build test
+	@$(call configure,$(BUILD)-$@,-DCOVEY_TESTS=ON -DCOVEY_CUDA=OFF -DCOVEY_SANITIZE=$(SANITIZERS))
+	@$(call build,$(BUILD)-$@,all)
+	@scripts/run-tests --sanitized "$(BUILD)-$@" -R '$(TESTS)' -LE soak
+
+lint:
+	@scripts/need build test lint
+	@$(call configure,$(BUILD),-DCOVEY_TESTS=ON)
+	@scripts/lint "$(BUILD)" $(JOBS)
+
+docs: all
+	@scripts/parameters-page "$(BUILD)/bin/covey" >"$(BUILD)/parameters.md"
+	@cp "$(BUILD)/parameters.md" docs/parameters.md
+
+clean:
+	@for folder in "$(BUILD)" "$(BUILD)-asan" "$(BUILD)-tsan"; do \
+		if [ -e "$$folder/CMakeCache.txt" ] && [ ! -e "$$folder/CMakeLists.txt" ]; then \
+			rm -rf "$$folder"; fi; done
+
+help:
+	@sed -n '3,/^$$/s/^# \{0,1\}//p' Makefile

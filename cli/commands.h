@@ -1,0 +1,13 @@
+/* The subcommands of `covey`. Each gets its own name as argv[0], and gives the exit status. */
+#ifndef CLI_COMMANDS_H
+#define CLI_COMMANDS_H
+
+/* The exit status for a command line that makes no sense. */
+#define EXIT_USAGE 2
+
+int run_main(int argc, char **argv);
+int info_main(int argc, char **argv);
+int bench_main(int argc, char **argv);
+int explain_main(int argc, char **argv);
+
+#endif

@@ -1,0 +1,230 @@
+#include "run/crew.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/random.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "run/children.h"
+#include "run/cores.h"
+#include "run/relay.h"
+
+#define SPARE_DESCRIPTORS 32
+
+/* As a shell gives them. */
+enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
+
+struct start {
+    struct crew *crew;
+    const struct launch *launch;
+    struct cores cores;
+    struct relay relay; /* the next to be started */
+    int exec_errors[2]; /* a pipe that brings rank 0's errno, or ends at its exec */
+    int failure_status;
+};
+
+/* ---- The environment ---- */
+
+static void set_number(const char *variable, int number)
+{
+    char digits[16];
+    snprintf(digits, sizeof digits, "%d", number);
+    setenv(variable, digits, 1);
+}
+
+/* The socket never listens. It stays open so that the kernel gives the port to no other job. Where
+ * there is no loopback interface to ask, `fallback` does: ranks meet on a Unix socket. */
+static int reserve_port(int fallback)
+{
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    socklen_t length = sizeof address;
+    int holder = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (holder < 0 || bind(holder, (struct sockaddr *)&address, length) < 0 ||
+        getsockname(holder, (struct sockaddr *)&address, &length) < 0)
+        return fallback;
+    return ntohs(address.sin_port);
+}
+
+static covey_status set_job_variables(int ranks)
+{
+    struct {
+        unsigned char secret[32];
+        uint16_t port;
+    } random;
+    if (getrandom(&random, sizeof random, 0) != sizeof random)
+        return error_system("cannot make the job's secret");
+    char value[2 * sizeof random.secret + 1];
+    struct text text = TEXT(value);
+    for (size_t i = 0; i < sizeof random.secret; i++)
+        text_add(&text, "%02x", random.secret[i]);
+    setenv("COVEY_SECRET", value, 1);
+    snprintf(value, sizeof value, "127.0.0.1:%d", reserve_port(random.port | 0x8000));
+    setenv("COVEY_ADDR", value, 1);
+    set_number("WORLD_SIZE", ranks);
+    set_number("LOCAL_WORLD_SIZE", ranks);
+    return COVEY_OK;
+}
+
+/* ---- Ranks ---- */
+
+static int exec_status(int code)
+{
+    return code == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+}
+
+static void describe_exec_error(const char *program, int code)
+{
+    if (code != ENOENT)
+        error_describe("cannot run \"%s\": %s", program, strerror(code));
+    else if (strchr(program, '/'))
+        error_describe("cannot run \"%s\": %s", program,
+                       access(program, F_OK) ? "there is no such file"
+                                             : "its interpreter is missing");
+    else if (access(program, X_OK) == 0)
+        error_describe("cannot run \"%s\": it is not on the PATH; write ./%s", program, program);
+    else
+        error_describe("cannot run \"%s\": there is no such program on the PATH", program);
+}
+
+static _Noreturn void become_rank(const struct start *start, int rank, const int outputs[2])
+{
+    const struct launch *launch = start->launch;
+    setpgid(0, 0);
+    set_number("RANK", rank);
+    set_number("LOCAL_RANK", rank);
+    if (rank > 0)
+        dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    dup2(outputs[0], STDOUT_FILENO);
+    dup2(outputs[1], STDERR_FILENO);
+    if (launch->bind) {
+        cpu_set_t share = cores_share(&start->cores, rank, launch->ranks);
+        if (sched_setaffinity(0, sizeof share, &share) < 0)
+            perror("cannot bind this rank to its cores");
+    }
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+
+    execvp(launch->argv[0], launch->argv);
+    int code = errno;
+    if (rank > 0 || write(start->exec_errors[1], &code, sizeof code) < 0) {
+        describe_exec_error(launch->argv[0], code);
+        fprintf(stderr, "%s\n", covey_last_error());
+    }
+    _exit(exec_status(code));
+}
+
+/* The others wait for rank 0's exec, so that a wrong name gives one error and not one per rank. */
+static covey_status await_first_exec(struct start *start)
+{
+    close(start->exec_errors[1]);
+    int code;
+    ssize_t length = read(start->exec_errors[0], &code, sizeof code);
+    close(start->exec_errors[0]);
+    if (length != sizeof code)
+        return COVEY_OK;
+    describe_exec_error(start->launch->argv[0], code);
+    start->failure_status = exec_status(code);
+    return COVEY_ERR_ARGUMENT;
+}
+
+/* Gives the writing ends, and adds the reading ends to the next relay. */
+static covey_status open_pipes(struct relay *relay, int outputs[2])
+{
+    for (int i = 0; i < 2; i++) {
+        int ends[2];
+        if (pipe2(ends, O_CLOEXEC) < 0)
+            return error_system("cannot make a pipe for rank %d", relay->first_rank + relay->ranks);
+        relay->pipes[relay->ranks][i] = ends[0];
+        outputs[i] = ends[1];
+    }
+    relay->ranks++;
+    return COVEY_OK;
+}
+
+static covey_status start_rank(struct start *start, int rank)
+{
+    int outputs[2] = {STDOUT_FILENO, STDERR_FILENO};
+    if (!start->launch->no_prefix)
+        TRY(open_pipes(&start->relay, outputs));
+    pid_t pid = children_fork();
+    if (pid == 0)
+        become_rank(start, rank, outputs);
+    if (pid < 0)
+        return error_system("cannot start rank %d", rank);
+    setpgid(pid, pid); /* here too, so that the group exists whoever runs first */
+    start->crew->ranks[start->crew->rank_count++] = pid;
+    for (int i = 0; i < 2 && !start->launch->no_prefix; i++)
+        close(outputs[i]);
+    return rank == 0 ? await_first_exec(start) : COVEY_OK;
+}
+
+/* ---- Relays ---- */
+
+static int ranks_per_relay(void)
+{
+    long fitting = (sysconf(_SC_OPEN_MAX) - SPARE_DESCRIPTORS) / 2;
+    return fitting < 1 ? 1 : (int)min_size((size_t)fitting, RELAY_RANKS_MAX);
+}
+
+static covey_status start_relay(struct start *start)
+{
+    struct relay *relay = &start->relay;
+    pid_t pid = children_fork();
+    if (pid == 0) {
+        prctl(PR_SET_NAME, "rank-relay");
+        close(start->crew->notices);
+        relay_run(relay);
+        _exit(EXIT_SUCCESS);
+    }
+    if (pid < 0)
+        return error_system("cannot start a process for the ranks' output");
+    start->crew->relays[start->crew->relay_count++] = pid;
+    for (int i = 0; i < 2 * relay->ranks; i++)
+        close(relay->pipes[i / 2][i % 2]);
+    relay->first_rank += relay->ranks;
+    relay->ranks = 0;
+    return COVEY_OK;
+}
+
+static covey_status prepare(struct start *start)
+{
+    int notices[2];
+    start->relay.speaker = start->launch->speaker;
+    start->relay.outlet = outlet_make();
+    if (!start->relay.outlet || pipe2(notices, O_CLOEXEC | O_NONBLOCK) < 0 ||
+        pipe2(start->exec_errors, O_CLOEXEC) < 0)
+        return error_system("cannot prepare the job");
+    start->relay.notices = notices[0];
+    start->crew->notices = notices[1];
+    if (start->launch->bind && cores_find(&start->cores) < 0)
+        return error_system("cannot find the cores to bind the ranks to");
+    return set_job_variables(start->launch->ranks);
+}
+
+static covey_status start_all(struct start *start)
+{
+    TRY(prepare(start));
+    for (int rank = 0; rank < start->launch->ranks; rank++) {
+        if (start->relay.ranks == ranks_per_relay())
+            TRY(start_relay(start));
+        TRY(start_rank(start, rank));
+    }
+    return start_relay(start);
+}
+
+int crew_start(struct crew *crew, const struct launch *launch)
+{
+    *crew = (struct crew){.notices = -1};
+    struct start start = {.crew = crew, .launch = launch, .failure_status = EXIT_FAILURE};
+    return start_all(&start) == COVEY_OK ? 0 : start.failure_status;
+}

@@ -1,0 +1,40 @@
+#include "commands.h"
+#include "options.h"
+#include "run/launch.h"
+
+int run_main(int argc, char **argv)
+{
+    struct launch launch = launch_default("covey run");
+    const struct option_spec options[] = {
+        {'n', "ranks", OPTION_INTEGER, &launch.ranks, .help = "how many ranks to start, up to 1024",
+         1, HOST_MAX_RANKS},
+        {0, "bind", OPTION_SWITCH, &launch.bind,
+         .help = "give each rank its own share of the cores"},
+        {0, "no-prefix", OPTION_SWITCH, &launch.no_prefix,
+         .help = "leave the ranks' output as it is"},
+        {0, "grace", OPTION_DURATION, &launch.grace,
+         .help = "from a rank's failure to SIGTERM for the others (2s)"},
+        {0, "kill-after", OPTION_DURATION, &launch.kill_after,
+         .help = "from SIGTERM or Ctrl-C to SIGKILL (5s)"},
+    };
+    const struct usage usage = {
+        .command = "run",
+        .synopsis = "-n N [OPTION]... [--] PROGRAM [ARGUMENT]...",
+        .about =
+            "Starts N copies of PROGRAM on this machine, which find each other with\n"
+            "covey_comm_from_env. Each line of output gets its rank in front, and rank 0 gets the\n"
+            "input. The exit status is that of the first rank to fail. No process outlives the "
+            "job.",
+        .examples = "  covey run -n 4 -- ./train --epochs 3\n"
+                    "  covey run -n 8 --bind --kill-after 2min -- python train.py\n",
+        .options = options,
+        .option_count = LENGTH(options),
+        .ends_at_operand = true,
+    };
+    launch.argv = argv + options_read(&usage, argc, argv);
+    if (launch.ranks == 0)
+        options_refuse(&usage, "say how many ranks to start, before the program: -n 4");
+    if (!launch.argv[0])
+        options_refuse(&usage, "name the program to run: covey run -n %d -- ./train", launch.ranks);
+    return launch_job(&launch);
+}

@@ -1,0 +1,26 @@
+include(GNUInstallDirs)
+
+install(TARGETS covey covey_static covey_command)
+install(DIRECTORY include/ TYPE INCLUDE)
+install(FILES LICENSE TYPE DOC)
+
+foreach(kind libdir includedir)
+  string(TOUPPER ${kind} upper)
+  set(${kind} "${CMAKE_INSTALL_${upper}}")
+  if(NOT IS_ABSOLUTE "${${kind}}")
+    set(${kind} "\${prefix}/${${kind}}")
+  endif()
+endforeach()
+
+# covey.pc names the prefix, which is known only at the time of installing.
+string(CONFIGURE [[
+  get_filename_component(prefix "${CMAKE_INSTALL_PREFIX}/" ABSOLUTE)
+  string(REPLACE " " "\\ " prefix "${prefix}")
+  set(libdir [=[@libdir@]=])
+  set(includedir [=[@includedir@]=])
+  set(description "@PROJECT_DESCRIPTION@")
+  set(version @PROJECT_VERSION@)
+  configure_file("@CMAKE_CURRENT_LIST_DIR@/covey.pc.in" "@PROJECT_BINARY_DIR@/covey.pc" @ONLY)
+]] write_pc @ONLY)
+install(CODE "${write_pc}")
+install(FILES ${PROJECT_BINARY_DIR}/covey.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
