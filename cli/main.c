@@ -13,6 +13,8 @@ static const struct command {
     const char *purpose, *example;
 } commands[] = {
     {"run", run_main, "Start a program as several ranks on this machine", "-n 4 -- ./train"},
+    {"explain", explain_main, "Show the plan for a call, and why it is picked",
+     "allreduce -n 8 --bytes 1MiB"},
 };
 
 static void print_help(FILE *file)
