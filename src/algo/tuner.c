@@ -14,7 +14,7 @@
 /* The facts that a rule may ask for. */
 enum fact {
     CROWDED = 1 << 0,
-    OWN_CORES = 1 << 1,
+    FEW_RANKS = 1 << 1, /* at most 8 */
     TWO_RANKS = 1 << 2,
     WIDE_TYPE = 1 << 3, /* partial results are no larger than the elements */
     ALLREDUCE = 1 << 4,
@@ -30,8 +30,10 @@ static const struct rule {
     const char *reason;
 } rules[] = {
     {ALLREDUCE, 0, KIB, &algorithm_one_shot, "latency decides, and one hop is the fewest"},
-    {ALLREDUCE | TWO_RANKS, 0, 8 * KIB, &algorithm_one_shot,
+    {ALLREDUCE | TWO_RANKS, 0, 4 * KIB, &algorithm_one_shot,
      "reading all of one peer's input costs less than a second hop"},
+    {ALLREDUCE | FEW_RANKS, 0, 2 * KIB, &algorithm_one_shot,
+     "reading so few inputs whole costs less than a second hop"},
     {ALLREDUCE | CROWDED, 0, 8 * KIB, &algorithm_one_shot,
      "a second hop would cost every rank another turn on a core"},
     {REDUCE, 0, 8 * KIB, &algorithm_one_shot,
@@ -40,7 +42,7 @@ static const struct rule {
      "one rank copies while the other reduces, which is already an even split"},
     {TWO_RANKS, 0, SIZE_MAX, &algorithm_exchange,
      "two ranks move the fewest cache lines by adding inside each other's slots"},
-    {OWN_CORES | WIDE_TYPE, 128 * KIB, SIZE_MAX, &algorithm_pairs,
+    {WIDE_TYPE, 64 * KIB, SIZE_MAX, &algorithm_pairs,
      "bandwidth decides, and adding inside the slots halves the copying"},
     {0, 0, SIZE_MAX, &algorithm_two_shot, "every rank reduces one share, in only two hops"},
     {0, 0, SIZE_MAX, &algorithm_one_shot,
@@ -51,8 +53,8 @@ static const struct rule {
 
 static unsigned facts_of(const struct topo *topo, const struct signature *signature)
 {
-    return (topo->crowded ? CROWDED : OWN_CORES) | (topo->ranks == 2 ? TWO_RANKS : 0) |
-           (dtype_narrow(signature->dtype) ? 0 : WIDE_TYPE) |
+    return (topo->crowded ? CROWDED : 0) | (topo->ranks <= 8 ? FEW_RANKS : 0) |
+           (topo->ranks == 2 ? TWO_RANKS : 0) | (dtype_narrow(signature->dtype) ? 0 : WIDE_TYPE) |
            (signature->kind == CALL_ALLREDUCE ? ALLREDUCE : 0) |
            (signature->kind == CALL_REDUCE ? REDUCE : 0);
 }

@@ -5,6 +5,9 @@
 #include "base/error.h"
 #include "base/log.h"
 
+/* A virtual machine reports the whole socket's cache, of which it gets a part. */
+#define TRUSTED_CACHE (32 * MIB)
+
 static const struct signature no_shape = {.kind = CALL_KIND_END};
 
 /* What the binding of each step needs to know of the call. */
@@ -79,10 +82,10 @@ static struct reference refer(const struct binder *binder, struct operand operan
     struct program *program = binder->program;
     if (operand.region == REGION_SLOT)
         return (struct reference){&program->slots[operand.index].data, 0};
-    size_t offset =
-        operand.region == REGION_SCRATCH
-            ? operand.index * program->slice * binder->widths[FORM_PARTIAL]
-            : layout_chunk(&program->layouts[operand.region], operand.index).offset * program->width;
+    size_t offset = operand.region == REGION_SCRATCH
+                        ? operand.index * program->slice * binder->widths[FORM_PARTIAL]
+                        : layout_chunk(&program->layouts[operand.region], operand.index).offset *
+                              program->width;
     return (struct reference){&program->regions[operand.region], offset};
 }
 
@@ -144,7 +147,9 @@ static void bind_transfer(const struct binder *binder, const struct step *step, 
         op->code = step->kind == STEP_WAIT ? OP_WAIT : op->loan ? OP_RETURN : OP_RELEASE;
     } else {
         op->out = fanout ? &link->fanout : &link->peers[step->peer].direct_out;
-        op->code = step->kind == STEP_RESERVE ? OP_RESERVE : step->flags & STEP_RELAY ? OP_RELAY : OP_SIGNAL;
+        op->code = step->kind == STEP_RESERVE ? OP_RESERVE
+                   : step->flags & STEP_RELAY ? OP_RELAY
+                                              : OP_SIGNAL;
     }
 }
 
@@ -167,6 +172,16 @@ static bool is_send(const struct op *op)
            op[2].code == OP_SIGNAL && op[2].slot == op->slot;
 }
 
+static void specialise(struct op *op)
+{
+    for (; op->code != OP_END_OF_LANE; op++) {
+        if (is_send(op))
+            op->code = OP_SEND;
+        for (struct op *first = op; first->code == OP_WAIT && op[1].code == OP_WAIT; op++)
+            first->more_waits++;
+    }
+}
+
 static void bind_lanes(const struct binder *binder, size_t longest)
 {
     struct program *program = binder->program;
@@ -179,9 +194,7 @@ static void bind_lanes(const struct binder *binder, size_t longest)
         for (uint32_t step = lane->first; step < lane->end; step++)
             bind_step(binder, &plan->steps[step], op++);
         *op++ = (struct op){.code = OP_END_OF_LANE};
-        for (struct op *each = first; each < op; each++)
-            if (is_send(each))
-                each->code = OP_SEND;
+        specialise(first);
         size_t length = pairwise ? first->length : longest;
         program->cursors[i] = (struct cursor){
             .first = first,
@@ -208,13 +221,15 @@ static void log_choice(struct program *program, const struct signature *signatur
     signature_describe(&call_text, signature);
     struct choice choice = tuner_choose(program->tuner, signature, &why_text);
     const struct trace *trace = program->link->trace;
-    log_info("comm \"%s\", rank %d: %s runs %s: %s", trace->name, trace->rank, call, choice.name, why);
+    log_info("comm \"%s\", rank %d: %s runs %s: %s", trace->name, trace->rank, call, choice.name,
+             why);
 }
 
 /* An output that cannot stay in cache until the caller reads it is better written around it. */
 static unsigned output_hints(const struct topo *topo, size_t bytes)
 {
-    bool large = bytes > 2 * topo->core_cache && bytes >= topo->shared_cache / 2 / (size_t)topo->ranks;
+    size_t share = min_size(topo->shared_cache / 2, TRUSTED_CACHE) / (size_t)topo->ranks;
+    bool large = bytes >= max_size(2 * topo->core_cache, share);
     return large ? COMBINE_STREAM_LAST : 0;
 }
 
@@ -249,7 +264,8 @@ static void bind_plan(struct program *program, const struct call *call)
     bind_lanes(&binder, longest);
     program->straight = plan->n_lanes == 1 && program->cursors->slices == 1 && !plan->n_scratch;
 
-    size_t piece = kind_is(signature->kind, KIND_PAIRWISE) ? program->slice : min_size(program->slice, longest);
+    size_t piece = kind_is(signature->kind, KIND_PAIRWISE) ? program->slice
+                                                           : min_size(program->slice, longest);
     size_t slot_bytes = piece * binder.widths[plan->has_partials ? FORM_PARTIAL : FORM_TERM];
     link_set_footprint(program->link, plan_pool_slots(plan->n_reserves, program->window) *
                                           (slot_bytes + LINK_SLOT_OVERHEAD));

@@ -1,6 +1,6 @@
 /* A program is a plan bound to one shape of call. Each step has become an op whose channel, slot,
- * length and offsets are worked out, so that running it takes no look-up. Ops are specialised by the
- * shape of a step, never by algorithm. A program serves the next call too, if that has the same
+ * length and offsets are worked out, so that running it takes no look-up. Ops are specialised by
+ * the shape of a step, never by algorithm. A program serves the next call too, if that has the same
  * signature; the buffers' addresses are no part of it. */
 #ifndef EXEC_PROGRAM_H
 #define EXEC_PROGRAM_H
@@ -36,6 +36,7 @@ struct op {
     uint8_t width; /* bytes per element of a slot or a copy */
     bool loan, finish;
     uint16_t k, m;
+    uint16_t more_waits; /* in the first of several waits in a row */
     unsigned hints;
     size_t length;         /* of the chunk whose pieces it works on */
     uint64_t header_count; /* the count in its message's signature */
@@ -90,7 +91,8 @@ void program_destroy(struct program *program);
 
 static ALWAYS_INLINE bool program_serves(const struct program *program, const struct call *call)
 {
-    return program->shape.count == call->signature.count && program->shape.manner == call->signature.manner;
+    return program->shape.count == call->signature.count &&
+           program->shape.manner == call->signature.manner;
 }
 
 /* Asks the tuner for the call's plan and binds it. */

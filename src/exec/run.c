@@ -124,6 +124,9 @@ static ALWAYS_INLINE bool op_wait(struct run *run, const struct op *op, unsigned
     const struct link_cell *cell = link_peek(op->in, spins);
     if (!cell)
         return false;
+    /* Once one peer is there the others mostly are too, and their cells can be fetched together. */
+    for (unsigned i = 1; i <= op->more_waits; i++)
+        __builtin_prefetch(link_next_cell(op[i].in));
     struct signature header = header_of(run, op);
     if (UNLIKELY(!signature_equal(&cell->signature, &header))) {
         fail_mismatch(run, op, &cell->signature);

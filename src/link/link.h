@@ -167,11 +167,16 @@ static ALWAYS_INLINE void link_publish(const struct link *link, const struct lin
         trace_ring_others(link->trace);
 }
 
+static ALWAYS_INLINE const struct link_cell *link_next_cell(const struct link_in *in)
+{
+    return &in->cells[link_position((uint32_t)in->taken, in->capacity)];
+}
+
 /* The channel's next message, or NULL if `spins` more polls bring none. Its header is to be checked
  * before link_take. */
 static ALWAYS_INLINE const struct link_cell *link_peek(const struct link_in *in, unsigned spins)
 {
-    const struct link_cell *cell = &in->cells[link_position((uint32_t)in->taken, in->capacity)];
+    const struct link_cell *cell = link_next_cell(in);
     uint32_t stamp = (uint32_t)in->taken + 1;
     for (unsigned poll = 0; atomic_load_explicit(&cell->stamp, memory_order_acquire) != stamp;
          poll++) {

@@ -139,13 +139,12 @@ VECTOR_FUNCTION void copy_steps(OPERANDS, size_t at, size_t end, bool stream)
 
 static const struct loops copy_loops = {copy_steps, bytes_or_rest, (size_t)MAX_WIDTH *VECTOR_BYTES};
 
+/* Not memcpy: its `rep movsb` is several times slower on AMD processors at some relative
+ * alignments, such as that of a malloc buffer and a slot. */
 VECTOR_FUNCTION void copy_long(void *const *destinations, int m, const void *source, size_t bytes,
                                unsigned hints)
 {
-    if (m == 1 && !(hints & COMBINE_STREAM_LAST))
-        memmove(destinations[0], source, bytes);
-    else
-        loops_run(destinations, m, &source, 1, bytes, hints, &copy_loops);
+    loops_run(destinations, m, &source, 1, bytes, hints, &copy_loops);
 }
 
 /* More than one vector. The last overlaps the one before it. */

@@ -4,6 +4,7 @@
 #ifndef REDUCE_LOOPS_H
 #define REDUCE_LOOPS_H
 
+#include "base/cpu.h"
 #include "reduce/cpu.h"
 #include "reduce/reduce.h"
 #include "reduce/vector.h"
@@ -155,10 +156,23 @@ VECTOR_INLINE void step_store(char *to, const vector *step, int vectors, bool st
     }
 }
 
+/* The first destination is mostly a slot whose lines another core still holds. Stores would ask for
+ * them one after the other; asking ahead overlaps those round trips. */
+#define CLAIM_AHEAD KIB
+
+VECTOR_INLINE void claim_lines(const char *start, int bytes)
+{
+    UNROLLED
+    for (int at = 0; at < bytes; at += CACHE_LINE)
+        prefetch_for_writing(start + at);
+}
+
 VECTOR_INLINE void steps_loop(const struct rule *rule, void *const *destinations, int m,
                               const void *const *sources, int k, size_t at, size_t end, bool stream)
 {
     for (; at < end; at += (size_t)rule->vectors * VECTOR_BYTES) {
+        if (m && at + CLAIM_AHEAD < end)
+            claim_lines((char *)destinations[0] + at + CLAIM_AHEAD, rule->vectors * VECTOR_BYTES);
         vector result[MAX_WIDTH], packed[MAX_WIDTH];
         tree_reduce((struct span){rule, at, 0, rule->vectors, true, NULL}, result, sources, k);
         UNROLLED
