@@ -53,19 +53,22 @@ target_link_libraries(covey_inner PUBLIC covey_objects)
 include(cmake/libraries.cmake)
 
 file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS cli/*.c)
-add_executable(covey_command ${command_sources})
+add_library(command_objects OBJECT ${command_sources})
+target_include_directories(command_objects PUBLIC cli)
+target_link_libraries(command_objects PUBLIC covey_inner)
+add_executable(covey_command)
 set_target_properties(covey_command PROPERTIES OUTPUT_NAME covey)
-target_include_directories(covey_command PRIVATE cli)
-target_link_libraries(covey_command PRIVATE covey_inner)
+target_link_libraries(covey_command PRIVATE command_objects)
+
+add_executable(train examples/train.c)
+target_link_libraries(train PRIVATE covey m)
 
 # What plain `make` builds and `make install` installs.
 add_custom_target(product)
 add_dependencies(product covey covey_static covey_command)
 include(cmake/install.cmake)
 
-if(EXISTS ${PROJECT_SOURCE_DIR}/bench/CMakeLists.txt)
-  add_subdirectory(bench)
-endif()
+add_subdirectory(bench)
 
 if(COVEY_TESTS)
   enable_testing()

@@ -49,7 +49,7 @@ demo:
 	"$(BUILD)/bin/covey" bench allreduce -n 2 -b 8 -e 16M -f 8
 
 test: SELECT = -LE soak
-soak: SELECT = -L soak
+soak: SELECT = -C soak -L soak
 test soak:
 	@scripts/need build test
 	@$(call configure,$(BUILD),-DCOVEY_TESTS=ON)

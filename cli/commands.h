@@ -2,6 +2,12 @@
 #ifndef CLI_COMMANDS_H
 #define CLI_COMMANDS_H
 
+#include "covey.h"
+
+#define DOTTED_(major, minor, patch) #major "." #minor "." #patch
+#define DOTTED(major, minor, patch) DOTTED_(major, minor, patch)
+#define VERSION_TEXT DOTTED(COVEY_VERSION_MAJOR, COVEY_VERSION_MINOR, COVEY_VERSION_PATCH)
+
 /* The exit status for a command line that makes no sense. */
 #define EXIT_USAGE 2
 

@@ -13,6 +13,9 @@ static const struct command {
     const char *purpose, *example;
 } commands[] = {
     {"run", run_main, "Start a program as several ranks on this machine", "-n 4 -- ./train"},
+    {"info", info_main, "Show this build, this machine and the parameters", "--markdown"},
+    {"bench", bench_main, "Time operations, and check their results",
+     "allreduce -n 4 -b 1k -e 64M"},
     {"explain", explain_main, "Show the plan for a call, and why it is picked",
      "allreduce -n 8 --bytes 1MiB"},
 };
@@ -63,7 +66,7 @@ static int dispatch(int argc, char **argv)
         return EXIT_USAGE;
     }
     if (is_one_of(argv[1], "--version|version|-V")) {
-        printf("covey %d.%d.%d\n", COVEY_VERSION_MAJOR, COVEY_VERSION_MINOR, COVEY_VERSION_PATCH);
+        puts("covey " VERSION_TEXT);
         return EXIT_SUCCESS;
     }
     if (!is_one_of(argv[1], "--help|help|-h"))

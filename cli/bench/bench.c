@@ -1,0 +1,218 @@
+/* `covey bench`: the command line, and the sweep over operations and sizes. */
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/parse.h"
+#include "base/types.h"
+#include "bench/report.h"
+#include "commands.h"
+#include "options.h"
+#include "run/launch.h"
+
+#define NO_SIZE SIZE_MAX
+#define AS_RANK "as-rank" /* the option by which `bench -n` marks the ranks that it starts */
+
+struct sweep {
+    struct bench bench;
+    struct launch launch;
+    bool chosen[OPERATION_COUNT];
+    size_t smallest, largest;
+    int factor;
+    bool json, as_rank;
+};
+
+/* ---- The command line ---- */
+
+static void choose_operation(struct sweep *sweep, const struct usage *usage, const char *name)
+{
+    char names[256];
+    struct text text = TEXT(names);
+    for (int i = 0; i < OPERATION_COUNT; i++)
+        text_add(&text, "%s ", operations[i].name);
+    text_add(&text, "all");
+    int index = 0;
+    if (parse_choice("the operation", name, names, &index) != COVEY_OK)
+        options_refuse(usage, "%s", covey_last_error());
+    for (int i = 0; i < OPERATION_COUNT; i++)
+        sweep->chosen[i] |= index == i || index == OPERATION_COUNT;
+}
+
+static void settle_sizes(struct sweep *sweep, const struct usage *usage)
+{
+    if (sweep->smallest == NO_SIZE)
+        sweep->smallest = min_size(8, sweep->largest);
+    if (sweep->largest == NO_SIZE)
+        sweep->largest = max_size(32 * MIB, sweep->smallest);
+    if (sweep->smallest > sweep->largest)
+        options_refuse(usage, "the first size (-b %zu) is above the last (-e %zu)", sweep->smallest,
+                       sweep->largest);
+}
+
+static void check_sweep(const struct sweep *sweep, const struct usage *usage)
+{
+    const struct bench *bench = &sweep->bench;
+    int ranks = sweep->launch.ranks;
+    if (!op_applies(bench->op, bench->dtype))
+        options_refuse(usage, "%s is not an operator for %s", op_table[bench->op].name,
+                       dtype_table[bench->dtype].name);
+    if (ranks && bench->root >= ranks)
+        options_refuse(usage, "the root, %d, is not among %d ranks", bench->root, ranks);
+    if (ranks && !sweep->as_rank && getenv("RANK") && getenv("COVEY_ADDR"))
+        options_refuse(
+            usage,
+            "-n starts ranks, but this already is one; --iterations sets the number of calls");
+    if (!ranks && sweep->launch.bind)
+        options_refuse(usage, "--bind goes with -n; otherwise give it to `covey run`");
+}
+
+static void read_sweep(struct sweep *sweep, int argc, char **argv)
+{
+    struct bench *bench = &sweep->bench;
+    const struct option_spec options[] = {
+        {'n', "ranks", OPTION_INTEGER, &sweep->launch.ranks, "start this many ranks", 1,
+         HOST_MAX_RANKS},
+        {0, "bind", OPTION_SWITCH, &sweep->launch.bind, .help = "and bind them to cores"},
+        {'b', "minbytes", OPTION_BYTES, &sweep->smallest, .help = "the first size (8)"},
+        {'e', "maxbytes", OPTION_BYTES, &sweep->largest, .help = "the last size (32MiB)"},
+        {'f', "stepfactor", OPTION_INTEGER, &sweep->factor, "from one size to the next (2)", 2,
+         1 << 30},
+        {'i', "iterations", OPTION_INTEGER, &bench->iterations,
+         "timed calls per size (as many as take 20 ms)", 1, INT_MAX},
+        {'w', "warmup", OPTION_INTEGER, &bench->warmup, "calls before those (3)", 0, INT_MAX},
+        {'d', "dtype", OPTION_DTYPE, &bench->dtype, .help = "such as bf16 or int64 (float32)"},
+        {'o', "op", OPTION_OP, &bench->op, .help = "such as max or avg (sum)"},
+        {'r', "root", OPTION_INTEGER, &bench->root, "for operations that have one (0)", 0,
+         HOST_MAX_RANKS - 1},
+        {0, "json", OPTION_SWITCH, &sweep->json, .help = "print one JSON document"},
+        {0, AS_RANK, OPTION_SWITCH, &sweep->as_rank, .help = NULL},
+    };
+    const struct usage usage = {
+        .command = "bench",
+        .synopsis = "[OPERATION]... [OPTION]...",
+        .about =
+            "Times operations over a range of sizes, and fails if a result is wrong. OPERATION is\n"
+            "allreduce (the default), reduce, broadcast, reduce_scatter, allgather, gather, "
+            "scatter,\n"
+            "alltoall, one of the last five with a v, barrier, sendrecv, or all.",
+        .examples = "  covey bench -n 4\n"
+                    "  covey bench allgather alltoall -n 8 -b 1k -e 64M -f 4 -d bf16 --json\n"
+                    "  covey run -n 4 --no-prefix -- covey bench all\n",
+        .options = options,
+        .option_count = LENGTH(options),
+    };
+    int first = options_read(&usage, argc, argv);
+    sweep->chosen[0] = first == argc;
+    for (int i = first; i < argc; i++)
+        choose_operation(sweep, &usage, argv[i]);
+    settle_sizes(sweep, &usage);
+    check_sweep(sweep, &usage);
+}
+
+/* ---- One rank ---- */
+
+static covey_status allocate_buffers(struct sweep *sweep)
+{
+    struct bench *bench = &sweep->bench;
+    size_t ranks = (size_t)covey_size(bench->comm);
+    size_t bytes = max_size(sweep->largest, ranks * dtype_size(bench->dtype));
+    size_t most = bench->memory->capacity() / ranks / LENGTH(bench->buffers);
+    if (bytes > most)
+        return error_set(COVEY_ERR_NO_MEMORY,
+                         "%zu ranks with two buffers each do not fit in %s memory: "
+                         "keep the last size (-e) well below %zuM",
+                         ranks, bench->memory->name, most / MIB);
+    TRY(bench->memory->allocate(bytes, &bench->buffers[0]));
+    return bench->memory->allocate(bytes, &bench->buffers[1]);
+}
+
+/* `report` is NULL on all ranks but one. */
+static covey_status sweep_operation(const struct sweep *sweep, const struct operation *operation,
+                                    struct report *report)
+{
+    size_t last = NO_SIZE, factor = (size_t)sweep->factor;
+    for (size_t bytes = sweep->smallest;; bytes = max_size(bytes * factor, 1)) {
+        struct measurement measurement = measurement_of(&sweep->bench, operation, bytes);
+        if (measurement.bytes != last) {
+            TRY(measure(&sweep->bench, &measurement));
+            if (report)
+                report_add(report, &measurement);
+        }
+        last = measurement.bytes;
+        if (bytes == sweep->largest || bytes > sweep->largest / factor)
+            return COVEY_OK;
+    }
+}
+
+static covey_status sweep_all(struct sweep *sweep)
+{
+    TRY(allocate_buffers(sweep));
+    struct report own = {.bench = &sweep->bench, .json = sweep->json};
+    struct report *report = covey_rank(sweep->bench.comm) == 0 ? &own : NULL;
+    if (report)
+        report_begin(report);
+    covey_status status = COVEY_OK;
+    for (int i = 0; i < OPERATION_COUNT && status == COVEY_OK; i++)
+        if (sweep->chosen[i])
+            status = sweep_operation(sweep, &operations[i], report);
+    if (report)
+        report_end(report, status == COVEY_OK);
+    if (status == COVEY_OK && own.wrong)
+        return error_set(COVEY_ERR_MISMATCH, "%llu elements were wrong",
+                         (unsigned long long)own.wrong);
+    return status;
+}
+
+static int run_as_rank(struct sweep *sweep)
+{
+    struct bench *bench = &sweep->bench;
+    covey_status status = covey_comm_from_env(
+        COVEY_CONFIG(.name = "bench", .device = bench->memory->device), &bench->comm);
+    if (status == COVEY_OK)
+        status = sweep_all(sweep);
+    if (status != COVEY_OK)
+        fprintf(stderr, "covey bench: %s\n", covey_last_error());
+    covey_comm_destroy(bench->comm);
+    for (size_t i = 0; i < LENGTH(bench->buffers); i++)
+        bench->memory->release(bench->buffers[i]);
+    return status == COVEY_OK ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+/* ---- Starting ranks ---- */
+
+static int run_as_launcher(struct launch launch, int argc, char **argv)
+{
+    char self[PATH_MAX] = "";
+    launch.argv = calloc((size_t)argc + 3, sizeof *launch.argv);
+    if (!launch.argv || readlink("/proc/self/exe", self, sizeof self - 1) < 0) {
+        perror("covey bench: cannot find this program to start its ranks");
+        free(launch.argv);
+        return EXIT_FAILURE;
+    }
+    launch.argv[0] = self;
+    launch.argv[1] = argv[0];
+    launch.argv[2] = "--" AS_RANK;
+    for (int i = 1; i < argc; i++)
+        launch.argv[i + 2] = argv[i];
+    launch.no_prefix = true;
+    int status = launch_job(&launch);
+    free(launch.argv);
+    return status;
+}
+
+int bench_main(int argc, char **argv)
+{
+    struct sweep sweep = {
+        .bench = {.memory = &host_memory, .dtype = COVEY_FLOAT32, .op = COVEY_SUM, .warmup = 3},
+        .launch = launch_default("covey bench"),
+        .smallest = NO_SIZE,
+        .largest = NO_SIZE,
+        .factor = 2,
+    };
+    read_sweep(&sweep, argc, argv);
+    if (sweep.launch.ranks && !sweep.as_rank)
+        return run_as_launcher(sweep.launch, argc, argv);
+    return run_as_rank(&sweep);
+}

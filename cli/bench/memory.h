@@ -1,0 +1,23 @@
+/* Where the benchmark's buffers live. Nothing else in it touches a buffer. */
+#ifndef CLI_BENCH_MEMORY_H
+#define CLI_BENCH_MEMORY_H
+
+#include "base/common.h"
+
+struct memory {
+    const char *name;
+    int device;               /* for the communicator's config */
+    void *stream;             /* for each measured call, or NULL */
+    size_t (*capacity)(void); /* the most that all ranks together can have */
+    covey_status (*allocate)(size_t bytes, void **out);
+    void (*release)(void *buffer); /* accepts NULL */
+    /* Between a buffer and host memory, either way, after all calls so far. Done on return. */
+    covey_status (*copy)(void *to, const void *from, size_t bytes);
+    /* Waits for the calls on the stream. */
+    covey_status (*drain)(void);
+};
+
+/* Ordinary malloc buffers. */
+extern const struct memory host_memory;
+
+#endif

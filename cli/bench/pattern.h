@@ -1,0 +1,31 @@
+/* The benchmark's data. Each block of each rank repeats a short random pattern of its own, so any
+ * rank can work out, cheaply and to the bit, what it should receive. */
+#ifndef CLI_BENCH_PATTERN_H
+#define CLI_BENCH_PATTERN_H
+
+#include "bench/memory.h"
+
+/* In elements. A prime, so that data which lands a slice or a share off does not match. */
+#define PATTERN_PERIOD 1021
+/* Every rank's factor for COVEY_PREMUL_SUM. */
+#define PATTERN_SCALE 0.5
+
+struct pattern {
+    covey_dtype dtype;
+    covey_op op;
+    alignas(8) unsigned char bytes[PATTERN_PERIOD * 8];
+};
+
+/* These three set `bytes`, for the pattern's own type and operator. */
+void pattern_of_block(struct pattern *pattern, int rank, int block);
+/* That block of all ranks, reduced in the canonical order by the scalar unit. */
+covey_status pattern_of_reduction(struct pattern *pattern, int ranks, int block);
+void pattern_of_garbage(struct pattern *pattern);
+
+covey_status pattern_fill(const struct pattern *pattern, const struct memory *memory, char *buffer,
+                          size_t count);
+/* Adds the number of elements that differ to `wrong`. */
+covey_status pattern_check(const struct pattern *pattern, const struct memory *memory,
+                           const char *buffer, size_t count, uint64_t *wrong);
+
+#endif

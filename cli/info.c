@@ -1,0 +1,147 @@
+/* `covey info`: what this build and this machine offer, and the parameters in force. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "algo/algorithm.h"
+#include "base/params.h"
+#include "base/parse.h"
+#include "commands.h"
+#include "options.h"
+#include "reduce/reduce.h"
+#include "topo/topo.h"
+
+#define LINE_MAX_BYTES 512
+
+static void print_vector_units(void)
+{
+    printf("vector units ");
+    for (int unit = VECTOR_SCALAR; unit < VECTOR_END; unit++)
+        if (reducer_get(unit))
+            printf(" %s", reducer_get(unit)->name);
+    printf(" (auto picks %s)\n", reducer_get(VECTOR_AUTO)->name);
+}
+
+static void print_machine(void)
+{
+    struct topo_local local;
+    topo_probe(&local);
+    struct topo topo = topo_merge(&local, 1);
+    char line[LINE_MAX_BYTES];
+    struct text text = TEXT(line);
+    text_add_bytes(&text, topo.core_cache);
+    text_add(&text, " per core, ");
+    text_add_bytes(&text, topo.shared_cache);
+    printf("cores         %d, by affinity and cgroup quota\n", topo.cores);
+    printf("caches        %s shared\n", line);
+}
+
+static void print_algorithms(void)
+{
+    printf("\nAlgorithms\n");
+    for (const struct algorithm *const *each = algorithms; *each; each++) {
+        printf("  %-10s %s\n  %-10s", (*each)->name, (*each)->help, "");
+        const char *lead = " For";
+        for (int kind = 0; kind < CALL_SPLIT; kind++)
+            if ((*each)->build[kind]) {
+                printf("%s %s", lead, kind_name(kind));
+                lead = ",";
+            }
+        printf(".\n");
+    }
+}
+
+static void add_values(struct text *text, const struct param *param)
+{
+    static const char *const kinds[] = {
+        [PARAM_KIND_flag] = "on or off",  [PARAM_KIND_bytes] = "a size",
+        [PARAM_KIND_duration] = "a time", [PARAM_KIND_device] = "a device",
+        [PARAM_KIND_text] = "text",       [PARAM_KIND_word] = "a name",
+        [PARAM_KIND_secret] = "text"};
+    if (param->kind == PARAM_KIND_choice)
+        text_add_choices(text, param->choices);
+    else
+        text_add(text, "%s", kinds[param->kind]);
+}
+
+static const char *agreement(const struct param *param)
+{
+    return param->agreed ? " All ranks must agree on it." : "";
+}
+
+/* Without `params`, the values are left out. */
+static void print_parameters(const struct params *params)
+{
+    printf("\nParameters\n");
+    for (const struct param *param = param_table; param < param_table + param_count; param++) {
+        char line[LINE_MAX_BYTES];
+        struct text text = TEXT(line);
+        if (params) {
+            text_add(&text, " = ");
+            param_describe(&text, param, params);
+        }
+        text_add(&text, "  [");
+        add_values(&text, param);
+        if (*param->fallback)
+            text_add(&text, "; default %s", param->fallback);
+        printf("  %s%s]\n      %s%s\n", param->variable, line, param->help, agreement(param));
+    }
+}
+
+static void print_markdown(void)
+{
+    printf("| Variable | Takes | Default | Meaning |\n|---|---|---|---|\n");
+    for (const struct param *param = param_table; param < param_table + param_count; param++) {
+        char values[LINE_MAX_BYTES];
+        struct text text = TEXT(values);
+        add_values(&text, param);
+        printf("| `%s` | %s | ", param->variable, values);
+        printf(*param->fallback ? "`%s`" : "none", param->fallback);
+        printf(" | %s%s |\n", param->help, agreement(param));
+    }
+}
+
+static int print_info(void)
+{
+    puts("version       " VERSION_TEXT);
+    print_vector_units();
+    print_machine();
+    print_algorithms();
+
+    struct params params;
+    const struct algorithm *forced;
+    bool valid =
+        params_read(&params) == COVEY_OK && algorithm_find(params.algo, &forced) == COVEY_OK;
+    print_parameters(valid ? &params : NULL);
+    if (valid)
+        return EXIT_SUCCESS;
+    fflush(stdout);
+    fprintf(stderr, "covey info: %s\n", covey_last_error());
+    return EXIT_FAILURE;
+}
+
+int info_main(int argc, char **argv)
+{
+    bool markdown = false;
+    const struct option_spec options[] = {
+        {0, "markdown", OPTION_SWITCH, &markdown,
+         .help = "print only the parameters, as a Markdown table"},
+    };
+    const struct usage usage = {
+        .command = "info",
+        .synopsis = "[--markdown]",
+        .about = "Shows the version, what this machine offers, the algorithms, and every parameter "
+                 "with\n"
+                 "its value in this environment. It fails if a COVEY_* variable has a bad value.",
+        .examples = "  covey info\n  COVEY_TIMEOUT=90s covey info\n",
+        .options = options,
+        .option_count = LENGTH(options),
+    };
+    int first = options_read(&usage, argc, argv);
+    if (first < argc)
+        options_refuse(&usage, "it takes only options, and \"%s\" is none", argv[first]);
+    if (!markdown)
+        return print_info();
+    print_markdown();
+    return EXIT_SUCCESS;
+}
