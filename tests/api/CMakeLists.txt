@@ -4,11 +4,11 @@ foreach(source ${api_tests})
   get_filename_component(stem ${source} NAME_WE)
   set(name api_${stem})
   add_executable(${name} ${source})
-  target_link_libraries(${name} PRIVATE covey_test_support $<IF:$<TARGET_EXISTS:covey>,covey,covey_inner>)
+  target_link_libraries(${name} PRIVATE covey_test_support covey)
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77 LABELS api)
 endforeach()
 
-# Only on request: ctest -C soak -L soak
-add_test(NAME api_random_soak COMMAND api_random_test CONFIGURATIONS soak)
+# Some minutes of fresh seeds, for `make soak`.
+add_test(NAME api_random_soak COMMAND api_random_test)
 set_tests_properties(api_random_soak PROPERTIES TIMEOUT 7200 LABELS soak ENVIRONMENT PROGRAMS=3000)
