@@ -14,3 +14,27 @@ endforeach()
 add_subdirectory(support)
 add_subdirectory(api)
 add_subdirectory(reduce)
+
+# Each function test_* of the script is a test. See harness.sh.
+function(add_shell_tests prefix script)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script})
+  file(STRINGS ${script} heads REGEX "^test_[a-z_]+\\(\\) {$")
+  foreach(head ${heads})
+    string(REGEX REPLACE "^test_([a-z_]+).*" "\\1" name ${head})
+    add_test(NAME ${prefix}_${name} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${name})
+    set_tests_properties(${prefix}_${name} PROPERTIES TIMEOUT 120 SKIP_RETURN_CODE 77 ENVIRONMENT
+      "SOURCE=${PROJECT_SOURCE_DIR};BUILT=${PROJECT_BINARY_DIR};CC=${CMAKE_C_COMPILER}")
+  endforeach()
+endfunction()
+
+add_shell_tests(command command/main_test.sh)
+add_shell_tests(command_run command/run_test.sh)
+add_shell_tests(command_bench command/bench_test.sh)
+add_executable(faulty_covey command/faulty_allreduce.c)
+target_link_libraries(faulty_covey PRIVATE command_objects)
+target_link_options(faulty_covey PRIVATE LINKER:--wrap=covey_allreduce)
+
+# A sanitized library is not what users get, and does not link without its runtime.
+if(NOT COVEY_SANITIZE)
+  add_shell_tests(project project/project_test.sh)
+endif()

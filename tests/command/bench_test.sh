@@ -1,0 +1,69 @@
+#!/bin/bash
+# `covey bench`.
+# shellcheck disable=SC2016 # awk expands what is in single quotes
+# shellcheck source=../harness.sh
+. "$SOURCE/tests/harness.sh"
+
+quick=(-i 1 -w 0)
+
+rows() { grep -v '^#' out | awk "$1"; }
+
+# CMake's reader is the one JSON parser that the build is sure to have.
+json() {
+    echo "file(READ out text)
+          string(JSON value $1 \"\${text}\" ${*:2})
+          message(\"\${value}\")" >query.cmake
+    cmake -P query.cmake 2>&1
+}
+
+test_every_operation() {
+    exits 0 covey bench all -n 3 -r 2 -b 0 -e 1M -f 1024 "${quick[@]}"
+    same "$(grep -c out-of-place out)" 15
+    same "$(rows 'NF == 13 && $9 == 0 && ($13 == 0 || $13 == "N/A")' | wc -l)" 57
+    has out 'Out of bounds values : 0 OK'
+}
+
+test_types_and_operators() {
+    for pair in bf16:avg half:prod e4m3:min e5m2:sum double:premul_sum bf16:premul_sum \
+        int8:avg u64:xor bool:and; do
+        exits 0 covey bench allreduce -n 3 -b 20k -e 20k -d "${pair%:*}" -o "${pair#*:}" "${quick[@]}"
+        same "$(rows '{ print $4, $9, $13 }')" "${pair#*:} 0 0"
+    done
+}
+
+test_json_under_the_launcher() {
+    [[ "$(cmake --version)" != *'version 3.18'* ]] || skip 'reading JSON takes CMake 3.19'
+    exits 0 covey run -n 2 --no-prefix covey bench all-gather sendrecv -b 1k -e '4 KiB' -i 3 --json
+    same "$(json GET ranks) $(json GET complete) $(json LENGTH results)" '2 ON 6'
+    same "$(json GET results 2 size) $(json GET results 2 count)" '4096 512'
+    same "$(json GET results 2 in_place iterations) $(json TYPE results 5 in_place)" '3 NULL'
+    awk -v time="$(json GET results 2 in_place time_us)" \
+        -v bus="$(json GET results 2 in_place busbw_gb_s)" \
+        'BEGIN { exit (time * bus - 2.048) ^ 2 > 1e-6 }' || fail 'the bus bandwidth is off'
+}
+
+test_wrong_values_fail() {
+    exits 1 faulty_covey bench -n 2 -b 1M -e 1M "${quick[@]}"
+    same "$(rows '{ print $9, $13 }')" '1 1'
+    has out 'Out of bounds values : 2 FAILED'
+    has err '2 elements were wrong'
+}
+
+test_bad_command_lines() {
+    exits 2 covey bench allreduse
+    has err 'write allreduce, reduce'
+    exits 2 covey bench -b 1,024
+    has err 'comma'
+    exits 2 covey bench -b 2k -e 1k
+    has err 'above the last'
+    exits 2 covey bench -o xor
+    has err 'xor is not an operator for float32'
+    exits 2 covey bench -n 2 -r 2
+    has err 'not among 2 ranks'
+    exits 2 covey run -n 1 covey bench -n 20
+    has err 'already is one'
+    exits 1 covey bench -e 4096T
+    has err 'do not fit in host memory'
+}
+
+run_test "$1"

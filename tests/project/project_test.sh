@@ -1,0 +1,82 @@
+#!/bin/bash
+# What the project hands to its users, and the rules of its source tree.
+# shellcheck source=../harness.sh
+. "$SOURCE/tests/harness.sh"
+
+user=$SOURCE/tests/project/user.c
+
+declared() { "$CC" -E -P "$SOURCE/include/covey.h" | grep -oE '\bcovey_[a-z_]+\(' | tr -d '(' | sort; }
+exported() { nm --defined-only "$@" | awk 'NF == 3 && $2 != "A" { sub(/@.*/, ""); print $3 }' | sort; }
+
+test_libraries_export_what_the_header_declares() {
+    declared >wanted
+    has wanted '^covey_allreduce$'
+    exported -D "$BUILT/lib/libcovey.so" | diff wanted -
+    exported -g "$BUILT/lib/libcovey.a" | diff wanted -
+}
+
+test_header_is_pedantic_c_and_cxx() {
+    local flags=(-pedantic-errors -Wall -Wextra -Werror -I"$SOURCE/include" "$user" -L"$BUILT/lib" -lcovey)
+    "$CC" -std=c11 "${flags[@]}"
+    "${CXX:-c++}" -std=c++17 -x c++ "${flags[@]}"
+}
+
+# builds_and_runs [--static]
+builds_and_runs() {
+    eval "\"\$CC\" \"\$user\" $(pkg-config "$@" --cflags --libs covey) -o user"
+    exits 0 "$prefix/bin/covey" run -n 2 ./user
+    same "$(sort out)" $'[0] 42\n[1] 42'
+    readelf -d user >needed
+}
+
+test_install() {
+    local prefix="$PWD/a prefix" libdir
+    cmake --install "$BUILT" --prefix "$prefix"
+    libdir=$(dirname "$(find "$prefix" -name libcovey.a)")
+    export PKG_CONFIG_PATH=$libdir/pkgconfig:${PKG_CONFIG_PATH:-}
+    same "covey $(pkg-config --modversion covey)" "$(covey --version)"
+
+    LD_LIBRARY_PATH=$libdir builds_and_runs
+    has needed '\[libcovey\.so\.[0-9]+\]'
+    rm "$libdir"/libcovey.so*
+    builds_and_runs --static
+    lacks needed libcovey
+
+    DESTDIR=$PWD/stage cmake --install "$BUILT" --prefix /opt/covey
+    has "$(find stage/opt/covey -name covey.pc)" '^prefix=/opt/covey$'
+}
+
+test_folders_include_only_from_above() {
+    local allowed='' layer
+    cd "$SOURCE"
+    for layer in base trace reduce device net topo plan algo member link exec stream window comm; do
+        allowed+="$layer|"
+        [ -d "src/$layer" ] || continue
+        if grep -rnE '^#\s*include "[^"]*/' "src/$layer" | grep -vE "include \"(${allowed%|})/"; then
+            fail "src/$layer includes from a later layer"
+        fi
+    done
+    for layer in src/*; do
+        [[ "|$allowed" = *"|${layer#src/}|"* ]] || fail "$layer has no place among the layers"
+    done
+    if grep -rnE "^#\s*include [\"<](\.\.|${allowed%|})/" examples bench; then
+        fail 'examples and benchmarks use only the public header'
+    fi
+}
+
+test_summary_counts_as_ctest_does() {
+    cat >CTestTestfile.cmake <<'END'
+add_test(passes true)
+add_test(fails false)
+add_test(is_missing no-such-program)
+add_test(hangs sleep 60)
+add_test(skips sh -c "exit 77")
+set_tests_properties(hangs PROPERTIES TIMEOUT 0.2)
+set_tests_properties(skips PROPERTIES SKIP_RETURN_CODE 77)
+END
+    "$SOURCE/scripts/run-tests" . >out 2>err && fail 'failures went unnoticed'
+    same "$(tail -n 1 out)" '1 passed, 3 failed, 1 skipped'
+    exits 0 "$SOURCE/scripts/run-tests" . -R passes
+}
+
+run_test "$1"
