@@ -42,6 +42,10 @@ target_include_directories(covey_objects PUBLIC include src)
 target_compile_options(covey_objects PRIVATE -fvisibility=hidden -fno-semantic-interposition)
 target_link_libraries(covey_objects PUBLIC Threads::Threads OpenSSL::Crypto ${CMAKE_DL_LIBS} m)
 
+# Two fresh 8-byte stores read back by one 16-byte load stall the small path.
+file(GLOB small_path_sources src/comm/*.c src/exec/*.c)
+set_source_files_properties(${small_path_sources} PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)
+
 if(COVEY_CUDA)
   include(cmake/cuda.cmake OPTIONAL)
 endif()

@@ -58,7 +58,8 @@ static ALWAYS_INLINE covey_status describe(const struct trace *trace, const stru
     call->input = send_blocks ? a->send : NULL;
     call->output = recv_blocks ? a->recv : NULL;
     call->input_layout = (struct layout){a->count * (shared_out ? 1 : send_blocks), a->count, NULL};
-    call->output_layout = (struct layout){a->count * (shared_out ? 1 : recv_blocks), a->count, NULL};
+    call->output_layout =
+        (struct layout){a->count * (shared_out ? 1 : recv_blocks), a->count, NULL};
     call->signature.sequence = 0;
     call->scale = 0;
     call->peer = 0;
@@ -76,7 +77,7 @@ static ALWAYS_INLINE covey_status collective(covey_comm *comm, struct arguments 
     covey_status status = describe(&comm->member.trace, &arguments, &call);
     if (UNLIKELY(status != COVEY_OK))
         return issue_refuse(comm, arguments.kind, status);
-    return issue(comm, &call, opts);
+    return issue_collective(comm, &call, arguments.op, opts);
 }
 
 #define COLLECTIVE(kind, send_side, recv_side, op, root)                                           \

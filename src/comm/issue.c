@@ -102,7 +102,7 @@ covey_status issue_with_options(covey_comm *comm, const struct call *checked,
         return issue_refuse(comm, checked->signature.kind, status);
 
     struct call call = *checked;
-    call.timeout = options_timeout(opts.timeout_ms, call.timeout);
+    call.timeout = options_timeout(opts.timeout_ms, comm->params.timeout);
     if (opts.request || opts.stream || group_is_open())
         return run_later(comm, &call, &opts);
     return run_blocking(comm, &call, &opts);

@@ -11,13 +11,19 @@ covey_status issue_refuse(covey_comm *comm, enum call_kind kind, covey_status st
 
 covey_status issue_with_options(covey_comm *comm, const struct call *call, const covey_opts *opts);
 
-static ALWAYS_INLINE covey_status issue(covey_comm *comm, struct call *call, const covey_opts *opts)
+/* Whether the caller's own thread may simply run a collective, with no request. */
+static ALWAYS_INLINE bool issue_is_direct(const covey_comm *comm, covey_op op,
+                                          const covey_opts *opts)
+{
+    return LIKELY(!opts && op != COVEY_PREMUL_SUM && !group_is_open() && launch_is_direct(comm));
+}
+
+static ALWAYS_INLINE covey_status issue_collective(covey_comm *comm, struct call *call, covey_op op,
+                                                   const covey_opts *opts)
 {
     call->timeout = comm->params.timeout;
-    bool plain = !opts && call->signature.op != COVEY_PREMUL_SUM && !kind_is(call->signature.kind, KIND_MESSAGE);
-    if (LIKELY(plain && !group_is_open() && launch_is_direct(comm)))
-        return engine_run(&comm->engine, call);
-    return issue_with_options(comm, call, opts);
+    return issue_is_direct(comm, op, opts) ? engine_run(&comm->engine, call)
+                                           : issue_with_options(comm, call, opts);
 }
 
 /* Issues a collective that a job will wait for and delete. */

@@ -27,7 +27,7 @@ static covey_status message(covey_comm *comm, struct call *call, covey_dtype dty
     call->signature.dtype = (uint8_t)dtype;
     *(kind == CALL_SEND ? &call->input_layout : &call->output_layout) =
         (struct layout){.total = call->signature.count, .stride = call->signature.count};
-    return issue(comm, call, opts);
+    return issue_with_options(comm, call, opts);
 }
 
 covey_status covey_send(covey_comm *comm, const void *send, size_t count, covey_dtype dtype,

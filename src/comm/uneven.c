@@ -91,7 +91,7 @@ static covey_status uneven(covey_comm *comm, const struct arguments *arguments,
     covey_status status = describe(comm, arguments, &call);
     if (status != COVEY_OK)
         return issue_refuse(comm, arguments->kind, status);
-    return issue(comm, &call, opts);
+    return issue_collective(comm, &call, arguments->op, opts);
 }
 
 static struct side single(const void *base, size_t count)

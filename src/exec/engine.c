@@ -1,6 +1,5 @@
 #include "exec/engine.h"
 
-#include <limits.h>
 #include <sched.h>
 
 #include "base/clock.h"
@@ -165,7 +164,7 @@ static int64_t watch_collectives(struct engine *engine, int64_t now, struct list
 }
 
 /* Waits for a call whose turn has not come, or that `run` has begun and cannot finish yet. */
-static COLD covey_status run_patiently(struct engine *engine, const struct call *call, bool begun)
+static covey_status run_patiently(struct engine *engine, const struct call *call, bool begun)
 {
     covey_request request;
     request_init(&request, engine, call);
@@ -186,17 +185,16 @@ static COLD covey_status run_patiently(struct engine *engine, const struct call 
     return status;
 }
 
-covey_status engine_run(struct engine *engine, struct call *call)
+covey_status engine_run_in_turn(struct engine *engine, const struct call *call)
 {
-    if (UNLIKELY(atomic_load_explicit(&engine->queued, memory_order_acquire)))
-        return run_patiently(engine, call, false);
-    atomic_store_explicit(&engine->running_inline, true, memory_order_relaxed);
-    call->signature.sequence = ++engine->sequence;
-    covey_status status = run_start(&engine->run, call, engine->spins, UINT_MAX);
-    if (UNLIKELY(status == COVEY_PENDING))
+    return run_patiently(engine, call, false);
+}
+
+covey_status engine_run_on(struct engine *engine, const struct call *call, covey_status status)
+{
+    if (status == COVEY_PENDING)
         return run_patiently(engine, call, true);
-    if (UNLIKELY(status != COVEY_OK))
-        trace_report(engine->trace);
+    trace_report(engine->trace);
     atomic_store_explicit(&engine->running_inline, false, memory_order_release);
     return status;
 }

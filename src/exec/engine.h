@@ -6,6 +6,7 @@
 #ifndef EXEC_ENGINE_H
 #define EXEC_ENGINE_H
 
+#include <limits.h>
 #include <pthread.h>
 
 #include "exec/mailbox.h"
@@ -71,8 +72,23 @@ static inline covey_status engine_status(const struct engine *engine)
 /* The same, and a failure becomes this thread's last error. */
 covey_status engine_report(const struct engine *engine);
 
+/* The slow ways of engine_run: behind queued collectives, and after a start that gave `status`. */
+covey_status engine_run_in_turn(struct engine *engine, const struct call *call);
+covey_status engine_run_on(struct engine *engine, const struct call *call, covey_status status);
+
 /* Numbers a blocking collective, runs it to its end and reports a failure. */
-covey_status engine_run(struct engine *engine, struct call *call);
+static ALWAYS_INLINE covey_status engine_run(struct engine *engine, struct call *call)
+{
+    if (UNLIKELY(atomic_load_explicit(&engine->queued, memory_order_acquire)))
+        return engine_run_in_turn(engine, call);
+    atomic_store_explicit(&engine->running_inline, true, memory_order_relaxed);
+    call->signature.sequence = ++engine->sequence;
+    covey_status status = run_start(&engine->run, call, engine->spins, UINT_MAX);
+    if (UNLIKELY(status != COVEY_OK))
+        return engine_run_on(engine, call, status);
+    atomic_store_explicit(&engine->running_inline, false, memory_order_release);
+    return COVEY_OK;
+}
 
 /* Takes a request that has begun, and numbers it if it is a collective. Unless the caller goes on
  * to wait for it, it has called progress_serve before and calls progress_wake after. */

@@ -248,7 +248,7 @@ static bool receive_packet(struct mailbox *mailbox, int rank)
         return false;
 
     struct notice notice = {.header = cell->signature, .peer = rank};
-    notice.parcel = link_take(mailbox->link, in, cell);
+    link_take(mailbox->link, in, cell, &notice.parcel);
     link_release(in);
     if (notice.header.op == PACKET_DATA) {
         assert(receiver->transfer.id == notice.header.sequence);

@@ -25,6 +25,8 @@ enum opcode {
     OP_END_OF_LANE,
 };
 
+#define SEND_OPS 3
+
 /* An operand lies at *base + offset: `base` is a slot's data or one of the program's `regions`. */
 struct reference {
     char *const *base;

@@ -5,10 +5,15 @@
 
 /* ---- Ops ---- */
 
+/* In place of a slice's first element: the only slice, which holds every chunk whole. */
+#define WHOLE SIZE_MAX
+
 /* The elements of the op's chunk that fall into the slice which starts at `first`. */
 static ALWAYS_INLINE size_t piece_length(const struct program *program, const struct op *op,
                                          size_t first)
 {
+    if (__builtin_constant_p(first) && first == WHOLE)
+        return op->length;
     return op->length > first ? min_size(op->length - first, program->slice) : 0;
 }
 
@@ -132,7 +137,7 @@ static ALWAYS_INLINE bool op_wait(struct run *run, const struct op *op, unsigned
         fail_mismatch(run, op, &cell->signature);
         return false;
     }
-    *op->slot = link_take(run->program.link, op->in, cell);
+    link_take(run->program.link, op->in, cell, op->slot);
     return true;
 }
 
@@ -171,7 +176,7 @@ static ALWAYS_INLINE const struct op *run_ops(struct run *run, const struct op *
         case OP_SEND:
             if (!op_send(run, op, piece_length(program, op, first) * op->width))
                 return op;
-            op += 2;
+            op += SEND_OPS - 1;
             break;
         case OP_WAIT:
             if (!op_wait(run, op, spins))
@@ -316,20 +321,16 @@ static bool has_nothing_to_do(const struct signature *signature)
            !kind_is(signature->kind, KIND_PAIRWISE);
 }
 
-/* Gives COVEY_PENDING if there is a program to run. */
-static __attribute__((noinline)) covey_status rebind(struct run *run, const struct call *call)
+static ALWAYS_INLINE void enter(struct run *run)
 {
-    if (has_nothing_to_do(&call->signature))
-        return finish(run);
-    covey_status status = program_bind(&run->program, call);
-    return status == COVEY_OK ? COVEY_PENDING : trace_fail(run->trace, status, covey_last_error());
+    history_enter(&run->trace->mine->history, &run->call->signature);
 }
 
 /* The first lane resumes at `op`. */
-static __attribute__((noinline)) covey_status run_lanes(struct run *run, const struct call *call,
-                                                        const struct op *op, unsigned spins,
-                                                        unsigned passes)
+static __attribute__((noinline)) covey_status run_lanes(struct run *run, const struct op *op,
+                                                        unsigned spins, unsigned passes)
 {
+    const struct call *call = run->call;
     struct program *program = &run->program;
     run->input = call->input;
     run->output = call->output;
@@ -343,24 +344,46 @@ static __attribute__((noinline)) covey_status run_lanes(struct run *run, const s
     return run_advance(run, spins, passes);
 }
 
-covey_status run_start(struct run *run, const struct call *call, unsigned spins, unsigned passes)
+/* Peers are waiting for a leading send, so it goes out before anything else is done. */
+static ALWAYS_INLINE covey_status run_straight(struct run *run, const struct call *call,
+                                               unsigned spins, unsigned passes)
 {
     struct program *program = &run->program;
+    const struct op *op = program->ops;
+    program->regions[REGION_INPUT] = (char *)call->input;
+    program->regions[REGION_OUTPUT] = call->output;
+    if (op->code == OP_SEND && op_send(run, op, op->length * op->width))
+        op += SEND_OPS;
+    enter(run);
+    if (spins && op->code == OP_WAIT)
+        settle_stores();
+    op = run_ops(run, op, WHOLE, spins);
+    if (LIKELY(op->code == OP_END_OF_LANE))
+        return finish(run);
+    return run_lanes(run, op, op->code == OP_WAIT ? 0 : spins, passes);
+}
+
+/* Gives COVEY_PENDING if there is a program to run. */
+static __attribute__((noinline)) covey_status rebind(struct run *run)
+{
+    if (has_nothing_to_do(&run->call->signature)) {
+        enter(run);
+        return finish(run);
+    }
+    covey_status status = program_bind(&run->program, run->call);
+    return status == COVEY_OK ? COVEY_PENDING : trace_fail(run->trace, status, covey_last_error());
+}
+
+covey_status run_start(struct run *run, const struct call *call, unsigned spins, unsigned passes)
+{
     run->call = call;
-    history_enter(&run->trace->mine->history, &call->signature);
-    if (UNLIKELY(!program_serves(program, call))) {
-        covey_status status = rebind(run, call);
+    if (UNLIKELY(!program_serves(&run->program, call))) {
+        covey_status status = rebind(run);
         if (status != COVEY_PENDING)
             return status;
     }
-    const struct op *op = program->ops;
-    if (LIKELY(program->straight && !call->stage)) {
-        program->regions[REGION_INPUT] = (char *)call->input;
-        program->regions[REGION_OUTPUT] = call->output;
-        op = run_ops(run, op, 0, spins);
-        if (LIKELY(op->code == OP_END_OF_LANE))
-            return finish(run);
-        spins = op->code == OP_WAIT ? 0 : spins;
-    }
-    return run_lanes(run, call, op, spins, passes);
+    if (LIKELY(run->program.straight && !call->stage))
+        return run_straight(run, call, spins, passes);
+    enter(run);
+    return run_lanes(run, run->program.ops, spins, passes);
 }

@@ -18,8 +18,8 @@
 #include "trace/trace.h"
 
 struct link_out {
-    struct link_cell *cells;
-    uint64_t reserved, released; /* messages so far; `released` as of the last look */
+    struct link_cell *cells, *next; /* `next` is the next reserve's */
+    uint64_t reserved, released;    /* messages so far; `released` as of the last look */
     uint32_t capacity;
     int peer; /* the reader; for the fan-out, the slowest one as of the last look */
     const _Atomic uint64_t *count; /* the reader's; for the fan-out, rank 0's */
@@ -45,6 +45,7 @@ struct link_slot {
     char *data;
     uint32_t place; /* as in the cell */
     uint32_t stamp;
+    struct link_cell *cell;  /* that will announce it */
     struct link_in *channel; /* that it came by */
 };
 
@@ -99,9 +100,12 @@ static ALWAYS_INLINE uint32_t link_position(uint32_t message, uint32_t capacity)
     return i * (2 * i + 37) & (capacity - 1);
 }
 
-static ALWAYS_INLINE struct link_cell *link_cell_of(const struct link_out *out, uint32_t stamp)
+/* The channel must have credit. */
+static ALWAYS_INLINE void link_take_turn(struct link_out *out, struct link_slot *slot)
 {
-    return &out->cells[link_position(stamp - 1, out->capacity)];
+    slot->cell = out->next;
+    slot->stamp = (uint32_t)++out->reserved;
+    out->next = &out->cells[link_position(slot->stamp, out->capacity)];
 }
 
 static ALWAYS_INLINE uint32_t link_place_of(const struct link *link, const char *data)
@@ -116,9 +120,8 @@ static ALWAYS_INLINE bool link_reserve(struct link *link, struct link_out *out, 
 {
     if (!link_has_credit(link, out))
         return false;
-    slot->stamp = (uint32_t)out->reserved + 1;
     if (bytes <= LINK_INLINE_BYTES && !loan) {
-        slot->data = link_cell_of(out, slot->stamp)->payload;
+        slot->data = out->next->payload;
         slot->place = 0;
     } else {
         slot->data = link_pool_take(link, out, bytes, loan);
@@ -126,7 +129,7 @@ static ALWAYS_INLINE bool link_reserve(struct link *link, struct link_out *out, 
             return false;
         slot->place = link_place_of(link, slot->data);
     }
-    out->reserved++;
+    link_take_turn(out, slot);
     return true;
 }
 
@@ -136,7 +139,7 @@ static ALWAYS_INLINE bool link_reserve_relay(struct link *link, struct link_out 
 {
     if (!link_has_credit(link, out))
         return false;
-    slot->stamp = (uint32_t)++out->reserved;
+    link_take_turn(out, slot);
     return true;
 }
 
@@ -153,14 +156,14 @@ static ALWAYS_INLINE void link_publish(const struct link *link, const struct lin
                                        const struct link_slot *slot,
                                        const struct signature *signature)
 {
-    struct link_cell *cell = link_cell_of(out, slot->stamp);
+    struct link_cell *cell = slot->cell;
     cell->signature.sequence = signature->sequence;
     cell->signature.count = signature->count;
     cell->signature.manner = signature->manner;
     cell->place = slot->place;
     /* Orders the payload and the header before the notice. */
     atomic_store_explicit(&cell->stamp, slot->stamp, memory_order_release);
-    prefetch_for_writing(link_cell_of(out, slot->stamp + 1));
+    prefetch_for_writing(out->next);
     if (out->bell)
         bell_ring(out->bell);
     else
@@ -187,13 +190,14 @@ static ALWAYS_INLINE const struct link_cell *link_peek(const struct link_in *in,
     return cell;
 }
 
-static ALWAYS_INLINE struct link_slot link_take(const struct link *link, struct link_in *in,
-                                                const struct link_cell *cell)
+static ALWAYS_INLINE void link_take(const struct link *link, struct link_in *in,
+                                    const struct link_cell *cell, struct link_slot *slot)
 {
     in->taken++;
-    char *data =
-        cell->place ? link->areas + (size_t)cell->place * CACHE_LINE : (char *)cell->payload;
-    return (struct link_slot){.data = data, .place = cell->place, .channel = in};
+    slot->place = cell->place;
+    slot->data =
+        slot->place ? link->areas + (size_t)slot->place * CACHE_LINE : (char *)cell->payload;
+    slot->channel = in;
 }
 
 /* Gives back the oldest message taken from the channel, and its data unless that is a loan. */

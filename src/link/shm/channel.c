@@ -32,8 +32,10 @@ static struct link_out channel_to(const struct link *link, const struct area_map
                                   enum link_channel kind, int peer)
 {
     int me = link->trace->rank;
+    struct link_cell *cells = cells_of(link, map, kind, me, peer);
     return (struct link_out){
-        .cells = cells_of(link, map, kind, me, peer),
+        .cells = cells,
+        .next = &cells[link_position(0, capacity_of(kind))],
         .capacity = capacity_of(kind),
         .peer = peer,
         .count = count_of(link, map, kind, me, peer),

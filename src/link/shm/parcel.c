@@ -32,8 +32,8 @@ bool link_reserve_parcel(struct link *link, struct link_out *out, enum parcel_cl
         link->next_parcel[parcel_class] = index + 1;
         if (parcel_class == PARCEL_BULK)
             link->bulk_readers[index] = out->peer;
-        *slot =
-            (struct link_slot){data, link_place_of(link, data), (uint32_t)++out->reserved, NULL};
+        *slot = (struct link_slot){.data = data, .place = link_place_of(link, data)};
+        link_take_turn(out, slot);
         return true;
     }
     return false;
