@@ -4,6 +4,7 @@
 #   make install    into PREFIX (/usr/local), staged under DESTDIR if that is given
 #   make demo       a training run on 4 ranks, then a short benchmark
 #   make test       the tests; TESTS=regex picks some
+#   make bench      allreduce beside Open MPI and hand-written loops; RANKS="8 16" picks sizes
 #   make soak       the long tests that `make test` leaves out
 #   make sanitize   the tests under ASan and UBSan, then under TSan
 #   make lint       clang-format, clang-tidy and shellcheck
@@ -12,16 +13,17 @@
 #
 # CUDA=off builds without the CUDA kernels even where nvcc is found, WERROR=on makes warnings
 # errors, and BUILD=folder builds elsewhere. A build folder remembers the first two.
-# demo, test, soak, sanitize and lint install the Debian or Ubuntu packages that they lack.
+# demo, test, bench, soak, sanitize and lint install the Debian or Ubuntu packages that they lack.
 
 BUILD ?= build
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 TESTS ?= .
+RANKS ?= $(shell nproc)
 
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: all install demo test soak sanitize asan tsan lint docs clean help
+.PHONY: all install demo bench test soak sanitize asan tsan lint docs clean help
 
 # Only what `make` was given, never a variable of the same name in the environment.
 given = $(if $(filter command line,$(origin $(1))),-DCOVEY_$(1)=$($(1)))
@@ -47,6 +49,12 @@ demo:
 	@$(call build,$(BUILD),product train)
 	"$(BUILD)/bin/covey" run -n 4 -- "$(BUILD)/bin/train"
 	"$(BUILD)/bin/covey" bench allreduce -n 2 -b 8 -e 16M -f 8
+
+bench:
+	@scripts/need build bench
+	@$(call configure,$(BUILD),-DCOVEY_TESTS=OFF)
+	@$(call build,$(BUILD),product versus_hand versus_mpi footprint)
+	@bench/run.sh "$(BUILD)/bin" $(RANKS)
 
 test: SELECT = -LE soak
 soak: SELECT = -C soak -L soak

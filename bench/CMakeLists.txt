@@ -11,3 +11,6 @@ if(MPI_C_FOUND)
   add_executable(versus_mpi versus_mpi.c)
   target_link_libraries(versus_mpi PRIVATE race MPI::MPI_C)
 endif()
+
+add_executable(footprint footprint.c)
+target_link_libraries(footprint PRIVATE race)

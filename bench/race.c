@@ -24,10 +24,10 @@ void must(covey_status status)
     exit(1);
 }
 
-static double seconds_now(void)
+double seconds_of(clockid_t clock)
 {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
@@ -59,12 +59,12 @@ static double run_round(struct track *track, const struct contender *contender, 
 {
     int rank = covey_rank(track->comm);
     must(covey_barrier(track->comm, NULL));
-    double start = seconds_now();
+    double start = seconds_of(CLOCK_MONOTONIC);
     for (long i = 0; i < calls; i++) {
         rewrite(track->input, track->count, value_of(++track->call, rank));
         contender->allreduce(track->input, track->output, track->count);
     }
-    double each = (seconds_now() - start) / (double)calls;
+    double each = (seconds_of(CLOCK_MONOTONIC) - start) / (double)calls;
     must(covey_allreduce(track->comm, &each, &each, 1, COVEY_FLOAT64, COVEY_MAX, NULL));
     check(track, contender->name);
     return each;
@@ -76,7 +76,8 @@ static long calibrate(struct track *track, const struct contender *contender, do
     run_round(track, contender, 1);
     for (long calls = 1;; calls *= 2) {
         *seconds = run_round(track, contender, calls) * (double)calls;
-        if (*seconds >= ROUND_SECONDS && run_round(track, contender, calls) * (double)calls >= ROUND_SECONDS)
+        if (*seconds >= ROUND_SECONDS &&
+            run_round(track, contender, calls) * (double)calls >= ROUND_SECONDS)
             return calls;
     }
 }

@@ -5,6 +5,7 @@
 #define BENCH_RACE_H
 
 #include <covey.h>
+#include <time.h>
 
 #define RACE_CONTENDERS 2
 
@@ -26,5 +27,7 @@ struct race_result race(covey_comm *comm, const struct contender contenders[RACE
 
 /* Ends the process unless `status` is COVEY_OK. */
 void must(covey_status status);
+
+double seconds_of(clockid_t clock);
 
 #endif
