@@ -41,9 +41,14 @@ static int trial_blocks(const struct trial *trial, unsigned per_rank, unsigned r
     return trial_is(trial, per_rank) ? trial->ranks : 1;
 }
 
+static char *trial_block(const struct trial *trial, void *buffer, int block)
+{
+    return (char *)buffer + (size_t)block * trial->block_bytes;
+}
+
 static void trial_move_in_place(struct trial *trial)
 {
-    char *buffer = trial->arguments.recv, *own = buffer + (size_t)trial->rank * trial->block_bytes;
+    char *buffer = trial->arguments.recv, *own = trial_block(trial, buffer, trial->rank);
     bool splits = trial_is(trial, SEND_PER_RANK), joins = trial_is(trial, RECV_PER_RANK);
     trial->arguments.send = joins && !splits ? own : buffer;
     trial->arguments.recv = splits && !joins ? own : buffer;
@@ -53,14 +58,13 @@ static covey_status trial_fill(const struct trial *trial)
 {
     const struct arguments *a = &trial->arguments;
     const struct memory *memory = trial->bench->memory;
-    struct pattern pattern = {.dtype = a->dtype, .op = a->op};
+    struct pattern pattern = {.dtype = a->dtype, .op = a->op, .count = a->count};
     pattern_of_garbage(&pattern);
-    TRY(pattern_fill(&pattern, memory, a->recv,
-                     a->count * (size_t)trial_blocks(trial, RECV_PER_RANK, ROOT_RECEIVES)));
+    for (int block = 0; block < trial_blocks(trial, RECV_PER_RANK, ROOT_RECEIVES); block++)
+        TRY(pattern_fill(&pattern, memory, trial_block(trial, a->recv, block)));
     for (int block = 0; block < trial_blocks(trial, SEND_PER_RANK, ROOT_SENDS); block++) {
         pattern_of_block(&pattern, trial->rank, block);
-        TRY(pattern_fill(&pattern, memory, (char *)a->send + (size_t)block * trial->block_bytes,
-                         a->count));
+        TRY(pattern_fill(&pattern, memory, trial_block(trial, a->send, block)));
     }
     return COVEY_OK;
 }
@@ -76,15 +80,15 @@ static int trial_sender(const struct trial *trial, int block)
 static covey_status trial_count_wrong(const struct trial *trial, uint64_t *wrong)
 {
     const struct arguments *a = &trial->arguments;
-    struct pattern pattern = {.dtype = a->dtype, .op = a->op};
+    struct pattern pattern = {.dtype = a->dtype, .op = a->op, .count = a->count};
     int sent_block = trial_is(trial, SEND_PER_RANK) ? trial->rank : 0;
     for (int block = 0; block < trial_blocks(trial, RECV_PER_RANK, ROOT_RECEIVES); block++) {
         if (kind_is(trial->operation->kind, KIND_REDUCES))
             TRY(pattern_of_reduction(&pattern, trial->ranks, sent_block));
         else
             pattern_of_block(&pattern, trial_sender(trial, block), sent_block);
-        TRY(pattern_check(&pattern, trial->bench->memory,
-                          (char *)a->recv + (size_t)block * trial->block_bytes, a->count, wrong));
+        TRY(pattern_check(&pattern, trial->bench->memory, trial_block(trial, a->recv, block),
+                          wrong));
     }
     return COVEY_OK;
 }

@@ -13,13 +13,13 @@ const struct operation operations[OPERATION_COUNT] = {
     {"allgather", CALL_ALLGATHER, JOINS},
     {"gather", CALL_GATHER, JOINS | ROOT_RECEIVES},
     {"scatter", CALL_SCATTER, SPLITS | ROOT_SENDS},
-    {"alltoall", CALL_ALLTOALL, SPLITS | JOINS},
+    {"alltoall", CALL_ALLTOALL, SPLITS | RECV_PER_RANK},
     {"barrier", CALL_BARRIER, NEVER_IN_PLACE},
     {"reduce_scatterv", CALL_REDUCE_SCATTERV, SPLITS},
     {"allgatherv", CALL_ALLGATHERV, JOINS},
     {"gatherv", CALL_GATHERV, JOINS | ROOT_RECEIVES},
     {"scatterv", CALL_SCATTERV, SPLITS | ROOT_SENDS},
-    {"alltoallv", CALL_ALLTOALLV, SPLITS | JOINS},
+    {"alltoallv", CALL_ALLTOALLV, SPLITS | RECV_PER_RANK},
     {"sendrecv", CALL_SEND, NEVER_IN_PLACE},
 };
 

@@ -30,30 +30,44 @@ static uint64_t element_from(uint64_t noise, const struct pattern *pattern)
     return noise | (pattern->op == COVEY_PROD); /* even factors would soon give only zeros */
 }
 
+static size_t pattern_length(const struct pattern *pattern)
+{
+    return min_size(pattern->count, PATTERN_PERIOD);
+}
+
+static uint64_t noise_at(uint64_t position)
+{
+    for (int round = 0; round < 3; round++)
+        position = (position ^ position >> 31) * UINT64_C(0x9e3779b97f4a7c15) + 1;
+    return position ^ position >> 32;
+}
+
+static void write_block(const struct pattern *pattern, int rank, int block, unsigned char *out)
+{
+    uint64_t start = ((uint64_t)rank * HOST_MAX_RANKS + (uint64_t)block) * PATTERN_PERIOD;
+    size_t size = dtype_size(pattern->dtype);
+    for (size_t i = 0; i < pattern_length(pattern); i++) {
+        uint64_t element = element_from(noise_at(start + i), pattern);
+        memcpy(out + i * size, &element, size);
+    }
+}
+
 void pattern_of_block(struct pattern *pattern, int rank, int block)
 {
-    unsigned short state[3] = {1, (unsigned short)rank, (unsigned short)block};
-    size_t size = dtype_size(pattern->dtype);
-    for (size_t i = 0; i < PATTERN_PERIOD; i++) {
-        uint64_t noise = (uint32_t)jrand48(state);
-        noise = noise << 32 | (uint32_t)jrand48(state);
-        /* The generator's high bits are its best, and narrow types take the low ones. */
-        uint64_t element = element_from(__builtin_bswap64(noise), pattern);
-        memcpy(pattern->bytes + i * size, &element, size);
-    }
+    write_block(pattern, rank, block, pattern->bytes);
 }
 
 covey_status pattern_of_reduction(struct pattern *pattern, int ranks, int block)
 {
-    struct pattern *inputs = malloc((size_t)ranks * sizeof *inputs);
+    size_t bytes = pattern_length(pattern) * dtype_size(pattern->dtype);
+    unsigned char *inputs = malloc(max_size((size_t)ranks * bytes, 1));
     if (!inputs)
         return error_no_memory();
     const void *sources[HOST_MAX_RANKS];
     uint8_t traits[HOST_MAX_RANKS];
     for (int rank = 0; rank < ranks; rank++) {
-        inputs[rank] = *pattern;
-        pattern_of_block(&inputs[rank], rank, block);
-        sources[rank] = inputs[rank].bytes;
+        sources[rank] = inputs + (size_t)rank * bytes;
+        write_block(pattern, rank, block, inputs + (size_t)rank * bytes);
         traits[rank] = pattern->op == COVEY_PREMUL_SUM ? OPERAND_SCALED : 0;
     }
     struct combine combine = {
@@ -65,7 +79,7 @@ covey_status pattern_of_reduction(struct pattern *pattern, int ranks, int block)
         .destinations = (void *[]){pattern->bytes},
         .source_traits = traits,
         .destination_traits = (uint8_t[]){0},
-        .count = PATTERN_PERIOD,
+        .count = pattern_length(pattern),
         .scale = PATTERN_SCALE,
         .divisor = pattern->op == COVEY_AVG ? ranks : 1,
     };
@@ -79,10 +93,9 @@ void pattern_of_garbage(struct pattern *pattern)
     memset(pattern->bytes, 0xa5, sizeof pattern->bytes);
 }
 
-covey_status pattern_fill(const struct pattern *pattern, const struct memory *memory, char *buffer,
-                          size_t count)
+covey_status pattern_fill(const struct pattern *pattern, const struct memory *memory, char *buffer)
 {
-    size_t size = dtype_size(pattern->dtype);
+    size_t size = dtype_size(pattern->dtype), count = pattern->count;
     for (size_t at = 0; at < min_size(count, TILE_ELEMENTS); at += PATTERN_PERIOD)
         memcpy(tile + at * size, pattern->bytes, PATTERN_PERIOD * size);
     for (size_t at = 0; at < count; at += TILE_ELEMENTS)
@@ -102,9 +115,9 @@ static size_t count_wrong(const struct pattern *pattern, const unsigned char *go
 }
 
 covey_status pattern_check(const struct pattern *pattern, const struct memory *memory,
-                           const char *buffer, size_t count, uint64_t *wrong)
+                           const char *buffer, uint64_t *wrong)
 {
-    size_t size = dtype_size(pattern->dtype);
+    size_t size = dtype_size(pattern->dtype), count = pattern->count;
     for (size_t at = 0; at < count; at += TILE_ELEMENTS) {
         size_t part = min_size(count - at, TILE_ELEMENTS);
         TRY(memory->copy(tile, buffer + at * size, part * size));

@@ -13,6 +13,7 @@
 struct pattern {
     covey_dtype dtype;
     covey_op op;
+    size_t count; /* of a block; no more of the period than this is made */
     alignas(8) unsigned char bytes[PATTERN_PERIOD * 8];
 };
 
@@ -22,10 +23,9 @@ void pattern_of_block(struct pattern *pattern, int rank, int block);
 covey_status pattern_of_reduction(struct pattern *pattern, int ranks, int block);
 void pattern_of_garbage(struct pattern *pattern);
 
-covey_status pattern_fill(const struct pattern *pattern, const struct memory *memory, char *buffer,
-                          size_t count);
+covey_status pattern_fill(const struct pattern *pattern, const struct memory *memory, char *buffer);
 /* Adds the number of elements that differ to `wrong`. */
 covey_status pattern_check(const struct pattern *pattern, const struct memory *memory,
-                           const char *buffer, size_t count, uint64_t *wrong);
+                           const char *buffer, uint64_t *wrong);
 
 #endif

@@ -120,6 +120,7 @@ void report_begin(const struct report *report)
     else
         printf("# Covey " VERSION_TEXT ", %s memory, %d rank%s\n", memory, ranks,
                ranks == 1 ? " (-n starts more)" : "s");
+    fflush(stdout);
 }
 
 void report_add(struct report *report, const struct measurement *measurement)
