@@ -128,8 +128,8 @@ int main(void)
     share_memory();
     struct race_result small =
         race(comm, (struct contender[]){{"Covey", through_covey}, {"by hand", small_by_hand}}, 8);
-    struct race_result large =
-        race(comm, (struct contender[]){{"Covey", through_covey}, {"by hand", large_by_hand}}, 1 << 20);
+    struct race_result large = race(
+        comm, (struct contender[]){{"Covey", through_covey}, {"by hand", large_by_hand}}, 1 << 20);
     if (rank == 0) {
         printf("8 B:   Covey %.0f ns, by hand %.0f ns: %+.0f ns\n", small.time[0] * 1e3,
                small.time[1] * 1e3, small.difference * 1e3);

@@ -27,8 +27,8 @@ struct founding {
     struct topo_local topo;
 };
 
-/* Reads the environment and applies `config`. `parent`, if not NULL, gives the defaults. */
-covey_status founding_prepare(struct founding *founding, const covey_config *config,
+/* Reads the environment and applies `given`. `parent`, if not NULL, gives the defaults. */
+covey_status founding_prepare(struct founding *founding, const covey_config *given,
                               const covey_comm *parent);
 
 /* Meets the other ranks. Any thread may call it. */

@@ -9,7 +9,8 @@
  * collective still takes its sequence number. */
 covey_status issue_refuse(covey_comm *comm, enum call_kind kind, covey_status status);
 
-covey_status issue_with_options(covey_comm *comm, const struct call *call, const covey_opts *opts);
+covey_status issue_with_options(covey_comm *comm, const struct call *checked,
+                                const covey_opts *given);
 
 /* Whether the caller's own thread may simply run a collective, with no request. */
 static ALWAYS_INLINE bool issue_is_direct(const covey_comm *comm, covey_op op,

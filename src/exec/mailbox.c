@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 
+/* NOLINTNEXTLINE(misc-redundant-expression): that both sides are equal is the point */
 static_assert(MESSAGE_SLICE_BYTES == LINK_BULK_BYTES, "a slice of a message fills one parcel");
 
 /* A packet's header is the send's signature, with this as its `op` and the id as its `sequence`. */

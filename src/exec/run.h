@@ -1,6 +1,6 @@
-/* Runs one collective's program on the host: the loop over slices and lanes, and the ops themselves.
- * It never sleeps and never reads the clock, and for a shape that it has seen it allocates nothing.
- * One thread at a time uses a run. */
+/* Runs one collective's program on the host: the loop over slices and lanes, and the ops
+ * themselves. It never sleeps and never reads the clock, and for a shape that it has seen it
+ * allocates nothing. One thread at a time uses a run. */
 #ifndef EXEC_RUN_H
 #define EXEC_RUN_H
 
@@ -10,7 +10,7 @@
 struct run {
     struct trace *trace;
     const struct call *call;
-    const char *input;       /* the caller's buffers, or a stage's batch */
+    const char *input; /* the caller's buffers, or a stage's batch */
     char *output;
     size_t origin, batch_end; /* their first element, and their last slice + 1 */
     uint64_t moves;           /* changes whenever the call gets any further */

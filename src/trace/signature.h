@@ -61,7 +61,8 @@ struct signature {
 
 /* The small path writes, copies and compares signatures a word at a time, because a load that spans
  * several recent stores stalls. */
-static inline uint64_t signature_manner(enum call_kind kind, covey_dtype dtype, covey_op op, int root)
+static inline uint64_t signature_manner(enum call_kind kind, covey_dtype dtype, covey_op op,
+                                        int root)
 {
     static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "`root` is the low half");
     return (uint32_t)root | (uint64_t)kind << 32 | (uint64_t)dtype << 40 | (uint64_t)op << 48;

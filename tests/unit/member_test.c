@@ -332,7 +332,7 @@ static void revisit_and_cue(struct member_spec spec)
 
 static void fork_without_pause(struct member_spec spec)
 {
-    struct actor actors[2];
+    struct actor actors[2] = {0};
     int before = count_low_descriptors();
     for (int rank = 0; rank < spec.size; rank++)
         start_thread(&actors[rank], revisit_and_cue, rank);
