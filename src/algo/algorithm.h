@@ -21,7 +21,8 @@ struct algorithm {
 };
 
 /* Each name has a file of its own, which defines algorithm_<name>. */
-#define ALGORITHMS(X) X(one_shot) X(two_shot) X(pairs) X(exchange) X(ring) X(tree) X(two_level)
+#define ALGORITHMS(X) \
+    X(one_shot) X(two_shot) X(star) X(pairs) X(exchange) X(ring) X(tree) X(two_level)
 
 #define ALGORITHM_DECLARATION(name) extern const struct algorithm algorithm_##name;
 ALGORITHMS(ALGORITHM_DECLARATION)

@@ -73,6 +73,11 @@ TEST(one_shot)
     force((struct forcing){"one_shot", BIT(COLLECTIVES) - 1, 2, MOST});
 }
 
+TEST(star)
+{
+    force((struct forcing){"star", BIT(DO_ALLREDUCE), 2, MOST});
+}
+
 TEST(two_shot)
 {
     force((struct forcing){"two_shot", BIT(DO_ALLREDUCE) | BIT(DO_REDUCE), 2, MOST});
@@ -214,6 +219,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_shot),
         cmocka_unit_test(two_shot),
+        cmocka_unit_test(star),
         cmocka_unit_test(pairs),
         cmocka_unit_test(exchange),
         cmocka_unit_test(tree),

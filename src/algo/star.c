@@ -1,0 +1,35 @@
+/* Star: rank 0 reduces for all. It does all the work, but every rank has only one thing to do
+ * between two waits, which is what counts where ranks take turns on one GPU. */
+#include "algo/algorithm.h"
+#include "algo/direct.h"
+
+static void allreduce(struct builder *b, struct team t)
+{
+    if (t.me != 0) {
+        plan_send(b, input(0), team_rank(t, 0));
+        plan_recv_shared(b, t, 0, output(0));
+        return;
+    }
+    direct_collect(b, t, input(0), input(0));
+    plan_to_all(b, t, FORM_PLAIN, output(0));
+    plan_to(b, output(0));
+    plan_reduce(b, output(0));
+    plan_settle(b);
+}
+
+static struct demand demand(enum call_kind kind, int ranks)
+{
+    (void)kind;
+    (void)ranks;
+    return (struct demand){.reserves = 1};
+}
+
+const struct algorithm algorithm_star = {
+    .name = "star",
+    .help = "One rank reduces everyone's input and shares the result.",
+    .canonical = true,
+    .least_ranks = 2,
+    .most_ranks = HOST_MAX_RANKS,
+    .demand = demand,
+    .build = {[CALL_ALLREDUCE] = allreduce},
+};
