@@ -47,7 +47,7 @@ file(GLOB small_path_sources src/comm/*.c src/exec/*.c)
 set_source_files_properties(${small_path_sources} PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)
 
 if(COVEY_CUDA)
-  include(cmake/cuda.cmake OPTIONAL)
+  include(cmake/cuda.cmake)
 endif()
 
 # The same code with its inner symbols reachable, for the command and the tests.

@@ -1,0 +1,342 @@
+/* The two kernels: one runs a script, the other an errand. Neither traps, and every loop that
+ * waits ends when the host stops it, or else a little after the operation's deadline. */
+#include "device/cuda/combine.cuh"
+#include "device/cuda/order.cuh"
+
+/* In nanoseconds. The beacon lies across the bus, so only a long wait looks at it. */
+#define PATIENCE 50000
+#define HOSTS_GRACE 5000000000
+
+#define EACH_IN_BLOCK(i, first, end) for (int i = (first) + threadIdx.x; i < (end); i += blockDim.x)
+
+/* What the threads of a block share. */
+struct block {
+    work combine;
+    char *slots[SCRIPT_BOXES];
+    uint32_t place;
+};
+
+/* Where a block is in the script. Its `lane` picks its racks and its part of each pool. */
+struct cursor {
+    const script &p;
+    block &shared;
+    uint32_t lane, round;
+    uint64_t slice;
+};
+
+/* ---- Giving up ---- */
+
+INLINE void announce(const script &p)
+{
+    EACH (i, SIGNATURE_WORDS)
+        poke(&p.beacon->signature[i], p.signature[i]);
+    poke(&p.beacon->timeout, p.timeout);
+    release(&p.beacon->phase.part.inside, 1);
+}
+
+/* Holds the stream until the host has failed the communicator, so that the status is set before
+ * any later work runs. */
+static __device__ __noinline__ void complain(const script &p, complaint what, int peer,
+                                             uint64_t count, const uint64_t *theirs)
+{
+    beacon *b = p.beacon;
+    if (count_in(&p.tally->complaints) == 0) {
+        b->accused = peer;
+        EACH (i, SIGNATURE_WORDS) {
+            b->mine[i] = i == SIGNATURE_COUNT_WORD ? count : p.signature[i];
+            b->theirs[i] = theirs ? peek(&theirs[i]) : 0;
+        }
+        release(&b->complaint, what);
+    }
+    for (int64_t start = nanoseconds(); !acquire(&b->stopped);)
+        if (nanoseconds() - start > HOSTS_GRACE)
+            release(&b->stopped, 1);
+}
+
+/* ---- Flags ---- */
+
+static __device__ __noinline__ bool await_slowly(const script &p, const uint32_t *word,
+                                                 uint32_t value)
+{
+    int64_t start = nanoseconds(), looked = 0;
+    while (acquire(word) != value) {
+        int64_t waited = nanoseconds() - start;
+        if (waited - looked < PATIENCE)
+            continue;
+        if (!looked)
+            announce(p);
+        looked = waited;
+        if (waited - HOSTS_GRACE > p.timeout)
+            complain(p, COMPLAINT_UNWATCHED, 0, p.signature[SIGNATURE_COUNT_WORD], nullptr);
+        if (acquire(&p.beacon->stopped))
+            return false;
+    }
+    return true;
+}
+
+INLINE bool await(const script &p, const uint32_t *word, uint32_t value)
+{
+    return acquire(word) == value || await_slowly(p, word, value);
+}
+
+INLINE rack &rack_of(const cursor &at, int rank)
+{
+    return at.p.racks[rank][at.lane];
+}
+
+INLINE char *slot_of(const cursor &at, int rank, uint32_t slot)
+{
+    return at.p.pools[rank] + at.lane * at.p.block_bytes + slot * at.p.slot_bytes;
+}
+
+/* The same channel, as the peer numbers it. */
+INLINE int far_box(const script &p, script_transfer t)
+{
+    return 2 * p.rank + t.box % 2;
+}
+
+INLINE uint64_t signature_word(const script &p, script_transfer t, int i)
+{
+    return p.pairwise && i == SIGNATURE_COUNT_WORD ? p.pieces[t.piece] : p.signature[i];
+}
+
+/* A host that releases the stream forges flags, but only after it has set `stopped`. */
+INLINE bool is_stopped(const script &p)
+{
+    return p.style == SCRIPT_STEPWISE && acquire(&p.beacon->stopped);
+}
+
+INLINE bool receive(const cursor &at, script_transfer t)
+{
+    const script &p = at.p;
+    box &b = rack_of(at, p.rank).boxes[t.box];
+    if (!await(p, &b.full, 1) || is_stopped(p))
+        return false;
+    uint64_t difference = 0;
+    EACH (i, SIGNATURE_WORDS)
+        difference |= peek(&b.signature[i]) ^ signature_word(p, t, i);
+    at.shared.slots[t.box] = slot_of(at, t.box / 2, peek(&b.slot));
+    if (difference)
+        complain(p, COMPLAINT_MISMATCH, t.box / 2, signature_word(p, t, SIGNATURE_COUNT_WORD),
+                 b.signature);
+    return !difference;
+}
+
+INLINE void send(const cursor &at, script_transfer t)
+{
+    box &b = rack_of(at, t.box / 2).boxes[far_box(at.p, t)];
+    poke(&rack_of(at, at.p.rank).lent[t.box], 1U);
+    EACH (i, SIGNATURE_WORDS)
+        poke(&b.signature[i], signature_word(at.p, t, i));
+    poke(&b.slot, uint32_t{t.slot});
+    release(&b.full, 1);
+}
+
+INLINE void give_back(const cursor &at, script_transfer t)
+{
+    poke(&rack_of(at, at.p.rank).boxes[t.box].full, 0U);
+    release(&rack_of(at, t.box / 2).lent[far_box(at.p, t)], 0);
+}
+
+/* ---- Rounds ---- */
+
+/* Slots of different calls overlap, so a slice starts only once all that were lent are back. */
+INLINE bool round_open(const cursor &at)
+{
+    const script &p = at.p;
+    bool good = threadIdx.x != 0 || !(peek(&p.tally->broken) || is_stopped(p));
+    if (!__syncthreads_and(good))
+        return false;
+    if (p.style == SCRIPT_FUSED && at.round == 0)
+        EACH_IN_BLOCK (i, 0, 2 * p.ranks)
+            good = good && await(p, &rack_of(at, p.rank).lent[i], 0);
+    EACH_IN_BLOCK (i, p.rounds[at.round].waits, p.rounds[at.round].signals)
+        good =
+            good && (!script_is_due(&p, at.slice, p.transfers[i]) || receive(at, p.transfers[i]));
+    return __syncthreads_and(good);
+}
+
+/* Gives the block's place among all that count themselves in `word`. */
+INLINE uint32_t take_place(const cursor &at, uint32_t *word)
+{
+    __syncthreads();
+    if (threadIdx.x == 0)
+        at.shared.place = count_in(word);
+    __syncthreads();
+    return at.shared.place;
+}
+
+/* Reads of host memory take turns on the bus, some microseconds each, so one block makes them. The
+ * others wait for a block that is running, and whose own waits end. */
+INLINE bool round_open_once(const cursor &at)
+{
+    tally *t = at.p.tally;
+    if (take_place(at, &t->starters) == 0) {
+        if (!round_open(at))
+            poke(&t->broken, 1U);
+        EACH_IN_BLOCK (i, 0, 2 * at.p.ranks)
+            t->slots[i] = at.shared.slots[i];
+        __syncthreads();
+        if (threadIdx.x == 0)
+            release(&t->opened, 1);
+    }
+    while (threadIdx.x == 0 && !acquire(&t->opened))
+        ;
+    __syncthreads();
+    EACH_IN_BLOCK (i, 0, 2 * at.p.ranks)
+        at.shared.slots[i] = t->slots[i];
+    return !peek(&t->broken);
+}
+
+INLINE void round_close(const cursor &at)
+{
+    const script_round *round = &at.p.rounds[at.round];
+    __syncthreads();
+    EACH_IN_BLOCK (i, round->waits, round[1].waits) {
+        script_transfer t = at.p.transfers[i];
+        if (script_is_due(&at.p, at.slice, t))
+            i < round->signals ? give_back(at, t) : send(at, t);
+    }
+}
+
+INLINE char *operand_address(const cursor &at, script_operand operand)
+{
+    if (!(operand.traits & TRAIT_SLOT))
+        return at.p.addresses[operand.index] + at.slice * at.p.slice * at.p.width;
+    if (operand.index < SCRIPT_RANKS)
+        return slot_of(at, at.p.rank, operand.index);
+    return at.shared.slots[operand.index - SCRIPT_RANKS];
+}
+
+INLINE double scale_of(const script &p, int source)
+{
+    if (!(p.far_scales >> source & 1))
+        return p.scales[source].value;
+    const void *address = p.scales[source].address;
+    return p.dtype == COVEY_FLOAT64 ? *(const double *)address : *(const float *)address;
+}
+
+INLINE void combine_bind(const cursor &at, script_combine c, uint64_t count)
+{
+    const script &p = at.p;
+    work &w = at.shared.combine;
+    __syncthreads();
+    EACH_IN_BLOCK (i, 0, c.k + c.m) {
+        script_operand operand = p.operands[c.operands + i];
+        w.operands[i] = operand_address(at, operand);
+        w.traits[i] = operand.traits;
+        if (operand.traits & TRAIT_SCALED)
+            w.scales[i] = scale_of(p, i);
+    }
+    if (threadIdx.x == 0) {
+        w.count = count;
+        w.k = c.k;
+        w.m = c.m;
+        w.op = p.dtype == COVEY_BOOL && p.op == COVEY_SUM ? (int)COVEY_MAX : p.op;
+        w.divisor = p.op == COVEY_AVG && c.traits & TRAIT_FINISHES ? p.ranks : 1;
+    }
+    __syncthreads();
+}
+
+/* `me` is the place of the block's first thread. */
+INLINE void combine_run(const cursor &at, script_combine c, worker me)
+{
+    uint64_t start = at.slice * at.p.slice, whole = at.p.pieces[c.piece];
+    if (start >= whole)
+        return;
+    uint64_t count = whole - start < at.p.slice ? whole - start : at.p.slice;
+    if (me.index >= count * at.p.width)
+        return;
+    combine_bind(at, c, count);
+    const work &w = at.shared.combine;
+    me.index += threadIdx.x;
+    if (c.traits & TRAIT_REDUCES)
+        reduce(at.p.dtype, w, me);
+    else if (c.traits & TRAIT_EXCHANGES)
+        exchange_bytes(w, count * at.p.width, me);
+    else
+        copy_bytes(&w.operands[1], w.m, w.operands[0], count * at.p.width, me);
+}
+
+/* A round's combines do not depend on each other. Where blocks share them, each starts at another
+ * block, so that small ones run side by side. */
+INLINE void round_work(const cursor &at)
+{
+    uint32_t blocks = at.p.style == SCRIPT_FUSED ? 1 : gridDim.x;
+    for (int i = at.p.rounds[at.round].combines; i < at.p.rounds[at.round + 1].combines; i++)
+        combine_run(at, at.p.combines[i],
+                    {(blockIdx.x + i) % blocks * blockDim.x, blocks * blockDim.x});
+}
+
+/* ---- Scripts ---- */
+
+INLINE bool rounds_run(cursor at)
+{
+    const script &p = at.p;
+    for (;;) {
+        bool shared = p.style == SCRIPT_STEPWISE && gridDim.x > 1;
+        if (p.style != SCRIPT_DIRECT && !(shared ? round_open_once(at) : round_open(at)))
+            return false;
+        round_work(at);
+        if (p.style != SCRIPT_FUSED)
+            return true;
+        round_close(at);
+        at.round = at.round + 1 == p.n_rounds ? 0 : at.round + 1;
+        at.slice += at.round == 0 ? gridDim.x : 0;
+        if (at.slice >= p.slices)
+            return true;
+    }
+}
+
+/* True in the block that comes last, which then sees all that the others did. */
+INLINE bool arrive(const cursor &at)
+{
+    tally *t = at.p.tally;
+    if (gridDim.x > 1 && take_place(at, &t->arrivals) != gridDim.x - 1)
+        return false;
+    if (threadIdx.x == 0)
+        t->arrivals = t->starters = t->opened = 0;
+    __syncthreads();
+    return true;
+}
+
+/* A broken operation does not count as finished, since peers may still need it. */
+INLINE void finish(const script &p, bool broken)
+{
+    p.tally->finished += !broken;
+    poke(&p.beacon->phase.whole, (uint64_t)p.tally->finished << 32);
+    if (!p.outcome)
+        return;
+    if (!broken)
+        poke(&p.outcome->succeeded, p.signature[0]);
+    release(&p.outcome->ended, p.signature[0]);
+}
+
+extern "C" __global__ void __launch_bounds__(SCRIPT_THREADS, 2)
+    covey_run(const __grid_constant__ script p)
+{
+    __shared__ block shared;
+    uint32_t lane = p.style == SCRIPT_FUSED ? blockIdx.x : 0;
+    cursor at = {p, shared, lane, p.round, p.first_slice + lane};
+    if (!rounds_run(at))
+        poke(&p.tally->broken, 1U);
+    if (p.style == SCRIPT_DIRECT || !arrive(at))
+        return;
+    bool broken = peek(&p.tally->broken);
+    if (p.style == SCRIPT_STEPWISE && !broken)
+        round_close(at);
+    __syncthreads();
+    if (p.last && threadIdx.x == 0)
+        finish(p, broken);
+}
+
+extern "C" __global__ void __launch_bounds__(SCRIPT_THREADS) covey_errand(const errand *e)
+{
+    for (uint32_t i = 0, n = e->n_copies; i < n; i++) {
+        errand_copy copy = e->copies[i];
+        char *to = (char *)copy.to;
+        uint32_t first = (blockIdx.x + i) % gridDim.x * blockDim.x;
+        copy_bytes(&to, 1, (const char *)copy.from, copy.bytes,
+                   {first + threadIdx.x, gridDim.x * blockDim.x});
+    }
+}

@@ -1,0 +1,132 @@
+/* The one interface to a GPU. The driver is loaded on first need, so the library runs without one.
+ *
+ * Memory, streams and events belong to the device that the thread has entered. Addresses are the
+ * same to the host and to every device. Everything is thread-safe. */
+#ifndef DEVICE_DEVICE_H
+#define DEVICE_DEVICE_H
+
+#include "base/common.h"
+#include "device/script.h"
+
+#define NO_DEVICE (-1)
+
+/* Names a GPU whatever its ordinal is in each process. */
+struct device_id {
+    unsigned char bytes[16];
+};
+
+struct device {
+    int ordinal, processors;
+    struct device_id id;
+    char name[64];
+};
+
+/* Whether this process has loaded the driver. It loads nothing, but takes the loader's lock. */
+bool device_driver_present(void);
+/* The ordinal of the device that the caller has made current, or NO_DEVICE. */
+int device_current(void);
+
+/* Loads the kernels too, since a later load could block behind a waiting stream. Counted. */
+covey_status device_open(int ordinal, struct device **out);
+void device_close(struct device *device);
+
+/* Makes the device current, and lets this thread work beside any capture. Scopes nest. */
+struct device_scope {
+    int capture_mode;
+    bool switched;
+};
+
+struct device_scope device_enter(const struct device *device);
+void device_leave(struct device_scope scope);
+
+/* ---- Memory ---- */
+
+enum memory_kind { MEMORY_PAGEABLE, MEMORY_PINNED, MEMORY_MANAGED, MEMORY_DEVICE };
+
+struct location {
+    enum memory_kind kind;
+    int ordinal; /* NO_DEVICE for pageable and pinned memory */
+};
+
+/* Needs no device entered, and starts no driver. */
+struct location device_locate(const void *address);
+
+/* Memory that other processes can import. Freeing waits for all streams of the device. */
+covey_status device_allocate(size_t bytes, void **out);
+void device_free(void *memory);
+
+/* Short-lived memory, in a stream's order. */
+covey_status device_borrow(void *stream, size_t bytes, void **out);
+void device_return(void *stream, void *memory);
+
+covey_status device_allocate_pinned(size_t bytes, void **out);
+void device_free_pinned(void *memory);
+
+/* Maps whole pages of shared memory a second time, pinned. The view outlasts the first mapping. */
+covey_status device_view(void *shared, size_t bytes, void **out);
+void device_unview(void *view, size_t bytes);
+
+struct device_handle {
+    char bytes[64];
+};
+
+covey_status device_export(void *memory, struct device_handle *out);
+/* The mapping stays good when its exporter frees the memory or dies. */
+covey_status device_import(const struct device_handle *handle, void **out);
+void device_unimport(void *memory);
+
+/* Lets the entered device reach the memory that this process has on another. */
+covey_status device_befriend(const struct device *other);
+
+/* ---- Streams and events ---- */
+
+#define LEGACY_STREAM ((void *)1)
+
+/* One that does not synchronise with the legacy stream. Both destroys accept NULL, and work that is
+ * under way. */
+covey_status device_stream_make(void **out);
+void device_stream_destroy(void *stream);
+covey_status device_stream_drain(void *stream);
+
+covey_status device_event_make(void **out);
+void device_event_destroy(void *event);
+/* COVEY_PENDING until the event's last record has happened. */
+covey_status device_event_test(void *event);
+
+/* In a capture, an `outside` record or wait takes effect at each replay, towards work outside. */
+covey_status device_record(void *stream, void *event, bool outside);
+covey_status device_await(void *stream, void *event, bool outside);
+
+struct capture {
+    uint64_t id; /* 0 if the stream is not capturing */
+    void *graph;
+};
+
+covey_status device_capture(void *stream, struct capture *out);
+/* Has `release` called once the graph and all that was made from it are gone, or at once if this
+ * fails. It may not call the device. */
+covey_status device_attach(const struct capture *capture, void (*release)(void *), void *argument);
+
+/* ---- Work ---- */
+
+enum flag_verb { FLAG_AWAIT, FLAG_WRITE, FLAG_WRITE_64 };
+
+/* A wait for a word of pinned memory to equal `value`, which holds no processor, or a write. */
+struct flag_step {
+    enum flag_verb verb;
+    void *word;
+    uint64_t value;
+};
+
+#define DEVICE_FLAG_STEPS 160
+
+covey_status device_flags(void *stream, const struct flag_step *steps, size_t count);
+covey_status device_run(const struct device *device, void *stream, const struct script *script,
+                        size_t blocks);
+covey_status device_run_errand(const struct device *device, void *stream,
+                               const struct errand *errand);
+/* Between any two kinds of memory. With pageable memory it may wait for the stream. */
+covey_status device_copy(void *stream, void *to, const void *from, size_t bytes);
+covey_status device_zero(void *stream, void *memory, size_t bytes);
+
+#endif

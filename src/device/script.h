@@ -1,0 +1,171 @@
+/* What the host and the kernels tell each other. Plain C, which the kernels include too.
+ *
+ * A script is one rank's plan, bound to a call and cut into rounds. A round waits for some slots,
+ * runs some combines, signals the slots that it filled and releases those that it waited for. The
+ * rounds repeat for each slice. A script travels whole as a kernel's argument, and every flag is
+ * reset by whoever it was meant for, so a graph can replay it and needs nothing kept for it. */
+#ifndef DEVICE_SCRIPT_H
+#define DEVICE_SCRIPT_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+    SCRIPT_RANKS = 32,
+    SCRIPT_BOXES = 2 * SCRIPT_RANKS, /* 2 * peer for its direct channel, + 1 for its fan-out */
+    SCRIPT_PIECES = 2 * SCRIPT_RANKS,
+    SCRIPT_ADDRESSES = 4 * SCRIPT_RANKS,
+    SCRIPT_COMBINES = 2 * SCRIPT_RANKS,
+    SCRIPT_OPERANDS = 6 * SCRIPT_RANKS,
+    SCRIPT_TRANSFERS = 4 * SCRIPT_RANKS,
+    SCRIPT_ROUNDS = 4,
+    SCRIPT_THREADS = 512, /* per block */
+};
+
+enum { SIGNATURE_WORDS = 3, SIGNATURE_COUNT_WORD = 1 };
+
+struct box {
+    uint64_t signature[SIGNATURE_WORDS];
+    uint32_t slot; /* in the sender's pool */
+    uint32_t full;
+};
+
+/* A rank waits only for words of its own rack. Starts as zeroes. */
+struct rack {
+    struct box boxes[SCRIPT_BOXES];
+    uint32_t lent[SCRIPT_BOXES]; /* that peer has yet to release what this rank sent it */
+};
+
+/* The sequence numbers of the latest operations that were not replays. */
+struct outcome {
+    uint64_t succeeded, ended;
+};
+
+enum complaint { COMPLAINT_NONE, COMPLAINT_MISMATCH, COMPLAINT_UNWATCHED };
+
+/* A rank's stream as its host and its peers' hosts see it, in pinned memory. Starts as zeroes. */
+struct beacon {
+    uint64_t signature[SIGNATURE_WORDS]; /* of the operation that the stream is in */
+    int64_t timeout;
+    /* One word to whoever reads it, so that the two never disagree. */
+    union phase {
+        struct {
+            uint32_t inside, finished; /* the stream counts its operations, replays included */
+        } part;
+        uint64_t whole;
+    } phase;
+    struct outcome outcome;
+    uint32_t stopped; /* sticky; once set, flags mean nothing and no kernel touches data */
+    uint32_t complaint;
+    int32_t accused;
+    uint64_t mine[SIGNATURE_WORDS], theirs[SIGNATURE_WORDS];
+};
+
+/* What a rank's kernels keep between them, in device memory. Starts as zeroes. */
+struct tally {
+    uint32_t arrivals, complaints, finished;
+    uint32_t broken; /* some block has given up */
+    /* Stepwise: the first block to start opens the round for all. */
+    uint32_t starters, opened;
+    char *slots[SCRIPT_BOXES];
+};
+
+enum { TALLY_BYTES = 1024 };
+
+enum script_trait {
+    /* Operands. Without TRAIT_SLOT, the index is that of an address. With it, indices below
+     * SCRIPT_RANKS are this rank's slots, and SCRIPT_RANKS + b is the one that box b names. */
+    TRAIT_SLOT = 1,
+    TRAIT_WIDE = 2,
+    TRAIT_SCALED = 4, /* by the scale whose index is the source's position */
+    /* Combines. One with neither of the first two copies bytes. */
+    TRAIT_REDUCES = 8,
+    TRAIT_EXCHANGES = 16, /* reads two sources, then writes each to its own destination */
+    TRAIT_FINISHES = 32,
+};
+
+struct script_operand {
+    uint8_t index, traits;
+};
+
+struct script_combine {
+    uint8_t piece, traits, k, m;
+    uint8_t operands; /* where its sources, then its destinations, start */
+};
+
+struct script_transfer {
+    uint8_t box, slot, piece;
+};
+
+/* Where a round's combines start, and its waits, which its signals follow. */
+struct script_round {
+    uint8_t combines, waits, signals;
+};
+
+enum script_style {
+    /* One launch. Each block polls flags, for slices of its own, with a rack and a part of the
+     * pool of its own. */
+    SCRIPT_FUSED,
+    /* One launch per round and slice, after the stream has waited for its flags. */
+    SCRIPT_STEPWISE,
+    /* Combines only, straight between the buffers of several ranks. */
+    SCRIPT_DIRECT,
+};
+
+struct script {
+    uint8_t style, dtype, op, width; /* of an element, in bytes */
+    uint8_t rank, ranks, n_rounds;
+    uint8_t round;       /* stepwise: the one to run */
+    bool last;           /* the operation ends with this launch */
+    bool pairwise;       /* a transfer carries its piece's count, and ends with that piece */
+    uint32_t far_scales; /* a bit for each scale that is an address */
+    uint64_t signature[SIGNATURE_WORDS];
+    int64_t timeout;
+    uint64_t slice, slices; /* the elements in one, and how many there are */
+    uint64_t first_slice;
+    uint64_t slot_bytes, block_bytes; /* the strides of a pool */
+    struct beacon *beacon;
+    struct tally *tally;
+    struct outcome *outcome; /* NULL in a graph */
+
+    struct script_round rounds[SCRIPT_ROUNDS + 1]; /* the one after the last marks the ends */
+    struct script_combine combines[SCRIPT_COMBINES];
+    struct script_operand operands[SCRIPT_OPERANDS];
+    struct script_transfer transfers[SCRIPT_TRANSFERS];
+    uint64_t pieces[SCRIPT_PIECES]; /* whole lengths, in elements */
+    char *addresses[SCRIPT_ADDRESSES];
+    char *pools[SCRIPT_RANKS];
+    struct rack *racks[SCRIPT_RANKS];
+    union script_scale {
+        double value;
+        const void *address;
+    } scales[SCRIPT_RANKS];
+};
+
+#ifdef __CUDACC__
+#define SCRIPT_FUNCTION static __device__ inline
+#else
+#define SCRIPT_FUNCTION static inline
+#endif
+
+/* Whether a transfer takes place in that slice. */
+SCRIPT_FUNCTION bool script_is_due(const struct script *script, uint64_t slice,
+                                   struct script_transfer transfer)
+{
+    return !script->pairwise || slice == 0 ||
+           slice * script->slice < script->pieces[transfer.piece];
+}
+
+struct errand_copy {
+    void *to;
+    const void *from;
+    uint64_t bytes;
+};
+
+/* Copies that the host chooses after their kernel was enqueued, in pinned memory. */
+struct errand {
+    uint32_t state, n_copies;
+    struct errand_copy *copies;
+};
+
+#endif
