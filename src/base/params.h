@@ -34,6 +34,10 @@ typedef param_text param_secret; /* never shown */
       "A wait of this length logs whom it is waiting for.")                                        \
     X(device, DEVICE, device, "host", NULL, false,                                                 \
       "Where this rank's buffers live: `host` or `cuda:N`.")                                       \
+    X(cuda_path, CUDA_PATH, choice, "auto", "auto host turns peer", true,                          \
+      "How ranks on GPUs meet: through the host, by stream waits, or inside one kernel.")          \
+    X(cuda_staging, CUDA_STAGING, bytes, "96MiB", NULL, true,                                      \
+      "The GPU memory that each process on a shared GPU takes at its first long call.")            \
     X(reproducible, REPRODUCIBLE, flag, "off", NULL, true,                                         \
       "Keep the canonical order across machines too. On one machine it always holds.")             \
     X(algo, ALGO, word, "auto", NULL, true,                                                        \

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "comm/launch.h"
 #include "comm/options.h"
 #include "comm/registry.h"
 
@@ -50,6 +51,7 @@ static covey_status compare(covey_comm *comm, const struct introduction *all,
             return error_set(COVEY_ERR_MISMATCH, "comm \"%s\": the ranks' settings differ: %s",
                              trace->name, why);
         locals[rank] = all[rank].topo;
+        comm->has_gpus |= all[rank].params.device != COVEY_HOST;
     }
     comm->topo = topo_merge(locals, trace->size);
     return COVEY_OK;
@@ -75,6 +77,7 @@ static void release(struct engine *engine)
 {
     covey_comm *comm = comm_of(engine);
     registry_remove(comm);
+    stream_free(comm->seat);
     engine_destroy(engine);
     member_leave(&comm->member);
     free(comm->tables);
@@ -102,13 +105,19 @@ static covey_status set_up(covey_comm *comm, const struct founding *founding)
     if (!comm->tables)
         return error_no_memory();
     TRY(agree(comm, founding));
-    return engine_init(&comm->engine, &comm->member, &comm->topo, &comm->params, release);
+    TRY(engine_init(&comm->engine, &comm->member, &comm->topo, &comm->params, release));
+    struct seat *seat = NULL;
+    covey_status status =
+        comm->has_gpus ? stream_join(&comm->engine, &comm->params, &seat) : COVEY_OK;
+    if (status != COVEY_OK)
+        engine_destroy(&comm->engine);
+    comm->seat = seat;
+    launch_look_for_cuda();
+    return status;
 }
 
 covey_status comm_make(const struct founding *founding, covey_comm **out)
 {
-    if (founding->params.device != COVEY_HOST)
-        return error_set(COVEY_ERR_UNSUPPORTED, "this build of Covey has no CUDA support");
     covey_comm *comm = calloc(1, sizeof *comm);
     if (!comm)
         return error_no_memory();
@@ -116,7 +125,7 @@ covey_status comm_make(const struct founding *founding, covey_comm **out)
         .venue = founding->venue,
         .rank = founding->rank,
         .size = founding->size,
-        .area_bytes = link_area_bytes(founding->size),
+        .area_bytes = link_area_bytes(founding->size) + stream_area_bytes(founding->size),
         .name = founding->name,
         .timeout = founding->params.timeout,
         .warn_after = founding->params.warn_after,
@@ -142,7 +151,7 @@ covey_status covey_comm_destroy(covey_comm *comm)
      */
     if (!comm || atomic_load(&comm->engine.state) == ENGINE_FORKED)
         return COVEY_OK;
-    engine_close(&comm->engine);
+    launch_close(comm);
     trace_leave(&comm->member.trace);
     engine_drop(&comm->engine);
     return COVEY_OK;
@@ -176,6 +185,5 @@ covey_status covey_comm_status_word(covey_comm *comm, const volatile uint32_t **
         return comm_check(comm, __func__);
     if (!out)
         return error_set(COVEY_ERR_ARGUMENT, "%s: `out` is NULL", __func__);
-    *out = (const volatile uint32_t *)&comm->member.trace.mine->status;
-    return COVEY_OK;
+    return launch_status_word(comm, out);
 }

@@ -2,15 +2,17 @@
 #ifndef COMM_COMM_H
 #define COMM_COMM_H
 
-#include "exec/engine.h"
+#include "stream/stream.h"
 
 struct covey_comm {
     struct engine engine; /* its holds keep the whole communicator's memory alive */
     struct member member;
     struct params params; /* with the covey_config applied */
     struct topo topo;
-    struct extent *tables; /* room for the two tables of the uneven call being checked */
-    struct list listed;    /* among the process's communicators */
+    bool has_gpus;             /* some rank is on one */
+    struct seat *_Atomic seat; /* from when this rank first needs a GPU */
+    struct extent *tables;     /* room for the two tables of the uneven call being checked */
+    struct list listed;        /* among the process's communicators */
 };
 
 static inline covey_comm *comm_of(struct engine *engine)

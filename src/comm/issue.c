@@ -63,7 +63,7 @@ static covey_status run_blocking(covey_comm *comm, const struct call *call, cons
     covey_status status = launch_prepare(&request, opts);
     if (status != COVEY_OK)
         return issue_refuse(comm, call->signature.kind, status);
-    if (launch_is_direct(comm) && !kind_is(call->signature.kind, KIND_MESSAGE))
+    if (!comm->seat && !kind_is(call->signature.kind, KIND_MESSAGE))
         return engine_run(&comm->engine, &request.call);
 
     engine_hold(&comm->engine);

@@ -13,18 +13,17 @@ covey_status issue_with_options(covey_comm *comm, const struct call *checked,
                                 const covey_opts *given);
 
 /* Whether the caller's own thread may simply run a collective, with no request. */
-static ALWAYS_INLINE bool issue_is_direct(const covey_comm *comm, covey_op op,
-                                          const covey_opts *opts)
+static ALWAYS_INLINE bool issue_is_direct(covey_op op, const covey_opts *opts)
 {
-    return LIKELY(!opts && op != COVEY_PREMUL_SUM && !group_is_open() && launch_is_direct(comm));
+    return LIKELY(!opts && op != COVEY_PREMUL_SUM && !group_is_open() && launch_is_direct());
 }
 
 static ALWAYS_INLINE covey_status issue_collective(covey_comm *comm, struct call *call, covey_op op,
                                                    const covey_opts *opts)
 {
     call->timeout = comm->params.timeout;
-    return issue_is_direct(comm, op, opts) ? engine_run(&comm->engine, call)
-                                           : issue_with_options(comm, call, opts);
+    return issue_is_direct(op, opts) ? engine_run(&comm->engine, call)
+                                     : issue_with_options(comm, call, opts);
 }
 
 /* Issues a collective that a job will wait for and delete. */

@@ -1,55 +1,107 @@
 #include "comm/launch.h"
 
 #include "base/error.h"
+#include "device/device.h"
 #include "exec/progress.h"
+#include "exec/submit.h"
 
-/* Starting a call of this size costs less than waking the progress thread for it. */
-#define EAGER_START_BYTES (32 * KIB)
+_Atomic bool launch_knows_cuda;
 
-static void read_scale(struct call *call, const void *scale)
+/* Orders the making of a seat against another's, and against closing. */
+static pthread_mutex_t seating = PTHREAD_MUTEX_INITIALIZER;
+
+void launch_look_for_cuda(void)
 {
-    float single;
-    if (call->signature.dtype == COVEY_FLOAT64) {
-        memcpy(&call->scale, scale, sizeof call->scale);
-    } else {
-        memcpy(&single, scale, sizeof single);
-        call->scale = single;
+    if (launch_is_direct() && device_driver_present())
+        launch_knows_cuda = true;
+}
+
+static covey_status take_seat(covey_comm *comm, int ordinal)
+{
+    struct seat *seat = NULL;
+    covey_status status = COVEY_OK;
+    pthread_mutex_lock(&seating);
+    if (!comm->seat && atomic_load(&comm->engine.state) == ENGINE_OPEN)
+        status = stream_visit(&comm->engine, &comm->params, ordinal, &seat);
+    if (seat) {
+        comm->seat = seat;
+        launch_knows_cuda = true;
     }
+    pthread_mutex_unlock(&seating);
+    return status;
+}
+
+/* The GPU that a call involves, or NO_DEVICE. */
+static int device_of(const covey_request *request)
+{
+    const void *addresses[] = {call_last_input(&request->call), call_last_output(&request->call),
+                               request->far_scale};
+    for (size_t i = 0; i < LENGTH(addresses); i++) {
+        struct location location = device_locate(addresses[i]);
+        if (location.kind >= MEMORY_MANAGED)
+            return location.ordinal < 0 ? 0 : location.ordinal;
+    }
+    if (!request->stream)
+        return NO_DEVICE;
+    return device_current() == NO_DEVICE ? 0 : device_current();
+}
+
+static COLD covey_status prepare_near_cuda(covey_request *request, const covey_opts *opts)
+{
+    covey_comm *comm = comm_of(request->engine);
+    launch_look_for_cuda();
+    request->stream = opts->stream;
+    if (request->call.signature.op == COVEY_PREMUL_SUM &&
+        device_locate(opts->scale).kind >= MEMORY_MANAGED)
+        request->far_scale = opts->scale;
+    int ordinal = comm->seat ? NO_DEVICE : device_of(request);
+    if (ordinal != NO_DEVICE)
+        TRY(take_seat(comm, ordinal));
+    return comm->seat ? stream_check(comm->seat, request) : COVEY_OK;
 }
 
 covey_status launch_prepare(covey_request *request, const covey_opts *opts)
 {
-    if (opts->stream)
-        return error_set(COVEY_ERR_UNSUPPORTED, "this build of Covey has no CUDA support");
-    if (request->call.signature.op == COVEY_PREMUL_SUM)
-        read_scale(&request->call, opts->scale);
+    if (UNLIKELY(opts->stream || !launch_is_direct()))
+        TRY(prepare_near_cuda(request, opts));
+    if (request->call.signature.op == COVEY_PREMUL_SUM && !request->far_scale)
+        call_read_scale(&request->call, opts->scale);
     return opts->request ? progress_serve(request->engine) : COVEY_OK;
-}
-
-static bool is_small(const struct call *call)
-{
-    size_t elements = max_size(call->input_layout.total, call->output_layout.total);
-    return elements * dtype_size(call->signature.dtype) <= EAGER_START_BYTES;
-}
-
-static void launch_on_host(covey_request *request)
-{
-    struct engine *engine = request->engine;
-    if (request->awaited) {
-        engine_submit(engine, request);
-        return;
-    }
-    bool small = is_small(&request->call);
-    engine_hold(engine);
-    engine_submit(engine, request);
-    if (engine_status(engine) != COVEY_OK || (small && atomic_load(&engine->queued) == 1))
-        engine_advance(engine);
-    progress_wake(engine);
-    engine_drop(engine);
 }
 
 void launch(covey_request *const *requests, size_t count)
 {
+    if (LIKELY(launch_is_direct())) {
+        for (size_t i = 0; i < count; i++)
+            submit_on_host(requests[i]);
+        return;
+    }
     for (size_t i = 0; i < count; i++)
-        launch_on_host(requests[i]);
+        requests[i]->seat = comm_of(requests[i]->engine)->seat;
+    stream_launch(requests, count);
+}
+
+covey_status launch_status_word(covey_comm *comm, const volatile uint32_t **out)
+{
+    launch_look_for_cuda();
+    if (!comm->seat && device_current() != NO_DEVICE)
+        TRY(take_seat(comm, device_current()));
+    if (comm->seat)
+        return stream_status_word(comm->seat, out);
+    *out = (const volatile uint32_t *)&comm->member.trace.mine->status;
+    return COVEY_OK;
+}
+
+void launch_close(covey_comm *comm)
+{
+    if (comm->seat)
+        stream_flush(comm->seat);
+    engine_close(&comm->engine);
+    if (launch_is_direct())
+        return;
+    pthread_mutex_lock(&seating);
+    struct seat *seat = comm->seat;
+    pthread_mutex_unlock(&seating);
+    if (seat)
+        stream_close(seat);
 }

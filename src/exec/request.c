@@ -14,6 +14,9 @@ void request_init(covey_request *request, struct engine *engine, const struct ca
     request->status = COVEY_OK;
     request->left_peer = -1;
     request->persistent = request->awaited = request->detached = false;
+    request->seat = NULL;
+    request->stream = NULL;
+    request->far_scale = NULL;
 }
 
 static void keep_table(struct layout *layout, struct extent *copy, size_t ranks)
@@ -34,6 +37,16 @@ covey_request *request_new(struct engine *engine, const struct call *call)
     keep_table(&request->call.output_layout, request->tables + ranks, ranks);
     engine_hold(engine);
     return request;
+}
+
+covey_request *request_copy(const covey_request *request)
+{
+    covey_request *copy = request_new(request->engine, &request->call);
+    if (copy) {
+        copy->stream = request->stream;
+        copy->far_scale = request->far_scale;
+    }
+    return copy;
 }
 
 void request_delete(covey_request *request)

@@ -10,6 +10,7 @@
 #include "member/watch.h"
 
 struct engine;
+struct seat;
 
 enum request_state { REQUEST_ENDED, REQUEST_RUNNING, REQUEST_RUNNING_NOTIFY };
 
@@ -37,6 +38,9 @@ struct covey_request {
     bool detached; /* nobody has its handle, so it is freed when it ends */
     void (*notify)(void *, covey_status);
     void *notify_argument;
+    struct seat *seat;     /* the rank's place on a GPU, if it has one; see stream/stream.h */
+    void *stream;          /* the caller's */
+    const void *far_scale; /* COVEY_PREMUL_SUM's factor, if it is in device memory */
     struct transfer transfer;
     struct extent tables[]; /* copies of the call's */
 };
@@ -46,6 +50,8 @@ void request_init(covey_request *request, struct engine *engine, const struct ca
 /* On the heap, with its own copy of the call's tables and a hold on the engine. NULL if memory is
  * short. */
 covey_request *request_new(struct engine *engine, const struct call *call);
+/* The same, for the call of another request, with its stream and its factor. */
+covey_request *request_copy(const covey_request *request);
 void request_delete(covey_request *request);
 
 static inline bool request_running(const covey_request *request)

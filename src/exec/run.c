@@ -315,12 +315,6 @@ int run_awaited(const struct run *run)
 
 /* ---- Starting ---- */
 
-static bool has_nothing_to_do(const struct signature *signature)
-{
-    return signature->count == 0 && signature->kind != CALL_BARRIER &&
-           !kind_is(signature->kind, KIND_PAIRWISE);
-}
-
 static ALWAYS_INLINE void enter(struct run *run)
 {
     history_enter(&run->trace->mine->history, &run->call->signature);
@@ -366,7 +360,7 @@ static ALWAYS_INLINE covey_status run_straight(struct run *run, const struct cal
 /* Gives COVEY_PENDING if there is a program to run. */
 static __attribute__((noinline)) covey_status rebind(struct run *run)
 {
-    if (has_nothing_to_do(&run->call->signature)) {
+    if (signature_is_empty(&run->call->signature)) {
         enter(run);
         return finish(run);
     }

@@ -30,11 +30,15 @@ static const struct history *history_of(const struct member *member, int rank)
 
 static bool has_entered(const struct member *member, int rank, const struct stall *stall)
 {
+    if (stall->standing)
+        return stall->standing(stall, rank) >= STANDING_INSIDE;
     return atomic_load(&history_of(member, rank)->entered) >= stall->signature->sequence;
 }
 
 static bool has_finished(const struct member *member, int rank, const struct stall *stall)
 {
+    if (stall->standing)
+        return stall->standing(stall, rank) == STANDING_PAST;
     return atomic_load(&history_of(member, rank)->finished) >= stall->signature->sequence;
 }
 

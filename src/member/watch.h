@@ -12,12 +12,17 @@ enum presence { PRESENT, LEFT, DEAD };
  * sent is visible once this says that it is gone. */
 enum presence watch_presence(const struct member *member, int rank);
 
+/* Where a rank is, relative to a collective. */
+enum standing { STANDING_BEFORE, STANDING_INSIDE, STANDING_PAST };
+
 /* One call's wait. The waiter fills in the first part and zeroes the rest. */
 struct stall {
     const struct signature *signature;
     int64_t timeout, warn_after; /* durations */
     int peer;                    /* whom it needs right now, or -1 */
     uint64_t moves;              /* changes whenever the call gets any further */
+    /* For a call that the histories do not follow to its end, or else NULL. */
+    enum standing (*standing)(const struct stall *stall, int rank);
 
     int64_t since, due; /* of the first look, and of the next */
     bool warned;

@@ -2,6 +2,7 @@
 #ifndef PLAN_CALL_H
 #define PLAN_CALL_H
 
+#include "base/types.h"
 #include "trace/signature.h"
 
 /* In elements. */
@@ -40,5 +41,33 @@ struct call {
     int *source;         /* where such a receive notes its sender, or NULL */
     struct stage *stage; /* stands in for buffers that the host cannot address; see exec/stage.h */
 };
+
+/* A buffer's last byte, by which to tell what memory it is in; NULL if it is unused or empty. */
+static inline const void *layout_last(const struct layout *layout, const void *buffer, size_t width)
+{
+    return buffer && layout->total ? (const char *)buffer + layout->total * width - 1 : NULL;
+}
+
+static inline const void *call_last_input(const struct call *call)
+{
+    return layout_last(&call->input_layout, call->input, dtype_size(call->signature.dtype));
+}
+
+static inline const void *call_last_output(const struct call *call)
+{
+    return layout_last(&call->output_layout, call->output, dtype_size(call->signature.dtype));
+}
+
+/* From host memory. */
+static inline void call_read_scale(struct call *call, const void *scale)
+{
+    float single;
+    if (call->signature.dtype == COVEY_FLOAT64) {
+        memcpy(&call->scale, scale, sizeof call->scale);
+    } else {
+        memcpy(&single, scale, sizeof single);
+        call->scale = single;
+    }
+}
 
 #endif

@@ -78,6 +78,13 @@ static inline bool kind_is(enum call_kind kind, unsigned traits)
     return table[kind] & traits;
 }
 
+/* Such a collective takes its sequence number, and does nothing. */
+static inline bool signature_is_empty(const struct signature *signature)
+{
+    return signature->count == 0 && signature->kind != CALL_BARRIER &&
+           !kind_is(signature->kind, KIND_PAIRWISE);
+}
+
 static inline bool signature_equal(const struct signature *a, const struct signature *b)
 {
     return a->sequence == b->sequence && a->count == b->count && a->manner == b->manner;

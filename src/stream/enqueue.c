@@ -1,0 +1,196 @@
+#include "stream/enqueue.h"
+
+#include "algo/algorithm.h"
+#include "base/error.h"
+#include "stream/lower.h"
+
+#define SLOT_ALIGNMENT 256
+#define BYTES_PER_BLOCK ((size_t)SCRIPT_THREADS * 16) /* one vector for each thread */
+#define ONE_SHOT_BYTES (256 * KIB)
+
+size_t enqueue_blocks(const struct device *device, size_t bytes)
+{
+    return min_size(max_size(divide_up(bytes, BYTES_PER_BLOCK), 1), 2 * (size_t)device->processors);
+}
+
+/* ---- The algorithm ---- */
+
+struct pick {
+    const struct algorithm *algorithm;
+    const char *reason;
+};
+
+static bool suits_kernels(const struct algorithm *algorithm)
+{
+    return algorithm == &algorithm_one_shot || algorithm == &algorithm_two_shot ||
+           algorithm == &algorithm_star;
+}
+
+static struct pick pick_algorithm(const struct seat *seat, const struct signature *signature)
+{
+    const struct algorithm *forced = seat->tuner.forced;
+    enum call_kind kind = signature->kind;
+    int ranks = seat->trace->size;
+    if (suits_kernels(forced) && algorithm_serves(forced, kind, ranks))
+        return (struct pick){forced, "COVEY_ALGO names it"};
+    if (ranks == 2)
+        return (struct pick){&algorithm_one_shot, "with two ranks, no detour saves anything"};
+    if (seat->path == PATH_TURNS && algorithm_serves(&algorithm_star, kind, ranks))
+        return (struct pick){&algorithm_star, "each rank then needs the GPU once per slice"};
+    if (seat->path != PATH_TURNS && algorithm_serves(&algorithm_two_shot, kind, ranks) &&
+        signature->count * dtype_size(signature->dtype) > ONE_SHOT_BYTES)
+        return (struct pick){&algorithm_two_shot, "bandwidth decides, so all reduce a share"};
+    return (struct pick){&algorithm_one_shot, "one hop is the fewest"};
+}
+
+/* ---- The slicing, which like the algorithm follows from what all ranks agree on ---- */
+
+/* Cuts each lane's part of the pool into slots, and makes a slice as long as they allow. */
+static void use_pool(struct script *script, const struct pool *pool, size_t header, size_t lanes,
+                     size_t slots)
+{
+    size_t widest =
+        script->op == COVEY_PREMUL_SUM ? dtype_size(dtype_wide(script->dtype)) : script->width;
+    script->block_bytes = (pool->bytes - header) / lanes / SLOT_ALIGNMENT * SLOT_ALIGNMENT;
+    script->slot_bytes = script->block_bytes / slots / SLOT_ALIGNMENT * SLOT_ALIGNMENT;
+    script->slice = script->slot_bytes / widest;
+    for (int rank = 0; rank < script->ranks; rank++)
+        script->pools[rank] = pool->bases[rank] + header;
+}
+
+static void cut_stepwise(struct seat *seat, struct script *script, size_t slots, size_t longest)
+{
+    struct pools *pools = &seat->pools;
+    script->style = SCRIPT_STEPWISE;
+    use_pool(script, &pools->small, pools_header_bytes(pools), 1, slots);
+    if ((script->pairwise || longest > script->slice) && pools->large.bytes > pools->small.bytes &&
+        pools_grow(seat, script->signature[0]))
+        use_pool(script, &pools->large, 0, 1, slots);
+    for (int rank = 0; rank < script->ranks; rank++)
+        script->racks[rank] = &seat->commons->stations[rank].rack;
+}
+
+static void cut_fused(const struct seat *seat, struct script *script, size_t slots, size_t longest)
+{
+    const struct pools *pools = &seat->pools;
+    script->style = SCRIPT_FUSED;
+    use_pool(script, &pools->small, pools_header_bytes(pools), pools->lanes, slots);
+    size_t even = round_up(divide_up(longest, pools->lanes), BYTES_PER_BLOCK / script->width);
+    if (!script->pairwise && even)
+        script->slice = min_size(script->slice, even);
+    for (int rank = 0; rank < script->ranks; rank++)
+        script->racks[rank] = (struct rack *)(void *)(pools->small.bases[rank] + TALLY_BYTES);
+}
+
+static void cut(struct seat *seat, struct script *script, size_t slots, size_t longest)
+{
+    if (seat->path == PATH_TURNS)
+        cut_stepwise(seat, script, slots, longest);
+    else
+        cut_fused(seat, script, slots, longest);
+    size_t forced = seat->tuner.forced_slice / script->width;
+    if (seat->tuner.forced_slice)
+        script->slice = min_size(script->slice, round_up(max_size(forced, 1), PLAN_SHARE_UNIT));
+    script->slices = max_size(divide_up(longest, script->slice), 1);
+}
+
+static void log_choice(struct seat *seat, const struct signature *signature, struct pick pick,
+                       const struct script *script)
+{
+    char how[240];
+    struct text text = TEXT(how);
+    text_add(&text, "runs %s %s, in slices of ", pick.algorithm->name,
+             script->style == SCRIPT_FUSED ? "in one kernel" : "between stream waits");
+    text_add_bytes(&text, script->slice * script->width);
+    text_add(&text, ": %s", pick.reason);
+    seat_log(seat, signature, how);
+}
+
+/* ---- Stepwise ---- */
+
+struct flags {
+    size_t count;
+    struct flag_step steps[DEVICE_FLAG_STEPS];
+};
+
+static void add_flag(struct flags *flags, enum flag_verb verb, void *word, uint64_t value)
+{
+    flags->steps[flags->count++] = (struct flag_step){verb, word, value};
+}
+
+/* Not by a kernel, which would cost this rank a turn on the GPU. */
+static void announce(struct flags *flags, const struct script *script)
+{
+    struct beacon *beacon = script->beacon;
+    for (int i = 0; i < SIGNATURE_WORDS; i++)
+        add_flag(flags, FLAG_WRITE_64, &beacon->signature[i], script->signature[i]);
+    add_flag(flags, FLAG_WRITE_64, &beacon->timeout, (uint64_t)script->timeout);
+    add_flag(flags, FLAG_WRITE, &beacon->phase.part.inside, 1);
+}
+
+/* All that the round's kernel would otherwise spin for. */
+static covey_status await_round(const struct script *script, void *stream)
+{
+    struct flags flags;
+    struct rack *rack = script->racks[script->rank];
+    const struct script_round *round = &script->rounds[script->round];
+    flags.count = 0;
+    if (script->round == 0 && script->first_slice == 0)
+        announce(&flags, script);
+    for (int box = 0; script->round == 0 && box < 2 * script->ranks; box++)
+        if (box / 2 != script->rank)
+            add_flag(&flags, FLAG_AWAIT, &rack->lent[box], 0);
+    for (int i = round->waits; i < round->signals; i++)
+        if (script_is_due(script, script->first_slice, script->transfers[i]))
+            add_flag(&flags, FLAG_AWAIT, &rack->boxes[script->transfers[i].box].full, 1);
+    return device_flags(stream, flags.steps, flags.count);
+}
+
+static covey_status run_stepwise(const struct device *device, struct script *script, void *stream,
+                                 size_t longest)
+{
+    for (uint64_t slice = 0; slice < script->slices; slice++) {
+        size_t bytes = min_size(script->slice, longest) * script->width;
+        script->first_slice = slice;
+        for (script->round = 0; script->round < script->n_rounds; script->round++) {
+            const struct script_round *round = &script->rounds[script->round];
+            size_t combines = (size_t)(round[1].combines - round->combines);
+            script->last = slice + 1 == script->slices && script->round + 1 == script->n_rounds;
+            TRY(await_round(script, stream));
+            TRY(device_run(device, stream, script, enqueue_blocks(device, bytes * combines)));
+        }
+    }
+    return COVEY_OK;
+}
+
+/* ---- Both ---- */
+
+covey_status enqueue_collective(struct seat *seat, const covey_request *request, void *stream,
+                                uint64_t capture)
+{
+    const struct signature *signature = &request->call.signature;
+    const struct trace *trace = seat->trace;
+    struct pick pick = pick_algorithm(seat, signature);
+    const struct plan *plan = NULL;
+    TRY(tuner_plan(&seat->tuner, &(struct choice){.algorithm = pick.algorithm}, signature, &plan));
+
+    struct script script;
+    lower_begin(&script, &request->call, trace->rank, trace->size);
+    size_t longest = lower_plan(&script, plan, request);
+    cut(seat, &script, (size_t)pick.algorithm->demand(signature->kind, trace->size).reserves,
+        longest);
+    script.beacon = &seat_station(seat)->beacon;
+    script.outcome = capture ? NULL : &script.beacon->outcome;
+    script.tally = (struct tally *)(void *)seat->pools.small.bases[trace->rank];
+    script.last = true;
+    if (seat_should_log(seat, signature))
+        log_choice(seat, signature, pick, &script);
+
+    if (capture && seat->path == PATH_MEET)
+        TRY(device_await(stream, seat->crew->chain.order, true));
+    TRY(chain_follow(&seat->chain, stream, capture));
+    TRY(script.style == SCRIPT_STEPWISE ? run_stepwise(seat->device, &script, stream, longest)
+                                        : device_run(seat->device, stream, &script,
+                                                     min_size(script.slices, seat->pools.lanes)));
+    return chain_extend(&seat->chain, stream, capture);
+}

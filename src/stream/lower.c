@@ -1,0 +1,177 @@
+/* A kernel has one cursor where a plan has one per lane. So each lane goes as far as it can without
+ * waiting, and only when all must wait does the first of them do so. */
+#include "stream/lower.h"
+
+#include "base/types.h"
+
+struct lowering {
+    struct script *script;
+    const struct plan *plan;
+    struct script_round end; /* how many there are so far; `waits` counts all transfers */
+    uint8_t n_operands, n_reserves;
+    uint8_t slots[SCRIPT_RANKS + SCRIPT_BOXES]; /* the script's number for each of the plan's */
+    uint32_t cursors[2 * SCRIPT_RANKS];
+};
+
+void lower_begin(struct script *script, const struct call *call, int rank, int ranks)
+{
+    const struct signature *signature = &call->signature;
+    memset(script, 0, offsetof(struct script, combines));
+    script->dtype = signature->dtype;
+    script->op = signature->op;
+    script->width = (uint8_t)max_size(dtype_size(signature->dtype), 1);
+    script->rank = (uint8_t)rank;
+    script->ranks = (uint8_t)ranks;
+    script->pairwise = kind_is(signature->kind, KIND_PAIRWISE);
+    script->timeout = call->timeout;
+    memcpy(script->signature, signature, sizeof script->signature);
+}
+
+void lower_scale(struct script *script, int source, const covey_request *request)
+{
+    if (request->far_scale) {
+        script->far_scales |= 1U << source;
+        script->scales[source].address = request->far_scale;
+    } else {
+        script->scales[source].value = request->call.scale;
+    }
+}
+
+static uint8_t chunk_index(struct operand chunk)
+{
+    assert(chunk.region == REGION_INPUT || chunk.region == REGION_OUTPUT);
+    return (uint8_t)((chunk.region == REGION_OUTPUT ? SCRIPT_RANKS : 0) + chunk.index);
+}
+
+static struct script_operand lower_operand(const struct lowering *l, struct operand operand)
+{
+    bool premul = l->script->op == COVEY_PREMUL_SUM;
+    if (operand.region != REGION_SLOT)
+        return (struct script_operand){chunk_index(operand),
+                                       premul && operand.region == REGION_INPUT ? TRAIT_SCALED : 0};
+    bool wide = operand.form == FORM_PARTIAL || (operand.form == FORM_TERM && premul);
+    return (struct script_operand){l->slots[operand.index], TRAIT_SLOT | (wide ? TRAIT_WIDE : 0)};
+}
+
+static void add_combine(struct lowering *l, const struct step *step)
+{
+    struct script *script = l->script;
+    assert(l->end.combines < SCRIPT_COMBINES);
+    assert(l->n_operands + step->k + step->m <= SCRIPT_OPERANDS);
+    struct script_operand *operands = &script->operands[l->n_operands];
+    for (int i = 0; i < step->k + step->m; i++)
+        operands[i] = lower_operand(l, l->plan->operands[step->operands + i]);
+    bool finishes = step->flags & STEP_FINISH;
+    bool reduces = step->k > 1 || finishes || operands[0].traits & TRAIT_SCALED;
+    script->combines[l->end.combines++] = (struct script_combine){
+        .piece = chunk_index(step->piece),
+        .traits = (reduces ? TRAIT_REDUCES : 0) | (finishes ? TRAIT_FINISHES : 0),
+        .k = (uint8_t)step->k,
+        .m = (uint8_t)step->m,
+        .operands = l->n_operands,
+    };
+    l->n_operands += step->k + step->m;
+}
+
+static uint8_t box_of(const struct step *step, int peer)
+{
+    return (uint8_t)(2 * peer + !!(step->flags & STEP_FANOUT));
+}
+
+static void add_transfer(struct lowering *l, const struct step *step, int peer)
+{
+    assert(l->end.waits < SCRIPT_TRANSFERS);
+    l->script->transfers[l->end.waits++] = (struct script_transfer){
+        box_of(step, peer), l->slots[step->slot.index], chunk_index(step->piece)};
+}
+
+/* A wait moves to the start of its round, so it must not pass a signal. */
+static void add_wait(struct lowering *l, const struct step *step)
+{
+    struct script *script = l->script;
+    if (script->rounds[script->n_rounds - 1].signals != l->end.waits) {
+        assert(script->n_rounds < SCRIPT_ROUNDS);
+        script->rounds[script->n_rounds++] = l->end;
+    }
+    l->slots[step->slot.index] = SCRIPT_RANKS + box_of(step, step->peer);
+    add_transfer(l, step, step->peer);
+    script->rounds[script->n_rounds - 1].signals = l->end.waits;
+}
+
+static void add_signal(struct lowering *l, const struct step *step)
+{
+    for (int peer = 0; peer < l->script->ranks; peer++)
+        if (step->flags & STEP_FANOUT ? peer != l->script->rank : peer == step->peer)
+            add_transfer(l, step, peer);
+}
+
+/* All slots are free when a slice starts, and a round releases its own when it ends. */
+static void add_step(struct lowering *l, const struct step *step)
+{
+    assert(!(step->flags & STEP_LOAN));
+    if (step->kind == STEP_COMBINE)
+        add_combine(l, step);
+    else if (step->kind == STEP_RESERVE)
+        l->slots[step->slot.index] = l->n_reserves++;
+    else if (step->kind == STEP_WAIT)
+        add_wait(l, step);
+    else if (step->kind == STEP_SIGNAL)
+        add_signal(l, step);
+}
+
+static bool has_ended(const struct lowering *l, uint32_t lane)
+{
+    return l->cursors[lane] == l->plan->lanes[lane].end;
+}
+
+/* Takes the lanes in order, and lets them wait until one has signalled. False once all have ended.
+ */
+static bool advance_lanes(struct lowering *l, bool may_wait)
+{
+    bool ended = true;
+    for (uint32_t lane = 0; lane < l->plan->n_lanes; lane++) {
+        uint32_t trails = l->plan->lanes[lane].trails;
+        while (!has_ended(l, lane) && (trails == LANE_NONE || has_ended(l, trails))) {
+            const struct step *step = &l->plan->steps[l->cursors[lane]];
+            if (step->kind == STEP_WAIT && !may_wait)
+                break;
+            may_wait &= step->kind != STEP_SIGNAL;
+            add_step(l, step);
+            l->cursors[lane]++;
+        }
+        ended &= has_ended(l, lane);
+    }
+    return !ended;
+}
+
+static size_t bind_buffer(struct script *script, int first, const void *buffer,
+                          struct layout layout)
+{
+    size_t longest = 0;
+    for (int i = 0; i < script->ranks; i++) {
+        struct extent chunk = layout_chunk(&layout, (size_t)i);
+        script->addresses[first + i] = lower_address(buffer, chunk, script->width);
+        script->pieces[first + i] = chunk.count;
+        longest = max_size(longest, chunk.count);
+    }
+    return longest;
+}
+
+size_t lower_plan(struct script *script, const struct plan *plan, const covey_request *request)
+{
+    struct lowering l = {.script = script, .plan = plan};
+    assert(plan->n_lanes <= LENGTH(l.cursors) && plan->n_slots <= LENGTH(l.slots));
+    for (uint32_t lane = 0; lane < plan->n_lanes; lane++)
+        l.cursors[lane] = plan->lanes[lane].first;
+    script->n_rounds = 1;
+    for (bool may_wait = false; advance_lanes(&l, may_wait);)
+        may_wait = true;
+    script->rounds[script->n_rounds] = l.end;
+
+    const struct call *call = &request->call;
+    for (int source = 0; source < script->ranks; source++)
+        lower_scale(script, source, request);
+    return max_size(
+        bind_buffer(script, 0, call->input, plan_layout(plan, call->input_layout)),
+        bind_buffer(script, SCRIPT_RANKS, call->output, plan_layout(plan, call->output_layout)));
+}

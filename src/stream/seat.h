@@ -1,0 +1,130 @@
+/* What a rank keeps on its GPU for one communicator, and what keeps that alive.
+ *
+ * Ranks of one process use each other's memory, and graphs use it after the communicator is gone.
+ * So the seats of a process form a crew, and go together, with the crew's last hold. */
+#ifndef STREAM_SEAT_H
+#define STREAM_SEAT_H
+
+#include "device/device.h"
+#include "stream/chain.h"
+#include "stream/pantry.h"
+#include "stream/pool.h"
+#include "stream/stream.h"
+#include "stream/watchdog.h"
+
+/* How the ranks meet in a collective. The first four are COVEY_CUDA_PATH's choices. */
+enum path {
+    PATH_AUTO,
+    PATH_HOST,  /* on the host executor */
+    PATH_TURNS, /* they take turns on a GPU, so streams wait for flags between kernels */
+    PATH_PEER,  /* they run side by side, so one kernel polls the flags */
+    PATH_MEET,  /* threads on one GPU meet on the host; separate graphs do as with PATH_PEER */
+};
+
+/* What all ranks share, in pinned memory. */
+struct commons {
+    _Atomic uint64_t verdict; /* on the large pools; see pool.c */
+    struct outcome met;       /* of meetings */
+    struct station {
+        alignas(CACHE_PAIR) struct beacon beacon;
+        alignas(CACHE_PAIR) struct rack rack; /* for PATH_TURNS */
+        struct pool_offer large;
+        _Atomic uint32_t growth;
+    } stations[];
+};
+
+/* Kernels write these words too, so they cannot be _Atomic. */
+#define SHARED_LOAD(word) __atomic_load_n(&(word), __ATOMIC_ACQUIRE)
+#define SHARED_STORE(word, value) __atomic_store_n(&(word), value, __ATOMIC_RELEASE)
+
+struct crew {
+    struct list listed; /* among the process's crews */
+    const void *key;
+    _Atomic int holds;
+    struct list seats;
+    struct task farewell;
+
+    pthread_mutex_t lock;              /* the rest, and what its holder launches */
+    struct list tickets[SCRIPT_RANKS]; /* each rank's calls that wait for a meeting */
+    struct chain chain;                /* of meetings */
+};
+
+struct seat {
+    struct engine *engine;
+    struct trace *trace;
+    struct crew *crew;
+    struct list in_crew;
+    struct device *device;
+    enum path path;
+    bool has_housemates; /* other ranks live in this process */
+    void *side;          /* the stream for collectives that were given none */
+    void *copier;        /* a stream that never waits for a flag */
+    void *probe;         /* an event, to ask whether the device still works */
+
+    void *_Atomic spare_event; /* for its next ticket */
+
+    /* The issuing thread's. */
+    struct tuner tuner;
+    struct chain chain;
+    _Atomic bool has_graphs; /* some collective has been captured */
+
+    /* Not for PATH_HOST. */
+    struct commons *commons;
+    size_t commons_bytes;
+    struct pools pools;
+    struct watchdog watchdog;
+
+    struct pantry pantry;
+    _Atomic int unsettled; /* requests that the helper has yet to end */
+    _Atomic int afloat;    /* jobs that have neither a request nor a graph */
+    _Atomic uint64_t logged[CALL_KIND_END];
+    int64_t next_probe; /* the helper's */
+    bool lost;          /* the helper's: the device has failed */
+
+    pthread_mutex_t lock; /* the rest; never held across a call to the device */
+    bool closed;
+    struct list jobs; /* that the host executor has yet to get, in order */
+    void *status_page;
+};
+
+static inline size_t commons_bytes(int ranks)
+{
+    return sizeof(struct commons) + (size_t)ranks * sizeof(struct station);
+}
+
+static inline struct station *seat_station(const struct seat *seat)
+{
+    return &seat->commons->stations[seat->trace->rank];
+}
+
+/* A seat for PATH_HOST, with one hold. Seats with the same `key` share a crew. */
+covey_status seat_open(struct engine *engine, const struct params *params, int ordinal,
+                       const void *key, struct seat **out);
+/* Undoes that, before the communicator exists. */
+void seat_abandon(struct seat *seat);
+
+/* False once the seat is closed. The caller has a hold on the engine. */
+bool seat_try_hold(struct seat *seat);
+/* For those who have a hold already. */
+void seat_hold(struct seat *seat);
+/* Any thread may call it, since it leaves the freeing to the helper. */
+void seat_drop(struct seat *seat);
+
+/* A hold that closing waits for. `counter` is `unsettled` or `afloat`. */
+void seat_owe(struct seat *seat, _Atomic int *counter);
+void seat_settle(struct seat *seat, _Atomic int *counter);
+
+/* Keeps the seat, and `stream` unless it is NULL, for as long as the graph lasts. */
+covey_status seat_keep(struct seat *seat, const struct capture *capture, void *stream);
+
+/* Fails the communicator with the last error, unless `status` is COVEY_OK. Gives what holds. */
+covey_status seat_fail(struct seat *seat, covey_status status);
+
+/* For the helper: whether the device has failed, so that nothing enqueued will ever run. */
+bool seat_is_lost(struct seat *seat, int64_t now);
+
+/* True once for each kind and power of two in size, if choices are logged. */
+bool seat_should_log(struct seat *seat, const struct signature *signature);
+void seat_log(const struct seat *seat, const struct signature *signature, const char *how);
+
+#endif

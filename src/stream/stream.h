@@ -1,0 +1,42 @@
+/* Runs calls that involve a GPU, in a stream's order. A rank's `seat` is what it keeps for that.
+ *
+ * The path of a communicator's collectives depends only on what all ranks agreed when it was made.
+ * Messages, and all calls of a communicator that has a rank on a CPU, run on the host executor,
+ * through pinned memory. Whatever goes wrong fails the communicator, and every stream drains. */
+#ifndef STREAM_STREAM_H
+#define STREAM_STREAM_H
+
+#include "exec/engine.h"
+
+struct seat;
+
+/* What each rank's area needs at its end. */
+size_t stream_area_bytes(int ranks);
+
+/* A collective of set-up, for all ranks of a communicator that has any on a GPU. Those on a CPU get
+ * no seat. */
+covey_status stream_join(struct engine *engine, const struct params *params, struct seat **out);
+
+/* A seat for a rank on a CPU that comes to use a GPU's memory or stream after all. */
+covey_status stream_visit(struct engine *engine, const struct params *params, int ordinal,
+                          struct seat **out);
+
+/* Before engine_close: gives work that is only on a stream a moment to end. */
+void stream_flush(struct seat *seat);
+/* After it: returns once the streams have drained. What a graph needs lasts as long as the graph.
+ */
+void stream_close(struct seat *seat);
+/* When the engine is released. NULL is accepted. */
+void stream_free(struct seat *seat);
+
+/* Refuses a call that the seat cannot run. */
+covey_status stream_check(struct seat *seat, const covey_request *request);
+
+/* Starts requests that have begun, in order; one without a `seat` goes to its engine. It waits for
+ * peers only where docs/cuda.md says so, and then only once all have started. */
+void stream_launch(covey_request *const *requests, size_t count);
+
+/* The rank's status, at an address that kernels can read too. */
+covey_status stream_status_word(struct seat *seat, const volatile uint32_t **out);
+
+#endif
