@@ -14,3 +14,16 @@ endif()
 
 add_executable(footprint footprint.c)
 target_link_libraries(footprint PRIVATE race)
+
+# An ordinary CUDA program, which nvcc builds on request: ninja cuda_bench
+if(COVEY_KERNELS)
+  set(program ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/cuda_allreduce)
+  add_custom_command(
+    OUTPUT ${program}
+    COMMAND ${COVEY_NVCC} -O2 -std=c++17 ${COVEY_CUDA_TARGETS} -I${PROJECT_SOURCE_DIR}/include
+            ${CMAKE_CURRENT_SOURCE_DIR}/cuda_allreduce.cu -L$<TARGET_FILE_DIR:covey> -lcovey
+            -Xlinker=-rpath,$<TARGET_FILE_DIR:covey> -o ${program}
+    DEPENDS cuda_allreduce.cu covey
+    VERBATIM)
+  add_custom_target(cuda_bench DEPENDS ${program})
+endif()

@@ -14,6 +14,7 @@ endforeach()
 add_subdirectory(support)
 add_subdirectory(api)
 add_subdirectory(reduce)
+add_subdirectory(cuda)
 
 # Each function test_* of the script is a test. See harness.sh.
 function(add_shell_tests prefix script)

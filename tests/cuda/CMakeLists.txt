@@ -1,0 +1,44 @@
+# Tests run twice: on the GPU, where they are skipped without one, and on a stand-in for the
+# driver, which runs the same kernels on host threads. The stand-in proves nothing about a GPU.
+if(NOT COVEY_KERNELS)
+  add_test(NAME cuda COMMAND sh -c "echo 'skipped: built without nvcc'; exit 77")
+  set_tests_properties(cuda PROPERTIES SKIP_RETURN_CODE 77 LABELS cuda)
+  return()
+endif()
+
+get_filename_component(nvcc_folder ${COVEY_NVCC} DIRECTORY)
+find_path(COVEY_CUDA_INCLUDE cuda_fp8.h HINTS ${nvcc_folder}/../include REQUIRED)
+
+enable_language(CXX)
+set(standin_folder ${PROJECT_BINARY_DIR}/standin)
+add_library(cuda_standin SHARED standin/kernels.cpp standin/memory.cpp standin/streams.cpp)
+# The project's warnings about prototypes are for C alone.
+get_target_property(options cuda_standin COMPILE_OPTIONS)
+list(REMOVE_ITEM options -Wstrict-prototypes -Wmissing-prototypes)
+set_target_properties(cuda_standin PROPERTIES
+  OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${standin_folder} CXX_STANDARD 17
+  COMPILE_OPTIONS "${options};-O1;-fno-strict-aliasing;-Wno-unknown-pragmas")
+target_include_directories(cuda_standin PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(cuda_standin SYSTEM PRIVATE ${COVEY_CUDA_INCLUDE})
+target_link_libraries(cuda_standin PRIVATE Threads::Threads)
+
+add_library(cuda_test_support STATIC gpu.c)
+target_include_directories(cuda_test_support SYSTEM PUBLIC ${COVEY_CUDA_INCLUDE})
+target_link_libraries(cuda_test_support PUBLIC covey_test_support ${CMAKE_DL_LIBS}
+                      covey)
+
+file(GLOB cuda_tests CONFIGURE_DEPENDS *_test.c)
+foreach(source ${cuda_tests})
+  get_filename_component(stem ${source} NAME_WE)
+  set(name cuda_${stem})
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE cuda_test_support)
+  add_dependencies(${name} cuda_standin)
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77 LABELS cuda)
+  if(NOT stem STREQUAL huge_test)
+    add_test(NAME standin_${stem} COMMAND ${name})
+    set_tests_properties(standin_${stem} PROPERTIES TIMEOUT 900 LABELS standin
+                         ENVIRONMENT LD_LIBRARY_PATH=${standin_folder})
+  endif()
+endforeach()

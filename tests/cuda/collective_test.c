@@ -1,0 +1,146 @@
+/* Every operation, on every path, against the reference that the CPU's results are held to. */
+#include "cuda/gpu.h"
+
+/* Long enough for several blocks, slices and batches. */
+static void sweep_long(covey_comm *comm)
+{
+    size_t count = SCALED(1200007, 300007) / (size_t)covey_size(comm);
+    EACH_COLLECTIVE (verb)
+        RUN(comm, verb, .dtype = COVEY_INT64, .count = count / 2, .in_place = verb % 2,
+            .seed = verb);
+    sweep_ring(comm, count);
+}
+
+static void run_everything(struct rank *self)
+{
+    mode_use(self, true);
+    sweep_small(self->comm);
+    sweep_manners(self->comm, 300);
+    sweep_roots(self->comm, 100);
+    sweep_blocks(self->comm, 5000);
+    sweep_types(self->comm, DO_ALLREDUCE, 777);
+    sweep_types(self->comm, DO_REDUCE_SCATTER, 37);
+    sweep_long(self->comm);
+    mode_use(self, false);
+    sweep_small(self->comm);
+    sweep_manners(self->comm, 20);
+}
+
+static void run_some(struct rank *self)
+{
+    mode_use(self, true);
+    sweep_small(self->comm);
+    sweep_blocks(self->comm, 600);
+    mode_use(self, false);
+    sweep_small(self->comm);
+}
+
+static void run_types(struct rank *self)
+{
+    mode_use(self, true);
+    sweep_small(self->comm);
+    sweep_types(self->comm, DO_ALLREDUCE, 90);
+}
+
+TEST(processes_take_turns)
+{
+    MODE_JOB(PROCESSES(3), .body = run_everything);
+    job_assert_logged("allreduce", "runs star between stream waits");
+    job_assert_logged("alltoallv", "in slices of 48 MiB");
+    job_assert_logged("send", "through pinned memory");
+}
+
+TEST(threads_meet)
+{
+    MODE_JOB(THREADS(3), .body = run_everything);
+    job_assert_logged("allreduce", "meets on the host");
+}
+
+TEST(more_threads_than_hardware_queues)
+{
+    MODE_JOB(THREADS(13), .body = run_types);
+    MODE_JOB(THREADS(32), .body = run_some);
+}
+
+TEST(one_rank)
+{
+    MODE_JOB(THREADS(1), .body = run_everything);
+}
+
+TEST(peers_poll_in_one_kernel)
+{
+    MODE_JOB(PEER_THREADS(3), .body = run_everything);
+    job_assert_logged("runs one_shot", "in one kernel");
+    job_assert_logged("runs two_shot", "in one kernel");
+}
+
+TEST(peers_in_processes)
+{
+    MODE_JOB(PEER_PROCESSES(2), .body = run_some);
+}
+
+TEST(short_slices)
+{
+    MODE_JOB(MODE(2, 1, "turns", "COVEY_SLICE=512 COVEY_ALGO=two_shot"), .body = run_some);
+    MODE_JOB(
+        MODE(4, 4, "peer", "COVEY_SLICE=64 COVEY_ALGO=two_shot COVEY_CUDA_PATH=peer" MANY_QUEUES),
+        .body = run_types);
+}
+
+TEST(threads_in_several_processes)
+{
+    MODE_JOB(MODE(4, 2, "turns", MANY_QUEUES), .body = run_some);
+}
+
+TEST(cpus_and_gpus_together)
+{
+    MODE_JOB(WITH_A_CPU(3), .body = run_everything);
+    job_assert_logged("path host", "rank 0 is on a CPU");
+    MODE_JOB(MODE(3, 3, "host", "", .on_cpu = 2), .body = run_some);
+}
+
+TEST(more_ranks_than_kernels_serve)
+{
+    MODE_JOB(MODE(33, 33, "host", ""), .body = run_types);
+}
+
+/* Each rank has its buffers elsewhere, and changes that as it goes. */
+static void run_in_other_memory(struct rank *self)
+{
+    CUstream stream = gpu_stream();
+    for (int round = 0; round < 6; round++) {
+        gpu_use((enum gpu_memory)((self->rank + round) % 3), round < 3 ? stream : NULL);
+        sweep_small(self->comm);
+    }
+}
+
+TEST(buffers_in_other_memory)
+{
+    MODE_JOB(PROCESSES(2), .body = run_in_other_memory);
+    MODE_JOB(THREADS(3), .body = run_in_other_memory);
+}
+
+TEST(host_ranks_given_device_memory)
+{
+    MODE_JOB(MODE(2, 1, NULL, "", .on_cpu = 3), .body = run_in_other_memory);
+    job_assert_logged("stages through pinned memory", "this rank is on the host");
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(one_rank),
+        cmocka_unit_test(threads_meet),
+        cmocka_unit_test(processes_take_turns),
+        cmocka_unit_test(peers_poll_in_one_kernel),
+        cmocka_unit_test(peers_in_processes),
+        cmocka_unit_test(cpus_and_gpus_together),
+        cmocka_unit_test(short_slices),
+        cmocka_unit_test(threads_in_several_processes),
+        cmocka_unit_test(more_threads_than_hardware_queues),
+        cmocka_unit_test(more_ranks_than_kernels_serve),
+        cmocka_unit_test(buffers_in_other_memory),
+        cmocka_unit_test(host_ranks_given_device_memory),
+    };
+    return JOB_MAIN(tests, argc, argv);
+}

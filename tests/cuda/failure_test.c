@@ -1,0 +1,238 @@
+/* Whatever goes wrong ends in an error that says why, and in a drained stream on a working GPU. */
+#include <signal.h>
+
+#include "cuda/gpu.h"
+
+#define BRIEF_MS 200
+
+/* Rank 0 makes one call and the others another. A rank that only sends learns of it later. */
+static void expect_mismatch(struct rank *self, const struct recipe *first,
+                            const struct recipe *others)
+{
+    covey_comm *comm = mode_comm(self);
+    covey_status status = trial_try(comm, self->rank == 0 ? first : others);
+    if (status == COVEY_OK)
+        status = TRY(comm, DO_BARRIER);
+    CHECK_STATUS(status, COVEY_ERR_MISMATCH, "do not match");
+    job_meet(self);
+    CHECK_OK(covey_comm_destroy(comm));
+    job_meet(self);
+}
+
+static void run_mismatches(struct rank *self)
+{
+    for (int streamed = 0; streamed < 2; streamed++) {
+        mode_use(self, streamed);
+        expect_mismatch(self, RECIPE(DO_ALLREDUCE, .count = 100),
+                        RECIPE(DO_ALLREDUCE, .count = 700001));
+        expect_mismatch(self, RECIPE(DO_ALLGATHER, .count = 100, .dtype = COVEY_INT32),
+                        RECIPE(DO_ALLGATHER, .count = 100));
+    }
+    expect_mismatch(self, RECIPE(DO_BROADCAST, .count = 5, .root = 1),
+                    RECIPE(DO_BROADCAST, .count = 5));
+    expect_mismatch(self, RECIPE(DO_ALLREDUCE), RECIPE(DO_ALLREDUCE, .count = 5));
+    expect_mismatch(self, RECIPE(DO_ALLTOALLV, .count = 50, .blocks = EQUAL),
+                    RECIPE(DO_ALLTOALLV, .count = 51, .blocks = EQUAL));
+    RUN(self->comm, DO_ALLREDUCE, .count = 100);
+}
+
+/* Rank 0 stays away from a call that the others make. */
+static void expect_timeout(struct rank *self, const struct recipe *recipe, bool captured)
+{
+    covey_comm *comm = mode_comm(self);
+    struct trial trial;
+    trial_open(&trial, comm, recipe);
+    CUstream stream = trial.place.stream;
+    if (self->rank != 0 && captured && stream) {
+        gpu_capture(stream);
+        CHECK_OK(trial_issue(&trial));
+        CUgraphExec graph = gpu_instantiate(stream);
+        for (int round = 0; round < 3; round++)
+            CU(cuGraphLaunch, graph, stream);
+        CHECK_STATUS(trial_finish(&trial), COVEY_ERR_TIMEOUT, "timed out", "rank 0 (pid");
+        CU(cuGraphExecDestroy, graph);
+    } else if (self->rank != 0) {
+        CHECK_STATUS(trial_attempt(&trial), COVEY_ERR_TIMEOUT, "timed out", "rank 0 (pid");
+    }
+    job_meet(self);
+    trial_check_bounds(&trial);
+    trial_close(&trial);
+    CHECK_OK(covey_comm_destroy(comm));
+    job_meet(self);
+}
+
+static void run_absences(struct rank *self)
+{
+    mode_use(self, true);
+    for (int captured = 0; captured < 2; captured++) {
+        expect_timeout(self, RECIPE(DO_ALLREDUCE, .count = 9000, .timeout_ms = BRIEF_MS), captured);
+        expect_timeout(self, RECIPE(DO_RECV, .count = 700001, .timeout_ms = BRIEF_MS), captured);
+    }
+    mode_use(self, false);
+    expect_timeout(self, RECIPE(DO_ALLTOALL, NONBLOCKING, .count = 9, .timeout_ms = BRIEF_MS),
+                   false);
+    RUN(self->comm, DO_ALLREDUCE, .count = 100);
+}
+
+/* A rank that leaves fails only the calls that it did not make, and its own pending requests. */
+static void run_leaves(struct rank *self)
+{
+    covey_comm *comm = mode_comm(self);
+    mode_use(self, true);
+    RUN(comm, DO_ALLREDUCE, .count = 9);
+    if (self->rank != 0)
+        sleep_ms(100);
+    RUN(comm, DO_BROADCAST, .count = 5000);
+    if (self->rank != 0)
+        CHECK_STATUS(TRY(comm, DO_ALLREDUCE, .count = 9), COVEY_ERR_PEER_LOST, "has left");
+    CHECK_OK(covey_comm_destroy(comm));
+    job_meet(self);
+
+    struct trial pending[2];
+    comm = mode_comm(self);
+    mode_use(self, false);
+    if (self->rank == 1) {
+        BEGIN(&pending[0], comm, DO_RECV, NONBLOCKING, .count = 9);
+        BEGIN(&pending[1], comm, DO_ALLREDUCE, NONBLOCKING, .count = 9);
+        CHECK_OK(covey_comm_destroy(comm));
+        for (int i = 0; i < 2; i++) {
+            CHECK_STATUS(trial_finish(&pending[i]), COVEY_ERR_STALE);
+            trial_close(&pending[i]);
+        }
+    }
+    job_meet(self);
+    if (self->rank != 1)
+        CHECK_OK(covey_comm_destroy(comm));
+}
+
+/* A kernel reads the word: that of a one-rank allreduce, whose input it is. */
+static void run_status_word(struct rank *self)
+{
+    covey_comm *comm = mode_comm(self), *alone;
+    const volatile uint32_t *word;
+    CUstream stream = gpu_stream();
+    uint32_t *seen = gpu_allocate(64), status = 0;
+    CHECK_OK(
+        covey_comm_split(self->comm, self->rank, 0, COVEY_CONFIG(.device = COVEY_CUDA(0)), &alone));
+    CHECK_OK(covey_comm_status_word(comm, &word));
+    gpu_capture(stream);
+    CHECK_OK(covey_allreduce(alone, (const void *)word, seen, 1, COVEY_UINT32, COVEY_MAX,
+                             COVEY_OPTS(.stream = stream)));
+    CUgraphExec graph = gpu_instantiate(stream);
+    job_meet(self);
+    covey_allreduce(comm, seen + 4, seen + 4, 1 + !self->rank, COVEY_UINT32, COVEY_MAX,
+                    COVEY_OPTS(.stream = stream));
+    CU(cuGraphLaunch, graph, stream);
+    gpu_drain(stream);
+    gpu_copy(&status, seen, sizeof status);
+    CHECK_EQUAL(status, COVEY_ERR_MISMATCH);
+    CHECK_EQUAL(*word, COVEY_ERR_MISMATCH);
+    job_meet(self);
+    CU(cuGraphExecDestroy, graph);
+    CHECK_OK(covey_comm_destroy(alone));
+    CHECK_OK(covey_comm_destroy(comm));
+}
+
+/* A refused call takes its number, so a rank cannot add its next input to the others' last. */
+static void run_refusal(struct rank *self)
+{
+    covey_comm *comm = mode_comm(self);
+    mode_use(self, true);
+    if (self->rank == 0)
+        CHECK_STATUS(covey_allreduce(comm, NULL, NULL, 9, COVEY_FLOAT32, COVEY_SUM, NULL),
+                     COVEY_ERR_ARGUMENT);
+    CHECK_STATUS(TRY(comm, DO_ALLREDUCE, .count = 9), COVEY_ERR_MISMATCH);
+    job_meet(self);
+    CHECK_OK(covey_comm_destroy(comm));
+}
+
+static void run_failures(struct rank *self)
+{
+    run_mismatches(self);
+    run_absences(self);
+    run_leaves(self);
+    job_meet(self);
+    run_refusal(self);
+    job_meet(self);
+    run_status_word(self);
+}
+
+TEST(processes_fail_cleanly)
+{
+    MODE_JOB(PROCESSES(3), .body = run_failures);
+}
+
+TEST(threads_fail_cleanly)
+{
+    MODE_JOB(MODE(2, 2, "meet", MANY_QUEUES), .body = run_failures);
+}
+
+TEST(peers_fail_cleanly)
+{
+    MODE_JOB(PEER_PROCESSES(2), .body = run_failures);
+}
+
+TEST(cpus_and_gpus_fail_cleanly)
+{
+    MODE_JOB(WITH_A_CPU(2), .body = run_failures);
+}
+
+/* The survivor is in a replay, which the dead rank has run before. */
+static void run_death(struct rank *self)
+{
+    struct trial trial;
+    covey_comm *alone;
+    CUstream stream = mode_use(self, true);
+    CHECK_OK(covey_comm_split(self->comm, self->rank, 0, NULL, &alone));
+    trial_open(&trial, self->comm, RECIPE(DO_ALLREDUCE, .count = 1000001));
+    gpu_capture(stream);
+    CHECK_OK(trial_issue(&trial));
+    CUgraphExec graph = gpu_instantiate(stream);
+    CU(cuGraphLaunch, graph, stream);
+    CHECK_OK(trial_finish(&trial));
+    job_meet(self);
+    if (self->rank == 1)
+        raise(SIGKILL);
+    for (int round = 0; round < 3; round++)
+        CU(cuGraphLaunch, graph, stream);
+    CHECK_STATUS(trial_finish(&trial), COVEY_ERR_PEER_LOST, "rank 1 (pid", "has died");
+    trial_check_bounds(&trial);
+    trial_close(&trial);
+    CU(cuGraphExecDestroy, graph);
+    RUN(alone, DO_ALLREDUCE, .count = 9);
+    CHECK_OK(covey_comm_destroy(alone));
+}
+
+TEST(a_rank_dies)
+{
+    MODE_JOB(PROCESSES(2), .body = run_death, .killed = 2);
+    MODE_JOB(PEER_PROCESSES(2), .body = run_death, .killed = 2);
+}
+
+static void run_without_gpu(struct rank *self)
+{
+    covey_comm *comm = NULL;
+    self->config.device = self->rank ? COVEY_CUDA(200) : COVEY_HOST;
+    covey_status status = covey_comm_from_id(&self->id, self->rank, 2, &self->config, &comm);
+    CHECK(status == COVEY_ERR_UNSUPPORTED || status == COVEY_ERR_ARGUMENT);
+    CHECK_STATUS(status, status, "rank 1 cannot use cuda:200");
+    CHECK(!comm);
+}
+
+TEST(every_rank_learns_of_a_missing_gpu)
+{
+    JOB(.size = 2, .bare = true, .body = run_without_gpu);
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(processes_fail_cleanly),
+        cmocka_unit_test(threads_fail_cleanly),
+        cmocka_unit_test(peers_fail_cleanly),
+        cmocka_unit_test(cpus_and_gpus_fail_cleanly),
+        cmocka_unit_test(a_rank_dies),
+        cmocka_unit_test(every_rank_learns_of_a_missing_gpu),
+    };
+    return JOB_MAIN(tests, argc, argv);
+}
