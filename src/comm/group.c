@@ -6,9 +6,11 @@
 #include "base/thread.h"
 #include "comm/launch.h"
 #include "exec/waiter.h"
+#include "net/forks.h"
 
 struct group {
     unsigned depth;
+    unsigned generation; /* of the process that opened it */
     size_t count, capacity;
     covey_request **requests; /* then room for as many awaited ones */
     struct engine **engines;
@@ -114,6 +116,9 @@ static covey_status finish_requests(covey_request **awaited, size_t count, struc
 
 static covey_status run_group(struct group *group)
 {
+    if (group->generation != forks_generation())
+        return error_set(COVEY_ERR_STALE,
+                         "the group belongs to the parent process; a forked child opens its own");
     covey_request **awaited = group->count ? group->requests + group->count : NULL;
     size_t n_awaited = 0;
     for (size_t i = 0; i < group->count; i++)
@@ -127,6 +132,7 @@ static covey_status run_group(struct group *group)
 covey_status covey_group_begin(void)
 {
     if (open_group.depth++ == 0) {
+        open_group.generation = forks_generation();
         list_init(&open_group.jobs);
         atomic_fetch_add_explicit(&groups_open, 1, memory_order_relaxed);
     }

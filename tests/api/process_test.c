@@ -2,6 +2,7 @@
 #include <dirent.h>
 #include <malloc.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -311,6 +312,59 @@ TEST(a_waiting_rank_sleeps)
     JOB(4, patient);
 }
 
+static void fork_within_group(struct rank *self)
+{
+    struct trial trial;
+    covey_comm *child = NULL;
+    int status;
+    CHECK_OK(covey_group_begin());
+    BEGIN(&trial, self->comm, DO_ALLREDUCE, .count = 3);
+    CHECK_OK(covey_comm_split(self->comm, 0, 0, NULL, &child));
+    pid_t pid = fork();
+    if (pid == 0) {
+        CHECK_STATUS(covey_group_end(), COVEY_ERR_STALE, "fork");
+        CHECK(child == NULL);
+        CHECK_OK(covey_group_begin());
+        CHECK_OK(covey_group_end());
+        _exit(EXIT_SUCCESS);
+    }
+    CHECK_EQUAL(waitpid(pid, &status, 0), pid);
+    CHECK_EQUAL(status, 0);
+    CHECK_OK(covey_group_end());
+    trial_conclude(&trial);
+    CHECK_OK(covey_comm_destroy(child));
+}
+
+TEST(a_forked_child_starts_none_of_the_calls_in_its_parents_group)
+{
+    JOB(2, fork_within_group);
+}
+
+/* The group's thread may have ended before the call that started it has returned. */
+static void pinned(struct rank *self)
+{
+    cpu_set_t cores;
+    CHECK_EQUAL(sched_getaffinity(0, sizeof cores, &cores), 0);
+    if (CPU_COUNT(&cores) < 2)
+        check_skip("there is only one core to run on");
+    CPU_ZERO(&cores);
+    CPU_SET(sched_getcpu(), &cores);
+    CHECK_EQUAL(sched_setaffinity(0, sizeof cores, &cores), 0);
+    for (int i = 0; i < SCALED(3000, 300); i++) {
+        covey_comm *none;
+        CHECK_OK(covey_group_begin());
+        CHECK_OK(covey_comm_split(self->comm, COVEY_NO_COLOR, 0, NULL, &none));
+        CHECK_OK(covey_group_end());
+        CHECK_EQUAL(sched_getaffinity(0, sizeof cores, &cores), 0);
+        CHECK_EQUAL(CPU_COUNT(&cores), 1);
+    }
+}
+
+TEST(a_pinned_caller_stays_pinned)
+{
+    JOB(1, pinned);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -322,6 +376,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(the_last_destroy_leaves_no_thread_or_descriptor),
         cmocka_unit_test(a_communicator_holds_at_most_8_mib_for_each_rank),
         cmocka_unit_test(a_waiting_rank_sleeps),
+        cmocka_unit_test(a_forked_child_starts_none_of_the_calls_in_its_parents_group),
+        cmocka_unit_test(a_pinned_caller_stays_pinned),
     };
     return JOB_MAIN(tests, argc, argv);
 }
