@@ -132,7 +132,11 @@ covey_status progress_serve(struct engine *engine)
 
 void progress_wake(struct engine *engine)
 {
-    if (atomic_load(&engine->is_served) && engine_has_work(engine))
+    if (!engine_has_work(engine))
+        return;
+    if (atomic_load(&engine->waiters))
+        bell_ring(&engine->trace->mine->bell);
+    if (atomic_load(&engine->is_served))
         bell_ring(&bell);
 }
 

@@ -9,7 +9,7 @@
 /* Makes sure that the thread looks after this engine from now on. */
 covey_status progress_serve(struct engine *engine);
 
-/* Says that the engine has work and perhaps no waiter. */
+/* Wakes whoever is to advance the engine's work: a caller who waits on it, or else the thread. */
 void progress_wake(struct engine *engine);
 
 /* Returns once the thread has let go of the engine, unless that thread itself is calling. */

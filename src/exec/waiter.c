@@ -7,6 +7,7 @@
 #include "exec/progress.h"
 
 #define LONGEST_SLEEP (3600 * SECOND)
+#define MOVES_PER_LOOK 64 /* one request may be overdue while others never let the waiter idle */
 
 static void start_afresh(struct waiter *waiter)
 {
@@ -20,6 +21,7 @@ void waiter_init(struct waiter *waiter, struct bell *own_bell, unsigned spins, i
     waiter->own_bell = own_bell;
     waiter->spins = spins;
     waiter->spin = spin;
+    waiter->moves = 0;
     start_afresh(waiter);
 }
 
@@ -31,11 +33,18 @@ static void arm(struct waiter *waiter, struct engine *const *engines, size_t cou
         waiter->bells[waiter->armed++] = bell_arm(&engines[i]->trace->mine->bell);
 }
 
-static void idle(struct waiter *waiter, struct engine *const *engines, size_t count)
+/* Gives the time for the next look. */
+static int64_t keep_deadlines(struct engine *const *engines, size_t count, int64_t now)
 {
-    int64_t now = clock_now(), due = now + LONGEST_SLEEP;
+    int64_t due = now + LONGEST_SLEEP;
     for (size_t i = 0; i < count; i++)
         due = clock_earlier(due, engine_watch(engines[i], now));
+    return due;
+}
+
+static void idle(struct waiter *waiter, struct engine *const *engines, size_t count)
+{
+    int64_t now = clock_now(), due = keep_deadlines(engines, count, now);
     if (!waiter->idle_since)
         waiter->idle_since = now;
     if (now - waiter->idle_since < waiter->spin) {
@@ -55,6 +64,8 @@ void waiter_step(struct waiter *waiter, struct engine *const *engines, size_t co
         moved |= engine_advance(engines[i]);
     if (moved) {
         start_afresh(waiter);
+        if (++waiter->moves % MOVES_PER_LOOK == 0)
+            keep_deadlines(engines, count, clock_now());
     } else if (waiter->polls < waiter->spins) {
         waiter->polls++;
         spin_pause();
@@ -73,10 +84,7 @@ static void join(struct engine *engine)
 static void leave(struct engine *engine)
 {
     atomic_fetch_sub(&engine->waiters, 1);
-    if (engine_has_work(engine)) {
-        bell_ring(&engine->trace->mine->bell);
-        progress_wake(engine);
-    }
+    progress_wake(engine);
     engine_drop(engine);
 }
 

@@ -13,7 +13,7 @@ struct waiter {
     unsigned spins;
     int64_t spin;
 
-    unsigned polls;
+    unsigned moves, polls;
     int64_t idle_since;
     size_t armed;
     struct armed_bell bells[WAITER_BELLS];

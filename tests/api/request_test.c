@@ -1,4 +1,5 @@
 /* Requests: progress, notices, persistence, and who frees what. */
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -367,6 +368,74 @@ TEST(hundreds_of_communicators_advance_side_by_side)
     JOB(2, many_comms);
 }
 
+static void *conclude(void *trial)
+{
+    trial_conclude(trial);
+    return NULL;
+}
+
+/* The other thread falls asleep on a request that the group has yet to start. */
+static void awaited_elsewhere(struct rank *self)
+{
+    struct trial trial;
+    pthread_t thread;
+    CHECK_OK(covey_group_begin());
+    BEGIN(&trial, self->comm, DO_ALLREDUCE, NONBLOCKING, .count = 50000);
+    CHECK_EQUAL(pthread_create(&thread, NULL, conclude, &trial), 0);
+    sleep_ms(100);
+    CHECK_OK(covey_group_end());
+    pthread_join(thread, NULL);
+}
+
+TEST(new_work_wakes_a_thread_that_sleeps_on_its_communicator)
+{
+    JOB(1, awaited_elsewhere, .env = "COVEY_SPIN=0s", .hard_timeout_s = 20);
+}
+
+struct treadmill {
+    covey_request *request;
+    const struct notice *until;
+    struct notice stopped;
+};
+
+static void tread(void *argument, covey_status status)
+{
+    struct treadmill *mill = argument;
+    if (mill->until->calls) {
+        take_notice(&mill->stopped, status);
+        return;
+    }
+    CHECK_OK(covey_start(mill->request));
+    CHECK_OK(covey_request_notify(mill->request, tread, mill));
+}
+
+/* Another communicator gives the library's thread something to do at every turn. */
+static void never_idle(struct rank *self)
+{
+    enum { BYTES = 100000 };
+    char *bytes = check_alloc(2 * BYTES);
+    struct notice lonely = {0};
+    struct treadmill mill = {.until = &lonely};
+    covey_comm *busy;
+    CHECK_OK(covey_comm_split(self->comm, 0, 0, NULL, &busy));
+    CHECK_OK(covey_broadcast(busy, bytes, bytes + BYTES, BYTES, COVEY_INT8, 0,
+                             COVEY_OPTS(.request = &mill.request, .persistent = 1)));
+    CHECK_OK(covey_recv(self->comm, NULL, 0, COVEY_INT8, 0, 0,
+                        COVEY_OPTS(.request = &lonely.request, .timeout_ms = 200)));
+    CHECK_OK(covey_request_notify(lonely.request, free_and_count, &lonely));
+    tread(&mill, COVEY_OK);
+    await_notices(&mill.stopped, 1);
+    CHECK_EQUAL(lonely.status, COVEY_ERR_TIMEOUT);
+    CHECK_OK(covey_request_free(mill.request));
+    CHECK_OK(covey_comm_destroy(busy));
+    free(bytes);
+}
+
+TEST(a_deadline_is_kept_however_busy_other_requests_are)
+{
+    JOB(1, never_idle, .hard_timeout_s = 10);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -383,6 +452,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(requests_are_stale_after_destroy_until_freed),
         cmocka_unit_test(callbacks_may_free_what_a_destroy_has_ended),
         cmocka_unit_test(hundreds_of_communicators_advance_side_by_side),
+        cmocka_unit_test(new_work_wakes_a_thread_that_sleeps_on_its_communicator),
+        cmocka_unit_test(a_deadline_is_kept_however_busy_other_requests_are),
     };
     return JOB_MAIN(tests, argc, argv);
 }
