@@ -129,6 +129,7 @@ covey_status comm_make(const struct founding *founding, covey_comm **out)
         .name = founding->name,
         .timeout = founding->params.timeout,
         .warn_after = founding->params.warn_after,
+        .lookout = founding->lookout,
     };
     covey_status status = member_join(&comm->member, &spec);
     if (status == COVEY_OK && (status = set_up(comm, founding)) != COVEY_OK)

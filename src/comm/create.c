@@ -8,6 +8,8 @@
 #include "comm/issue.h"
 #include "exec/waiter.h"
 
+#define PROBES_PER_LOOK 16 /* each costs a system call */
+
 /* What a rank tells the others in a split. The first rank of each colour supplies the venue. */
 struct ballot {
     int32_t color, key;
@@ -20,6 +22,8 @@ struct creation {
     covey_comm **out;
 
     covey_request *exchange; /* of a split's ballots */
+    struct lookout lookout;
+    int next_probe;
     struct ballot mine;
     struct ballot ballots[];
 };
@@ -170,6 +174,37 @@ static void count_ballots(struct creation *creation, int me, int size)
     }
 }
 
+static covey_status report_loss(const covey_request *exchange, int rank, enum presence presence)
+{
+    const struct member *parent = exchange->engine->member;
+    char cause[TRACE_CAUSE_MAX];
+    struct text text = TEXT(cause);
+    watch_describe_loss(&text, parent, &exchange->call.signature, rank, presence);
+    return error_set(COVEY_ERR_PEER_LOST, "%s", cause);
+}
+
+/* A rank may cast its ballot and then never come to the venue, and only the parent can tell.
+ * Whoever has left may have done so because of a death, so a death is named first. */
+static covey_status check_voters(struct lookout *lookout)
+{
+    struct creation *creation = CONTAINER(lookout, struct creation, lookout);
+    const struct member *parent = creation->exchange->engine->member;
+    int size = parent->trace.size, leaver = -1;
+    for (int seen = 0, probed = 0; seen < size && probed < PROBES_PER_LOOK; seen++) {
+        int rank = creation->next_probe++;
+        creation->next_probe %= size;
+        if (rank == parent->trace.rank || creation->ballots[rank].color != creation->mine.color)
+            continue;
+        probed++;
+        enum presence presence = watch_presence(parent, rank);
+        if (presence == DEAD)
+            return report_loss(creation->exchange, rank, DEAD);
+        if (presence == LEFT)
+            leaver = rank;
+    }
+    return leaver < 0 ? COVEY_OK : report_loss(creation->exchange, leaver, LEFT);
+}
+
 static covey_status run_split(struct job *job)
 {
     struct creation *creation = CONTAINER(job, struct creation, job);
@@ -181,6 +216,8 @@ static covey_status run_split(struct job *job)
         return COVEY_OK;
     }
     count_ballots(creation, parent->rank, parent->size);
+    creation->lookout.check = check_voters;
+    creation->founding.lookout = &creation->lookout;
     return run_creation(job);
 }
 

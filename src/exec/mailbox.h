@@ -36,6 +36,7 @@ struct mailbox {
     struct list ended;
     size_t open_receives; /* posted receives from anyone */
     uint64_t next_id;
+    int64_t quiet_until; /* one warning of a long wait speaks for all until then */
     int next_source, next_probe;
 };
 

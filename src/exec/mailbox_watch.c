@@ -1,5 +1,6 @@
 /* Why a message waits. A peer that is gone may have sent its part first, so all that it sent is
  * read before any request fails for want of it. */
+#include "base/clock.h"
 #include "exec/mailbox.h"
 
 #define PROBES_PER_LOOK 8
@@ -95,8 +96,10 @@ void mailbox_watch(struct mailbox *mailbox, int64_t warn_after, int64_t now)
     list_each (covey_request, request, &mailbox->pending, transfer.pending) {
         struct stall *stall = &request->transfer.stall;
         stall->peer = request->transfer.peer;
-        stall->warn_after = warn_after;
+        stall->warn_after = now < mailbox->quiet_until ? FOREVER : warn_after;
+        bool warned = stall->warned;
         watch_message(mailbox->member, stall, now);
-        warn_after = INT64_MAX; /* the oldest speaks for all */
+        if (stall->warned != warned)
+            mailbox->quiet_until = clock_after(now, warn_after);
     }
 }

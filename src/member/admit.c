@@ -181,9 +181,11 @@ static void seat_all(struct admission *admission)
         if (admission->seated == member->trace.size - 1)
             return;
         int64_t now = clock_now();
-        if (patience_should_probe(patience, now))
+        if (patience_should_probe(patience, now)) {
             for (int rank = 1; rank < member->trace.size; rank++)
                 meeting_probe(member, patience, rank);
+            fail_with(admission, join_look_out(admission->spec));
+        }
         meeting_mind_clock(member, patience, now);
     }
 }

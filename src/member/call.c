@@ -127,6 +127,8 @@ covey_status join_call(struct member *member, const struct member_spec *spec,
         } else if (!refused && errno != EAGAIN && errno != EINTR) {
             return error_system("cannot call rank 0 at @%s", spec->venue.name);
         }
+        if (patience_should_probe(patience, clock_now()))
+            TRY(join_look_out(spec));
         TRY(mind_clock(&call, refused ? NOT_LISTENING : NOT_ANSWERING));
     }
 }

@@ -39,6 +39,11 @@ struct join_answer {
     } verdict;
 };
 
+static inline covey_status join_look_out(const struct member_spec *spec)
+{
+    return spec->lookout ? spec->lookout->check(spec->lookout) : COVEY_OK;
+}
+
 /* Rank 0, which has its seat, admits the others. When it returns it no longer listens. It fails
  * the communicator with whatever goes wrong, and gives its status. */
 covey_status join_admit(struct member *member, const struct member_spec *spec,

@@ -21,12 +21,19 @@ covey_status venue_make(struct venue *out);
 void venue_to_id(const struct venue *venue, covey_id *out);
 covey_status venue_from_id(const covey_id *id, struct venue *out);
 
+/* Knows by other means of ranks that will never come, as a parent communicator does. */
+struct lookout {
+    /* Asked now and then until the ranks have their seats. A failure has set the last error. */
+    covey_status (*check)(struct lookout *lookout);
+};
+
 struct member_spec {
     struct venue venue; /* not used if `size` is 1 */
     int rank, size;
     size_t area_bytes; /* for the layers above, per rank; the same on all ranks */
     const char *name;
     int64_t timeout, warn_after; /* nanoseconds, for the join and for each member_allgather */
+    struct lookout *lookout;     /* or NULL */
 };
 
 struct segment;

@@ -96,6 +96,10 @@ static void describe_culprit(struct text *text, const struct member *member,
         describe_absentees(text, member, stall);
     } else if (stall->peer < 0) {
         text_add(text, "no rank has sent such a message");
+    } else if (stall->peer == member->trace.rank) {
+        text_add(text,
+                 "the peer is the caller's own rank, %d; put the send and its receive in one group",
+                 stall->peer);
     } else {
         trace_describe_rank(text, &member->trace, stall->peer);
         text_add(text, " is alive but has not %s it", kind == CALL_SEND ? "received" : "sent");

@@ -437,6 +437,58 @@ TEST(a_death_ends_a_split)
     JOB(3, killed_before_split, .killed = 1 << 2);
 }
 
+/* The victim has done its part of the split's first step when it dies, so that step succeeds. */
+static void killed_within_split(struct rank *self)
+{
+    int victim = *(const int *)self->argument;
+    covey_comm *child = NULL;
+    job_meet(self);
+    if (self->rank == victim) {
+        signal(SIGALRM, die);
+        setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 50000}, NULL);
+    } else {
+        sleep_ms(300);
+    }
+    CHECK_STATUS(covey_comm_split(self->comm, 0, 0, NULL, &child), COVEY_ERR_PEER_LOST,
+                 victim ? "rank 2 (pid" : "rank 0 (pid", "died");
+    CHECK(child == NULL);
+}
+
+TEST(a_death_ends_a_split_that_the_dead_rank_had_begun)
+{
+    for (int victim = 0; victim <= 2; victim += 2)
+        JOB(3, killed_within_split, &victim, .killed = 1U << victim, .hard_timeout_s = 20);
+}
+
+static void listening(struct rank *self)
+{
+    covey_request *listener;
+    if (self->rank == 0)
+        CHECK_OK(covey_recv(self->comm, NULL, 0, COVEY_INT8, 1, 1,
+                            COVEY_OPTS(.request = &listener, .timeout_ms = COVEY_NEVER)));
+    while (self->rank == 1 && !strstr(job_log(), "tag 2"))
+        sleep_ms(10);
+    RUN(self->comm, self->rank ? DO_SEND : DO_RECV, .peer = 1 - self->rank, .tag = 2);
+    CHECK_OK(self->rank ? covey_send(self->comm, NULL, 0, COVEY_INT8, 0, 1, NULL)
+                        : covey_wait(listener));
+}
+
+TEST(a_standing_receive_does_not_silence_the_warnings_of_later_ones)
+{
+    JOB(2, listening, .env = "COVEY_WARN_AFTER=50ms", .hard_timeout_s = 10);
+}
+
+static void soliloquy(struct rank *self)
+{
+    CHECK_STATUS(TRY(self->comm, DO_SEND, .count = LARGE, .timeout_ms = 20), COVEY_ERR_TIMEOUT,
+                 "own rank", "group");
+}
+
+TEST(a_message_to_oneself_that_times_out_points_to_groups)
+{
+    JOB(1, soliloquy);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -458,6 +510,9 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_frozen_rank_times_out_and_hears_of_it_when_it_thaws),
         cmocka_unit_test(an_ordinary_exit_counts_as_a_leave),
         cmocka_unit_test(a_death_ends_a_split),
+        cmocka_unit_test(a_death_ends_a_split_that_the_dead_rank_had_begun),
+        cmocka_unit_test(a_standing_receive_does_not_silence_the_warnings_of_later_ones),
+        cmocka_unit_test(a_message_to_oneself_that_times_out_points_to_groups),
     };
     return JOB_MAIN(tests, argc, argv);
 }
