@@ -160,7 +160,11 @@ static int64_t watch_collectives(struct engine *engine, int64_t now, struct list
         return now;
     stall->peer = run_awaited(&engine->run);
     stall->moves = engine->run.moves;
-    return watch_collective(engine->member, stall, now) == COVEY_OK ? stall->due : now;
+    bool has_waited = stall->since;
+    /* The histories come first, since they can name both calls. */
+    if (watch_collective(engine->member, stall, now) == COVEY_OK && has_waited)
+        run_check_taken(&engine->run);
+    return trace_status(engine->trace) == COVEY_OK ? stall->due : now;
 }
 
 /* Waits for a call whose turn has not come, or that `run` has begun and cannot finish yet. */

@@ -296,21 +296,53 @@ covey_status run_advance(struct run *run, unsigned spins, unsigned passes)
     }
 }
 
+static bool reserves(const struct op *op)
+{
+    return op->code == OP_RESERVE || op->code == OP_SEND || op->code == OP_RELAY;
+}
+
 int run_awaited(const struct run *run)
 {
     const struct program *program = &run->program;
     size_t horizon = horizon_of(run, oldest_slice(program));
     int awaited = -1;
     for (const struct cursor *cursor = program->cursors; cursor < program->cursors_end; cursor++) {
-        enum opcode code = cursor->op->code;
         if (!may_run(cursor, horizon))
             continue;
-        if (code == OP_WAIT)
+        if (cursor->op->code == OP_WAIT)
             return cursor->op->in->peer;
-        if (awaited < 0 && (code == OP_RESERVE || code == OP_SEND || code == OP_RELAY))
+        if (awaited < 0 && reserves(cursor->op))
             awaited = link_awaited(program->link, cursor->op->out);
     }
     return awaited;
+}
+
+/* A rank releases all of a call's messages before it finishes the call, so its history is read
+ * before the link is asked. */
+static void check_taken(struct run *run, struct link_out *out)
+{
+    const struct link *link = run->program.link;
+    int peer = link_awaited(link, out);
+    if (peer < 0)
+        return;
+    const struct history *history = &run->trace->records[peer].history;
+    if (atomic_load(&history->entered) < run->call->signature.sequence)
+        return;
+    uint64_t finished = atomic_load(&history->finished);
+    const struct signature *sent = link_awaited_header(link, out);
+    if (!sent || sent->sequence > finished || link_awaited(link, out) != peer)
+        return;
+    struct signature theirs;
+    bool known = history_find(history, sent->sequence, &theirs);
+    trace_mismatch(run->trace, sent, peer, known ? &theirs : NULL);
+}
+
+void run_check_taken(struct run *run)
+{
+    const struct program *program = &run->program;
+    for (const struct cursor *cursor = program->cursors; cursor < program->cursors_end; cursor++)
+        if (reserves(cursor->op))
+            check_taken(run, cursor->op->out);
 }
 
 /* ---- Starting ---- */

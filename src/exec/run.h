@@ -28,4 +28,8 @@ covey_status run_advance(struct run *run, unsigned spins, unsigned passes);
 /* A rank that the stalled call needs, or -1. */
 int run_awaited(const struct run *run);
 
+/* Fails the communicator if the stalled call needs the slot of a message that its reader has gone
+ * past: that rank made another call, and may by now be waiting for this one. */
+void run_check_taken(struct run *run);
+
 #endif

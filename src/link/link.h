@@ -81,7 +81,9 @@ void link_close(struct link *link);
 void link_set_footprint(struct link *link, size_t bytes);
 
 /* Whose release a refused reserve on `out` needs, or -1 if that is not known. */
-int link_awaited(const struct link *link, const struct link_out *out);
+int link_awaited(const struct link *link, struct link_out *out);
+/* The header of the message whose release it needs, as of now, or NULL if that is not known. */
+const struct signature *link_awaited_header(const struct link *link, struct link_out *out);
 
 /* The slow parts of the inline verbs. */
 bool link_refresh(const struct link *link, struct link_out *out);

@@ -96,6 +96,9 @@ covey_status trace_mismatch(struct trace *trace, const struct signature *mine, i
     text_add(&text, ", but ");
     trace_describe_rank(&text, trace, peer);
     text_add(&text, " made ");
-    signature_describe(&text, theirs);
+    if (theirs)
+        signature_describe(&text, theirs);
+    else
+        text_add(&text, "another call in its place");
     return trace_fail(trace, COVEY_ERR_MISMATCH, cause);
 }

@@ -65,7 +65,8 @@ void trace_leave(struct trace *trace);
 /* "rank 2 (pid 4711 on node7)" */
 void trace_describe_rank(struct text *text, const struct trace *trace, int rank);
 
-/* Fails the communicator because `peer` made the call `theirs` where this rank made `mine`. */
+/* Fails the communicator because `peer` made the call `theirs` where this rank made `mine`. NULL
+ * stands for a call that is no longer known. */
 covey_status trace_mismatch(struct trace *trace, const struct signature *mine, int peer,
                             const struct signature *theirs);
 

@@ -346,6 +346,24 @@ TEST(two_ranks_that_only_send_find_out_when_their_credit_ends)
     JOB(2, two_roots);
 }
 
+/* Rank 1 skips a call in which the others only send to it, and the calls that follow travel on
+ * other channels. The senders run out of slots in the end, while rank 1 waits for them. */
+static void never_taken(struct rank *self)
+{
+    const enum verb *verb = self->argument;
+    covey_status status =
+        TRY(self->comm, verb[0], .count = self->rank == 1 ? 0 : 100, .root = verb[0] == DO_GATHER);
+    for (int i = 0; i < 1000 && status == COVEY_OK; i++)
+        status = TRY(self->comm, verb[1], .count = 100);
+    CHECK_STATUS(status, COVEY_ERR_MISMATCH, "#1 (100 x", "rank 1 (pid");
+}
+
+TEST(a_message_that_was_never_taken_is_found_long_after)
+{
+    JOB(3, never_taken, (enum verb[]){DO_GATHER, DO_ALLGATHER}, .hard_timeout_s = 20);
+    JOB(3, never_taken, (enum verb[]){DO_BROADCAST, DO_ALLTOALL}, .hard_timeout_s = 20);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -367,6 +385,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_rank_that_skipped_a_call_long_ago_is_still_found),
         cmocka_unit_test(one_pair_of_an_alltoallv_differs),
         cmocka_unit_test(two_ranks_that_only_send_find_out_when_their_credit_ends),
+        cmocka_unit_test(a_message_that_was_never_taken_is_found_long_after),
     };
     return JOB_MAIN(tests, argc, argv);
 }

@@ -86,13 +86,29 @@ char *link_pool_take(struct link *link, struct link_out *out, size_t bytes, bool
     return data;
 }
 
-int link_awaited(const struct link *link, const struct link_out *out)
+/* The channel that holds up a refused reserve on `out`. Nobody knows who has a loan. */
+static struct link_out *bottleneck(const struct link *link, struct link_out *out)
 {
     if (out->reserved - out->released == out->capacity)
-        return out->peer;
+        return out;
     const struct link_pool *pool = &link->pool;
-    if (pool->oldest == pool->newest)
-        return -1;
-    const struct link_lease *lease = &pool->leases[pool->oldest & pool->lease_mask];
-    return lease->out ? lease->out->peer : -1;
+    return pool->oldest == pool->newest ? NULL : pool->leases[pool->oldest & pool->lease_mask].out;
+}
+
+int link_awaited(const struct link *link, struct link_out *out)
+{
+    out = bottleneck(link, out);
+    return out ? out->peer : -1;
+}
+
+const struct signature *link_awaited_header(const struct link *link, struct link_out *out)
+{
+    out = bottleneck(link, out);
+    if (!out)
+        return NULL;
+    uint64_t oldest = out->released;
+    link_refresh(link, out);
+    const struct link_cell *cell = &out->cells[link_position((uint32_t)oldest, out->capacity)];
+    bool published = atomic_load(&cell->stamp) == (uint32_t)oldest + 1;
+    return published && out->released == oldest ? &cell->signature : NULL;
 }
