@@ -203,13 +203,19 @@ covey_status engine_run_on(struct engine *engine, const struct call *call, covey
     return status;
 }
 
+/* engine_close empties the queue once, and nobody may come to advance what joins it later. */
 static void submit_collective(struct engine *engine, covey_request *request)
 {
     request->call.signature.sequence = ++engine->sequence;
     pthread_mutex_lock(&engine->queue_lock);
-    list_append(&engine->queue, &request->node);
-    atomic_fetch_add(&engine->queued, 1);
+    bool open = atomic_load(&engine->state) == ENGINE_OPEN;
+    if (open) {
+        list_append(&engine->queue, &request->node);
+        atomic_fetch_add(&engine->queued, 1);
+    }
     pthread_mutex_unlock(&engine->queue_lock);
+    if (!open)
+        request_finish(request, COVEY_ERR_STALE);
 }
 
 /* ---- Messages ---- */

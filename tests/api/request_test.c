@@ -1,5 +1,6 @@
 /* Requests: progress, notices, persistence, and who frees what. */
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -436,6 +437,40 @@ TEST(a_deadline_is_kept_however_busy_other_requests_are)
     JOB(1, never_idle, .hard_timeout_s = 10);
 }
 
+/* Each run is left to the library, and only its notice says that it has ended. */
+static void *restart_until_stale(void *argument)
+{
+    struct notice *notice = argument;
+    for (int runs = 1; covey_start(notice->request) == COVEY_OK; runs++) {
+        CHECK_OK(covey_request_notify(notice->request, take_notice, notice));
+        while (notice->calls < runs)
+            sched_yield();
+    }
+    return NULL;
+}
+
+static void destroyed_under_restarts(struct rank *self)
+{
+    for (int round = 0; round < 200; round++) {
+        struct notice notice = {0};
+        covey_comm *comm;
+        pthread_t thread;
+        CHECK_OK(covey_comm_split(self->comm, 0, 0, NULL, &comm));
+        CHECK_OK(covey_barrier(comm, COVEY_OPTS(.request = &notice.request, .persistent = 1)));
+        CHECK_EQUAL(pthread_create(&thread, NULL, restart_until_stale, &notice), 0);
+        while (notice.calls == 0)
+            sched_yield();
+        CHECK_OK(covey_comm_destroy(comm));
+        pthread_join(thread, NULL);
+        CHECK_OK(covey_request_free(notice.request));
+    }
+}
+
+TEST(a_request_that_starts_during_a_destroy_still_ends)
+{
+    JOB(1, destroyed_under_restarts);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -454,6 +489,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(hundreds_of_communicators_advance_side_by_side),
         cmocka_unit_test(new_work_wakes_a_thread_that_sleeps_on_its_communicator),
         cmocka_unit_test(a_deadline_is_kept_however_busy_other_requests_are),
+        cmocka_unit_test(a_request_that_starts_during_a_destroy_still_ends),
     };
     return JOB_MAIN(tests, argc, argv);
 }
