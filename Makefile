@@ -70,7 +70,7 @@ asan: SANITIZERS = address,undefined
 tsan: SANITIZERS = thread
 asan tsan:
 	@scripts/need build test
-	@$(call configure,$(BUILD)-$@,-DCOVEY_TESTS=ON -DCOVEY_CUDA=OFF -DCOVEY_SANITIZE=$(SANITIZERS))
+	@$(call configure,$(BUILD)-$@,-DCOVEY_TESTS=ON -DCOVEY_CUDA_ARCHS=90 -DCOVEY_SANITIZE=$(SANITIZERS))
 	@$(call build,$(BUILD)-$@,all)
 	@scripts/run-tests --sanitized "$(BUILD)-$@" -R '$(TESTS)' -LE soak
 

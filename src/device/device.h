@@ -59,12 +59,11 @@ void device_free(void *memory);
 covey_status device_borrow(void *stream, size_t bytes, void **out);
 void device_return(void *stream, void *memory);
 
-covey_status device_allocate_pinned(size_t bytes, void **out);
-void device_free_pinned(void *memory);
-
-/* Maps whole pages of shared memory a second time, pinned. The view outlasts the first mapping. */
-covey_status device_view(void *shared, size_t bytes, void **out);
-void device_unview(void *view, size_t bytes);
+/* Pinned memory. It is not the driver's, so it stays readable while the process exits. A view maps
+ * whole pages of shared memory a second time, and outlasts the first mapping. */
+covey_status device_pin_new(size_t bytes, void **out);
+covey_status device_pin_view(void *shared, size_t bytes, void **out);
+void device_unpin(void *memory, size_t bytes);
 
 struct device_handle {
     char bytes[64];

@@ -80,14 +80,26 @@ static size_t count_lanes(const struct joining *j)
 
 /* ---- Trying ---- */
 
+/* The commons lie at the end of rank 0's area. */
+static covey_status furnish_crew(struct crew *crew, const struct member *member)
+{
+    void *view = NULL;
+    crew->commons_bytes = stream_area_bytes(member->trace.size);
+    TRY(device_pin_view(member->areas + member->area_bytes - crew->commons_bytes,
+                        crew->commons_bytes, &view));
+    crew->commons = view;
+    return chain_init(&crew->chain);
+}
+
 static covey_status open_commons(struct joining *j)
 {
     struct seat *seat = j->seat;
-    void *view = NULL;
-    seat->commons_bytes = stream_area_bytes(seat->trace->size);
-    TRY(device_view(j->member->areas + j->member->area_bytes - seat->commons_bytes,
-                    seat->commons_bytes, &view));
-    seat->commons = view;
+    struct crew *crew = seat->crew;
+    pthread_mutex_lock(&crew->lock);
+    covey_status status = crew->commons ? COVEY_OK : furnish_crew(crew, j->member);
+    seat->commons = crew->commons;
+    pthread_mutex_unlock(&crew->lock);
+    TRY(status);
     struct beacon *beacon = &seat_station(seat)->beacon;
     struct flag_step steps[] = {{FLAG_AWAIT, &beacon->stopped, 0},
                                 {FLAG_WRITE_64, &beacon->timeout, 0}};
@@ -110,8 +122,6 @@ static covey_status offer(struct joining *j)
 {
     struct seat *seat = j->seat;
     TRY(open_commons(j));
-    if (seat->path == PATH_MEET && seat->trace->rank == 0)
-        TRY(chain_init(&seat->crew->chain));
     if (seat->trace->size > 1)
         TRY(make_pool(j));
     return device_stream_drain(seat->copier);

@@ -18,7 +18,7 @@ static covey_status jar_make(size_t bytes, struct jar **out)
 {
     void *memory = NULL;
     struct jar *jar = malloc(sizeof *jar);
-    covey_status status = jar ? device_allocate_pinned(bytes, &memory) : error_no_memory();
+    covey_status status = jar ? device_pin_new(bytes, &memory) : error_no_memory();
     if (status != COVEY_OK) {
         free(jar);
         return status;
@@ -32,7 +32,7 @@ static void jars_free(struct jar *jar)
 {
     for (struct jar *next; jar; jar = next) {
         next = jar->next;
-        device_free_pinned(jar->memory);
+        device_unpin(jar->memory, jar->bytes);
         free(jar);
     }
 }

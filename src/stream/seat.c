@@ -10,9 +10,6 @@
 #define FLUSH_GRACE SECOND
 #define PROBE_INTERVAL (100 * MILLISECOND)
 
-static pthread_mutex_t listing = PTHREAD_MUTEX_INITIALIZER;
-static struct list crews = LIST_INIT(crews);
-
 static size_t page_bytes(void)
 {
     return (size_t)sysconf(_SC_PAGESIZE);
@@ -21,145 +18,6 @@ static size_t page_bytes(void)
 size_t stream_area_bytes(int ranks)
 {
     return ranks > SCRIPT_RANKS ? 0 : round_up(commons_bytes(ranks), page_bytes());
-}
-
-/* ---- Crews ---- */
-
-static void seat_empty(struct seat *seat)
-{
-    struct device_scope scope = device_enter(seat->device);
-    pools_free(&seat->pools);
-    pantry_free(&seat->pantry);
-    if (seat->commons)
-        device_unview(seat->commons, seat->commons_bytes);
-    if (seat->status_page)
-        device_unview(seat->status_page, page_bytes());
-    chain_free(&seat->chain);
-    chain_free(&seat->crew->chain);
-    device_event_destroy(seat->probe);
-    device_event_destroy(seat->spare_event);
-    device_stream_destroy(seat->side);
-    device_stream_destroy(seat->copier);
-    device_leave(scope);
-    device_close(seat->device);
-    tuner_destroy(&seat->tuner);
-}
-
-static void crew_free(struct crew *crew)
-{
-    pthread_mutex_lock(&listing);
-    list_remove(&crew->listed);
-    pthread_mutex_unlock(&listing);
-    list_each (struct seat, seat, &crew->seats, in_crew) {
-        seat_empty(seat);
-        if (seat->engine)
-            engine_drop(seat->engine);
-        else
-            free(seat);
-    }
-    free(crew);
-    pollers_drop();
-}
-
-static enum pace bid_farewell(struct task *task, int64_t now)
-{
-    (void)now;
-    crew_free(CONTAINER(task, struct crew, farewell));
-    return PACE_DONE;
-}
-
-static bool crew_try_hold(struct crew *crew)
-{
-    int holds = atomic_load(&crew->holds);
-    while (holds && !atomic_compare_exchange_weak(&crew->holds, &holds, holds + 1))
-        ;
-    return holds;
-}
-
-static struct crew *crew_find(const void *key)
-{
-    list_each (struct crew, crew, &crews, listed)
-        if (crew->key == key && crew_try_hold(crew))
-            return crew;
-    struct crew *crew = malloc(sizeof *crew);
-    if (!crew)
-        return NULL;
-    *crew = (struct crew){.key = key,
-                          .holds = 1,
-                          .seats = LIST_INIT(crew->seats),
-                          .farewell.poll = bid_farewell,
-                          .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP};
-    for (size_t rank = 0; rank < LENGTH(crew->tickets); rank++)
-        list_init(&crew->tickets[rank]);
-    list_append(&crews, &crew->listed);
-    return crew;
-}
-
-/* Each crew has one hold on the pollers. */
-static covey_status crew_join(struct seat *seat, const void *key)
-{
-    TRY(pollers_hold());
-    pthread_mutex_lock(&listing);
-    struct crew *crew = seat->crew = crew_find(key);
-    bool founded = crew && list_empty(&crew->seats);
-    if (crew)
-        list_append(&crew->seats, &seat->in_crew);
-    pthread_mutex_unlock(&listing);
-    if (!founded)
-        pollers_drop();
-    return crew ? COVEY_OK : error_no_memory();
-}
-
-static void drop_here(struct seat *seat)
-{
-    struct crew *crew = seat->crew;
-    if (atomic_fetch_sub(&crew->holds, 1) == 1)
-        crew_free(crew);
-}
-
-void seat_drop(struct seat *seat)
-{
-    struct crew *crew = seat->crew;
-    if (atomic_fetch_sub(&crew->holds, 1) == 1)
-        poller_add(HELPER, &crew->farewell);
-}
-
-void seat_hold(struct seat *seat)
-{
-    atomic_fetch_add(&seat->crew->holds, 1);
-}
-
-bool seat_try_hold(struct seat *seat)
-{
-    pthread_mutex_lock(&seat->lock);
-    bool open = !seat->closed;
-    if (open)
-        seat_hold(seat);
-    pthread_mutex_unlock(&seat->lock);
-    return open;
-}
-
-void seat_owe(struct seat *seat, _Atomic int *counter)
-{
-    seat_hold(seat);
-    ++*counter;
-}
-
-/* Both at once, so that the hold of whoever closes the seat is the last. */
-void seat_settle(struct seat *seat, _Atomic int *counter)
-{
-    pthread_mutex_lock(&seat->lock);
-    --*counter;
-    seat_drop(seat);
-    pthread_mutex_unlock(&seat->lock);
-}
-
-static bool owes(struct seat *seat)
-{
-    pthread_mutex_lock(&seat->lock);
-    bool any = seat->unsettled || seat->afloat;
-    pthread_mutex_unlock(&seat->lock);
-    return any;
 }
 
 /* ---- A seat's life ---- */
@@ -220,11 +78,28 @@ covey_status seat_open(struct engine *engine, const struct params *params, int o
     return status;
 }
 
+void seat_empty(struct seat *seat)
+{
+    struct device_scope scope = device_enter(seat->device);
+    pools_free(&seat->pools);
+    pantry_free(&seat->pantry);
+    if (seat->status_page)
+        device_unpin(seat->status_page, page_bytes());
+    chain_free(&seat->chain);
+    device_event_destroy(seat->probe);
+    device_event_destroy(seat->spare_event);
+    device_stream_destroy(seat->side);
+    device_stream_destroy(seat->copier);
+    device_leave(scope);
+    device_close(seat->device);
+    tuner_destroy(&seat->tuner);
+}
+
 void seat_abandon(struct seat *seat)
 {
     engine_drop(seat->engine);
     seat->engine = NULL;
-    drop_here(seat);
+    seat_drop_here(seat);
 }
 
 covey_status stream_visit(struct engine *engine, const struct params *params, int ordinal,
@@ -240,6 +115,14 @@ covey_status stream_visit(struct engine *engine, const struct params *params, in
 static void nap(void)
 {
     nanosleep(&(struct timespec){.tv_nsec = 100 * MICROSECOND}, NULL);
+}
+
+static bool owes(struct seat *seat)
+{
+    pthread_mutex_lock(&seat->lock);
+    bool any = seat->unsettled || seat->afloat;
+    pthread_mutex_unlock(&seat->lock);
+    return any;
 }
 
 static bool is_busy(const struct seat *seat)
@@ -272,47 +155,12 @@ void stream_close(struct seat *seat)
     device_leave(scope);
     while (seat->commons && !watchdog_dismiss(&seat->watchdog))
         nap();
-    drop_here(seat);
+    seat_drop_here(seat);
 }
 
 void stream_free(struct seat *seat)
 {
     free(seat);
-}
-
-/* ---- Graphs ---- */
-
-struct keepsake {
-    struct task task;
-    struct seat *seat;
-    void *stream;
-};
-
-static enum pace keepsake_free(struct task *task, int64_t now)
-{
-    (void)now;
-    struct keepsake *keepsake = CONTAINER(task, struct keepsake, task);
-    struct device_scope scope = device_enter(keepsake->seat->device);
-    device_stream_destroy(keepsake->stream);
-    device_leave(scope);
-    seat_drop(keepsake->seat);
-    free(keepsake);
-    return PACE_DONE;
-}
-
-static void keepsake_release(void *keepsake)
-{
-    poller_add(HELPER, &((struct keepsake *)keepsake)->task);
-}
-
-covey_status seat_keep(struct seat *seat, const struct capture *capture, void *stream)
-{
-    struct keepsake *keepsake = malloc(sizeof *keepsake);
-    if (!keepsake)
-        return error_no_memory();
-    *keepsake = (struct keepsake){.task.poll = keepsake_free, .seat = seat, .stream = stream};
-    seat_hold(seat);
-    return device_attach(capture, keepsake_release, keepsake);
 }
 
 /* ---- Statuses ---- */
@@ -352,10 +200,10 @@ covey_status stream_status_word(struct seat *seat, const volatile uint32_t **out
     if (!page) {
         void *view = NULL;
         struct device_scope scope = device_enter(seat->device);
-        covey_status status = device_view(word - offset, page_bytes(), &view);
+        covey_status status = device_pin_view(word - offset, page_bytes(), &view);
         page = status_page(seat, view);
         if (view && view != page)
-            device_unview(view, page_bytes());
+            device_unpin(view, page_bytes());
         device_leave(scope);
         TRY(status);
     }

@@ -47,6 +47,8 @@ struct crew {
     pthread_mutex_t lock;              /* the rest, and what its holder launches */
     struct list tickets[SCRIPT_RANKS]; /* each rank's calls that wait for a meeting */
     struct chain chain;                /* of meetings */
+    struct commons *commons;
+    size_t commons_bytes;
 };
 
 struct seat {
@@ -69,8 +71,7 @@ struct seat {
     _Atomic bool has_graphs; /* some collective has been captured */
 
     /* Not for PATH_HOST. */
-    struct commons *commons;
-    size_t commons_bytes;
+    struct commons *commons; /* the crew's */
     struct pools pools;
     struct watchdog watchdog;
 
@@ -102,13 +103,19 @@ covey_status seat_open(struct engine *engine, const struct params *params, int o
                        const void *key, struct seat **out);
 /* Undoes that, before the communicator exists. */
 void seat_abandon(struct seat *seat);
+/* For its crew: frees all that it has on the device. */
+void seat_empty(struct seat *seat);
 
+/* Finds or founds the crew, and takes a hold. */
+covey_status crew_join(struct seat *seat, const void *key);
 /* False once the seat is closed. The caller has a hold on the engine. */
 bool seat_try_hold(struct seat *seat);
 /* For those who have a hold already. */
 void seat_hold(struct seat *seat);
 /* Any thread may call it, since it leaves the freeing to the helper. */
 void seat_drop(struct seat *seat);
+/* For a thread that may wait for the device. */
+void seat_drop_here(struct seat *seat);
 
 /* A hold that closing waits for. `counter` is `unsettled` or `afloat`. */
 void seat_owe(struct seat *seat, _Atomic int *counter);

@@ -12,12 +12,13 @@ find_path(COVEY_CUDA_INCLUDE cuda_fp8.h HINTS ${nvcc_folder}/../include REQUIRED
 enable_language(CXX)
 set(standin_folder ${PROJECT_BINARY_DIR}/standin)
 add_library(cuda_standin SHARED standin/kernels.cpp standin/memory.cpp standin/streams.cpp)
-# The project's warnings about prototypes are for C alone.
+# The project's warnings about prototypes are for C alone, and LeakSanitizer can crash on the
+# dynamic thread-local storage of a library that is loaded at run time.
 get_target_property(options cuda_standin COMPILE_OPTIONS)
 list(REMOVE_ITEM options -Wstrict-prototypes -Wmissing-prototypes)
 set_target_properties(cuda_standin PROPERTIES
   OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${standin_folder} CXX_STANDARD 17
-  COMPILE_OPTIONS "${options};-O1;-fno-strict-aliasing;-Wno-unknown-pragmas")
+  COMPILE_OPTIONS "${options};-O1;-fno-strict-aliasing;-Wno-unknown-pragmas;-ftls-model=initial-exec")
 target_include_directories(cuda_standin PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(cuda_standin SYSTEM PRIVATE ${COVEY_CUDA_INCLUDE})
 target_link_libraries(cuda_standin PRIVATE Threads::Threads)

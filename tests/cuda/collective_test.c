@@ -11,6 +11,22 @@ static void sweep_long(covey_comm *comm)
     sweep_ring(comm, count);
 }
 
+/* The factor lies in device memory. */
+static void sweep_far_scales(covey_comm *comm)
+{
+    void *scale = gpu_allocate(sizeof(double));
+    for (covey_dtype dtype = COVEY_FLOAT16; dtype <= COVEY_FLOAT8_E5M2; dtype++) {
+        struct trial trial;
+        trial_open(&trial, comm,
+                   RECIPE(dtype % 2 ? DO_ALLREDUCE : DO_REDUCE_SCATTER, .dtype = dtype,
+                          .op = COVEY_PREMUL_SUM, .count = 99));
+        gpu_copy(scale, &trial.scale, sizeof trial.scale);
+        trial.arguments.opts.scale = scale;
+        CHECK_OK(trial_issue(&trial));
+        trial_conclude(&trial);
+    }
+}
+
 static void run_everything(struct rank *self)
 {
     mode_use(self, true);
@@ -20,6 +36,7 @@ static void run_everything(struct rank *self)
     sweep_blocks(self->comm, 5000);
     sweep_types(self->comm, DO_ALLREDUCE, 777);
     sweep_types(self->comm, DO_REDUCE_SCATTER, 37);
+    sweep_far_scales(self->comm);
     sweep_long(self->comm);
     mode_use(self, false);
     sweep_small(self->comm);
@@ -89,7 +106,7 @@ TEST(short_slices)
 
 TEST(threads_in_several_processes)
 {
-    MODE_JOB(MODE(4, 2, "turns", MANY_QUEUES), .body = run_some);
+    MODE_JOB(MODE(4, 2, "turns", "COVEY_CUDA_PATH=turns" MANY_QUEUES), .body = run_some);
 }
 
 TEST(cpus_and_gpus_together)
@@ -108,8 +125,9 @@ TEST(more_ranks_than_kernels_serve)
 static void run_in_other_memory(struct rank *self)
 {
     CUstream stream = gpu_stream();
-    for (int round = 0; round < 6; round++) {
-        gpu_use((enum gpu_memory)((self->rank + round) % 3), round < 3 ? stream : NULL);
+    for (int round = 0; round < 2 * GPU_MEMORIES; round++) {
+        gpu_use((enum gpu_memory)((self->rank + round) % GPU_MEMORIES),
+                round < GPU_MEMORIES ? stream : NULL);
         sweep_small(self->comm);
     }
 }

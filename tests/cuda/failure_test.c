@@ -47,8 +47,10 @@ static void expect_timeout(struct rank *self, const struct recipe *recipe, bool 
         gpu_capture(stream);
         CHECK_OK(trial_issue(&trial));
         CUgraphExec graph = gpu_instantiate(stream);
+        void *spare = gpu_allocate(1 << 22);
         for (int round = 0; round < 3; round++)
             CU(cuGraphLaunch, graph, stream);
+        CU(cuMemFree, (CUdeviceptr)spare); /* stays in the driver until the stream has drained */
         CHECK_STATUS(trial_finish(&trial), COVEY_ERR_TIMEOUT, "timed out", "rank 0 (pid");
         CU(cuGraphExecDestroy, graph);
     } else if (self->rank != 0) {

@@ -10,6 +10,7 @@ struct gpu_driver gpu;
 static bool usable, standin;
 static int devices;
 static _Thread_local CUstream own_stream;
+static _Thread_local CUstreamCaptureMode capture_mode;
 
 #define QUOTE(name) #name
 #define GPU_LOAD(name) CHECK((gpu.name = (__typeof__(name) *)dlsym(library, QUOTE(name))));
@@ -77,31 +78,32 @@ void *gpu_allocate_pinned(size_t bytes)
 static _Thread_local struct block {
     void *memory;
     size_t bytes;
-    bool pinned, taken;
+    enum gpu_memory kind;
+    bool taken;
 } blocks[256];
 
-static void *take_block(size_t bytes, bool pinned)
+static _Thread_local enum gpu_memory kind_in_use;
+
+static void *allocate_block(size_t bytes)
+{
+    CUdeviceptr managed;
+    if (kind_in_use != MANAGED)
+        return kind_in_use == PINNED ? gpu_allocate_pinned(bytes) : gpu_allocate(bytes);
+    CU(cuMemAllocManaged, &managed, bytes, CU_MEM_ATTACH_GLOBAL);
+    return (void *)managed;
+}
+
+static void *take_block(size_t bytes)
 {
     struct block *block = blocks;
-    while (block->memory && (block->taken || block->pinned != pinned || block->bytes < bytes))
+    while (block->memory && (block->taken || block->kind != kind_in_use || block->bytes < bytes))
         CHECK(++block < blocks + COUNT_OF(blocks));
     if (!block->memory) {
         bytes = 2 * bytes + 65536;
-        *block = (struct block){(pinned ? gpu_allocate_pinned : gpu_allocate)(bytes), bytes, pinned,
-                                false};
+        *block = (struct block){allocate_block(bytes), bytes, kind_in_use, false};
     }
     block->taken = true;
     return block->memory;
-}
-
-static void *take_device(size_t bytes)
-{
-    return take_block(bytes, false);
-}
-
-static void *take_pinned(size_t bytes)
-{
-    return take_block(bytes, true);
 }
 
 static void give_block(void *memory)
@@ -127,7 +129,8 @@ void gpu_use(enum gpu_memory memory, CUstream stream)
 {
     struct place place = host_place;
     if (memory != PAGEABLE) {
-        place.allocate = memory == PINNED ? take_pinned : take_device;
+        kind_in_use = memory;
+        place.allocate = take_block;
         place.release = give_block;
     }
     place.copy = memory == ON_DEVICE ? gpu_copy : place.copy;
@@ -175,10 +178,9 @@ void gpu_open_gate(volatile uint32_t *gate)
     __atomic_store_n(gate, 1, __ATOMIC_RELEASE);
 }
 
-/* The strictest mode would forbid other ranks' threads to allocate or synchronise meanwhile. */
 void gpu_capture(CUstream stream)
 {
-    CU(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+    CU(cuStreamBeginCapture, stream, capture_mode);
 }
 
 CUgraphExec gpu_instantiate(CUstream stream)
@@ -207,6 +209,9 @@ static void take_device_of_mode(struct rank *self)
     const struct mode *mode = self->argument;
     int ordinal = mode->gpus ? self->rank % mode->gpus : 0;
     gpu_start(ordinal);
+    /* The strictest mode would forbid other ranks' threads to allocate or synchronise meanwhile. */
+    capture_mode =
+        mode->threads > 1 ? CU_STREAM_CAPTURE_MODE_THREAD_LOCAL : CU_STREAM_CAPTURE_MODE_GLOBAL;
     self->config.device = is_on_cpu(self) ? COVEY_HOST : COVEY_CUDA(ordinal);
 }
 

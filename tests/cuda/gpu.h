@@ -13,7 +13,7 @@
     X(cuCtxPushCurrent) X(cuThreadExchangeStreamCaptureMode) X(cuMemAlloc) X(cuMemHostAlloc)       \
     X(cuMemGetInfo) X(cuMemcpyAsync) X(cuMemsetD8Async) X(cuStreamCreate) X(cuStreamSynchronize)   \
     X(cuStreamBatchMemOp) X(cuStreamBeginCapture) X(cuStreamEndCapture) X(cuGraphInstantiate)      \
-    X(cuGraphLaunch) X(cuGraphDestroy) X(cuGraphExecDestroy)
+    X(cuGraphLaunch) X(cuGraphDestroy) X(cuGraphExecDestroy) X(cuMemAllocManaged) X(cuMemFree)
 /* clang-format on */
 
 extern struct gpu_driver {
@@ -40,7 +40,7 @@ void gpu_fill(void *memory, int value, size_t bytes, CUstream stream);
 void gpu_drain(void *stream);
 
 /* Buffers for this thread's trials from now on. `stream` may be NULL. */
-enum gpu_memory { ON_DEVICE, PINNED, PAGEABLE };
+enum gpu_memory { ON_DEVICE, PINNED, PAGEABLE, MANAGED, GPU_MEMORIES };
 void gpu_use(enum gpu_memory memory, CUstream stream);
 
 /* Every operation at a few small counts, 0 among them. */

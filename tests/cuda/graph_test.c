@@ -171,6 +171,25 @@ TEST(a_graph_outlives_its_communicator)
     MODE_JOB(MODE(2, 2, "meet", MANY_QUEUES), .body = run_outliving);
 }
 
+static void run_exit(struct rank *self)
+{
+    static struct trial trials[2];
+    CUstream stream = mode_use(self, true);
+    trial_open(&trials[0], self->comm, RECIPE(DO_ALLREDUCE, .count = 3000));
+    trial_open(&trials[1], self->comm,
+               RECIPE(self->rank ? DO_RECV : DO_SEND, .count = 3000, .peer = 1 - self->rank));
+    static CUgraphExec graph;
+    graph = capture(trials, 2, stream, false);
+    replay(trials, 2, graph, stream);
+    check_all(trials, 2);
+    self->comm = NULL;
+}
+
+TEST(a_process_exits_with_graph_and_communicator_alive)
+{
+    MODE_JOB(PROCESSES(2), .body = run_exit);
+}
+
 static void run_pageable(struct rank *self)
 {
     float value = 1;
@@ -197,6 +216,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(peers_replay),
         cmocka_unit_test(replays_pair_with_calls_on_the_host),
         cmocka_unit_test(a_graph_outlives_its_communicator),
+        cmocka_unit_test(a_process_exits_with_graph_and_communicator_alive),
         cmocka_unit_test(pageable_memory_cannot_be_captured),
     };
     return JOB_MAIN(tests, argc, argv);

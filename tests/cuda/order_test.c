@@ -92,12 +92,44 @@ static void overtake_messages(struct rank *self)
     CHECK_EQUAL(late[2].source, other);
 }
 
+/* Freeing waits for the stream, inside the driver, and so would any later call of the library's. */
+static void free_while_waiting(struct rank *self)
+{
+    struct trial trial;
+    void *spare = gpu_allocate(1 << 22);
+    mode_use(self, true);
+    trial_open(&trial, self->comm,
+               RECIPE(self->rank ? DO_RECV : DO_SEND, .count = 900001, .peer = 1 - self->rank));
+    job_meet(self);
+    sleep_ms(self->rank ? 0 : 100);
+    CHECK_OK(trial_issue(&trial));
+    CU(cuMemFree, (CUdeviceptr)spare);
+    trial_conclude(&trial);
+}
+
+/* Destroying does not cut short what is on a stream and about to end. */
+static void destroy_at_once(struct rank *self)
+{
+    struct trial trial;
+    covey_comm *comm = mode_comm(self);
+    CUstream stream = mode_use(self, true);
+    trial_open(&trial, comm, RECIPE(DO_ALLREDUCE, .count = 5000));
+    job_meet(self);
+    CHECK_OK(trial_issue(&trial));
+    CHECK_OK(covey_comm_destroy(comm));
+    gpu_drain(stream);
+    trial_check(&trial);
+    trial_close(&trial);
+}
+
 static void run_orders(struct rank *self)
 {
     follow_streams(self);
     follow_legacy_stream(self);
     overtake_messages(self);
     use_many_communicators(self);
+    free_while_waiting(self);
+    destroy_at_once(self);
 }
 
 TEST(processes_keep_order)

@@ -54,8 +54,6 @@ struct cuda_memory_op {
     X(MemFree, "_v2", (void *))                                                              \
     X(MemAllocAsync, "", (void **, size_t, void *))                                          \
     X(MemFreeAsync, "", (void *, void *))                                                    \
-    X(MemHostAlloc, "", (void **, size_t, unsigned))                                         \
-    X(MemFreeHost, "", (void *))                                                             \
     X(MemHostRegister, "_v2", (void *, size_t, unsigned))                                    \
     X(MemHostUnregister, "", (void *))                                                       \
     X(MemcpyAsync, "", (void *, const void *, size_t, void *))                               \

@@ -39,33 +39,34 @@ void device_return(void *stream, void *memory)
     driver.MemFreeAsync(memory, stream);
 }
 
-covey_status device_allocate_pinned(size_t bytes, void **out)
+static covey_status pin(void *mapping, size_t bytes, void **out)
 {
-    return DRIVER(MemHostAlloc, out, bytes, CUDA_PORTABLE_AND_MAPPED);
-}
-
-void device_free_pinned(void *memory)
-{
-    driver.MemFreeHost(memory);
-}
-
-covey_status device_view(void *shared, size_t bytes, void **out)
-{
-    void *view = mremap(shared, 0, bytes, MREMAP_MAYMOVE);
-    if (view == MAP_FAILED)
-        return error_system("cannot map shared memory for the GPU");
-    covey_status status = DRIVER(MemHostRegister, view, bytes, CUDA_PORTABLE_AND_MAPPED);
+    if (mapping == MAP_FAILED)
+        return error_system("cannot map memory for the GPU");
+    madvise(mapping, bytes, MADV_DONTFORK);
+    covey_status status = DRIVER(MemHostRegister, mapping, bytes, CUDA_PORTABLE_AND_MAPPED);
     if (status == COVEY_OK)
-        *out = view;
+        *out = mapping;
     else
-        munmap(view, bytes);
+        munmap(mapping, bytes);
     return status;
 }
 
-void device_unview(void *view, size_t bytes)
+covey_status device_pin_new(size_t bytes, void **out)
 {
-    driver.MemHostUnregister(view);
-    munmap(view, bytes);
+    return pin(mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), bytes,
+               out);
+}
+
+covey_status device_pin_view(void *shared, size_t bytes, void **out)
+{
+    return pin(mremap(shared, 0, bytes, MREMAP_MAYMOVE), bytes, out);
+}
+
+void device_unpin(void *memory, size_t bytes)
+{
+    driver.MemHostUnregister(memory);
+    munmap(memory, bytes);
 }
 
 covey_status device_export(void *memory, struct device_handle *out)

@@ -226,9 +226,10 @@ CUresult cuMemHostAlloc(void **out, size_t bytes, unsigned)
     return map((CUdeviceptr *)out, {bytes, HOST, -1});
 }
 
-CUresult cuMemFreeHost(void *memory)
+/* It passes for plain device memory. */
+CUresult cuMemAllocManaged(CUdeviceptr *out, size_t bytes, unsigned)
 {
-    return unmap((CUdeviceptr)memory);
+    return map(out, {bytes, current(), -1});
 }
 
 CUresult cuMemHostRegister(void *memory, size_t bytes, unsigned)

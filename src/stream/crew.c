@@ -1,0 +1,163 @@
+/* What keeps seats alive: their crew's holds, some of which belong to graphs. */
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "stream/seat.h"
+
+static pthread_mutex_t listing = PTHREAD_MUTEX_INITIALIZER;
+static struct list crews = LIST_INIT(crews);
+
+static void crew_empty(struct crew *crew)
+{
+    struct device_scope scope =
+        device_enter(CONTAINER(crew->seats.next, struct seat, in_crew)->device);
+    if (crew->commons)
+        device_unpin(crew->commons, crew->commons_bytes);
+    chain_free(&crew->chain);
+    device_leave(scope);
+}
+
+static void crew_free(struct crew *crew)
+{
+    pthread_mutex_lock(&listing);
+    list_remove(&crew->listed);
+    pthread_mutex_unlock(&listing);
+    crew_empty(crew);
+    list_each (struct seat, seat, &crew->seats, in_crew) {
+        seat_empty(seat);
+        if (seat->engine)
+            engine_drop(seat->engine);
+        else
+            free(seat);
+    }
+    free(crew);
+    pollers_drop();
+}
+
+static enum pace bid_farewell(struct task *task, int64_t now)
+{
+    (void)now;
+    crew_free(CONTAINER(task, struct crew, farewell));
+    return PACE_DONE;
+}
+
+static bool crew_try_hold(struct crew *crew)
+{
+    int holds = atomic_load(&crew->holds);
+    while (holds && !atomic_compare_exchange_weak(&crew->holds, &holds, holds + 1))
+        ;
+    return holds;
+}
+
+static struct crew *crew_find(const void *key)
+{
+    list_each (struct crew, crew, &crews, listed)
+        if (crew->key == key && crew_try_hold(crew))
+            return crew;
+    struct crew *crew = malloc(sizeof *crew);
+    if (!crew)
+        return NULL;
+    *crew = (struct crew){.key = key,
+                          .holds = 1,
+                          .seats = LIST_INIT(crew->seats),
+                          .farewell.poll = bid_farewell,
+                          .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP};
+    for (size_t rank = 0; rank < LENGTH(crew->tickets); rank++)
+        list_init(&crew->tickets[rank]);
+    list_append(&crews, &crew->listed);
+    return crew;
+}
+
+/* Each crew has one hold on the pollers. */
+covey_status crew_join(struct seat *seat, const void *key)
+{
+    TRY(pollers_hold());
+    pthread_mutex_lock(&listing);
+    struct crew *crew = seat->crew = crew_find(key);
+    bool founded = crew && list_empty(&crew->seats);
+    if (crew)
+        list_append(&crew->seats, &seat->in_crew);
+    pthread_mutex_unlock(&listing);
+    if (!founded)
+        pollers_drop();
+    return crew ? COVEY_OK : error_no_memory();
+}
+
+void seat_drop_here(struct seat *seat)
+{
+    struct crew *crew = seat->crew;
+    if (atomic_fetch_sub(&crew->holds, 1) == 1)
+        crew_free(crew);
+}
+
+void seat_drop(struct seat *seat)
+{
+    struct crew *crew = seat->crew;
+    if (atomic_fetch_sub(&crew->holds, 1) == 1)
+        poller_add(HELPER, &crew->farewell);
+}
+
+void seat_hold(struct seat *seat)
+{
+    atomic_fetch_add(&seat->crew->holds, 1);
+}
+
+bool seat_try_hold(struct seat *seat)
+{
+    pthread_mutex_lock(&seat->lock);
+    bool open = !seat->closed;
+    if (open)
+        seat_hold(seat);
+    pthread_mutex_unlock(&seat->lock);
+    return open;
+}
+
+void seat_owe(struct seat *seat, _Atomic int *counter)
+{
+    seat_hold(seat);
+    ++*counter;
+}
+
+/* Both at once, so that the hold of whoever closes the seat is the last. */
+void seat_settle(struct seat *seat, _Atomic int *counter)
+{
+    pthread_mutex_lock(&seat->lock);
+    --*counter;
+    seat_drop(seat);
+    pthread_mutex_unlock(&seat->lock);
+}
+
+/* ---- Graphs ---- */
+
+struct keepsake {
+    struct task task;
+    struct seat *seat;
+    void *stream;
+};
+
+static enum pace keepsake_free(struct task *task, int64_t now)
+{
+    (void)now;
+    struct keepsake *keepsake = CONTAINER(task, struct keepsake, task);
+    struct device_scope scope = device_enter(keepsake->seat->device);
+    device_stream_destroy(keepsake->stream);
+    device_leave(scope);
+    seat_drop(keepsake->seat);
+    free(keepsake);
+    return PACE_DONE;
+}
+
+static void keepsake_release(void *keepsake)
+{
+    poller_add(HELPER, &((struct keepsake *)keepsake)->task);
+}
+
+covey_status seat_keep(struct seat *seat, const struct capture *capture, void *stream)
+{
+    struct keepsake *keepsake = malloc(sizeof *keepsake);
+    if (!keepsake)
+        return error_no_memory();
+    *keepsake = (struct keepsake){.task.poll = keepsake_free, .seat = seat, .stream = stream};
+    seat_hold(seat);
+    return device_attach(capture, keepsake_release, keepsake);
+}
