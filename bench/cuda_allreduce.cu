@@ -1,9 +1,10 @@
 /* Times float32 sum allreduces of cudaMalloc memory between ranks that share GPU 0.
  *
- *     cuda_allreduce processes|threads RANKS [stream|graph|blocking]
+ *     cuda_allreduce processes|threads RANKS [stream|graph|blocking|bare]
  *
- * Each rank runs a tiny kernel of its own before each allreduce, as a training step would. A figure
- * is the median, over rounds, of a round's wall time per call, up to when the stream has drained.
+ * Each rank runs a tiny kernel of its own before each allreduce, as a training step would; `bare`
+ * is `blocking` without that. A figure is the median, over rounds, of a round's wall time per call,
+ * up to when the stream has drained.
  */
 #include <covey.h>
 #include <sys/wait.h>
@@ -71,9 +72,10 @@ struct bench {
     void issue(size_t count, int calls) const
     {
         covey_opts opts = COVEY_OPTS_INIT;
-        opts.stream = manner == "blocking" ? nullptr : stream;
+        opts.stream = manner == "blocking" || manner == "bare" ? nullptr : stream;
         for (int i = 0; i < calls; i++) {
-            fill<<<1, 32, 0, (cudaStream_t)opts.stream>>>(input, 32, rank);
+            if (manner != "bare")
+                fill<<<1, 32, 0, (cudaStream_t)opts.stream>>>(input, 32, rank);
             check(covey_allreduce(comm, input, output, count, COVEY_FLOAT32, COVEY_SUM, &opts));
         }
     }
@@ -202,8 +204,8 @@ int main(int argc, char **argv)
     std::string kind = argc > 1 ? argv[1] : "", manner = argc > 3 ? argv[3] : "stream";
     int ranks = argc > 2 ? atoi(argv[2]) : 0;
     check((kind == "processes" || kind == "threads") && ranks >= 1 && ranks <= 32 &&
-              (manner == "stream" || manner == "graph" || manner == "blocking"),
-          "usage: cuda_allreduce processes|threads RANKS [stream|graph|blocking]");
+              (manner == "stream" || manner == "graph" || manner == "blocking" || manner == "bare"),
+          "usage: cuda_allreduce processes|threads RANKS [stream|graph|blocking|bare]");
     covey_id id;
     check(covey_id_make(&id));
     setvbuf(stdout, nullptr, _IOLBF, 0);

@@ -33,11 +33,10 @@ static struct pick pick_algorithm(const struct seat *seat, const struct signatur
     int ranks = seat->trace->size;
     if (suits_kernels(forced) && algorithm_serves(forced, kind, ranks))
         return (struct pick){forced, "COVEY_ALGO names it"};
-    if (ranks == 2)
-        return (struct pick){&algorithm_one_shot, "with two ranks, no detour saves anything"};
     if (seat->path == PATH_TURNS && algorithm_serves(&algorithm_star, kind, ranks))
         return (struct pick){&algorithm_star, "each rank then needs the GPU once per slice"};
-    if (seat->path != PATH_TURNS && algorithm_serves(&algorithm_two_shot, kind, ranks) &&
+    if (seat->path != PATH_TURNS && ranks > 2 &&
+        algorithm_serves(&algorithm_two_shot, kind, ranks) &&
         signature->count * dtype_size(signature->dtype) > ONE_SHOT_BYTES)
         return (struct pick){&algorithm_two_shot, "bandwidth decides, so all reduce a share"};
     return (struct pick){&algorithm_one_shot, "one hop is the fewest"};
