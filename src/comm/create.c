@@ -235,7 +235,7 @@ static covey_status issue_ballot(covey_comm *comm, struct creation *creation, in
         .output = creation->ballots,
         .input_layout = {.total = bytes, .stride = bytes},
         .output_layout = {.total = bytes * (size_t)covey_size(comm), .stride = bytes},
-        .timeout = creation->founding.params.timeout,
+        .timeout = comm->params.timeout, /* missing the child's must not fail the parent */
     };
     creation->job.run = run_split;
     return issue_for_job(comm, &call, &creation->exchange);

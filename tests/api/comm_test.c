@@ -258,6 +258,19 @@ TEST(a_child_outlives_its_parent)
     JOB(SCALED(33, 9), halving);
 }
 
+static void late_for_a_hasty_child(struct rank *self)
+{
+    covey_comm *child;
+    sleep_ms(self->rank * 1500);
+    CHECK_OK(covey_comm_split(self->comm, self->rank, 0, COVEY_CONFIG(.timeout_ms = 1000), &child));
+    CHECK_OK(covey_comm_destroy(child));
+}
+
+TEST(a_split_waits_for_the_parents_ranks_under_the_parents_deadline)
+{
+    JOB(2, late_for_a_hasty_child);
+}
+
 static void split_in_turn(struct rank *self)
 {
     struct trial pending;
@@ -333,6 +346,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(ranks_that_disagree_on_who_they_are_all_hear_of_it),
         cmocka_unit_test(a_split_orders_by_key_and_then_by_rank),
         cmocka_unit_test(a_child_outlives_its_parent),
+        cmocka_unit_test(a_split_waits_for_the_parents_ranks_under_the_parents_deadline),
         cmocka_unit_test(a_split_takes_its_turn_behind_pending_calls),
         cmocka_unit_test(statuses_have_names_and_the_library_a_version),
         cmocka_unit_test(a_communicator_may_have_as_many_ranks_as_promised),
