@@ -96,7 +96,7 @@ static void log_paths(const covey_comm *comm)
         comm->member.trace.name, comm->member.trace.rank, machine, memory,
         comm->engine.run.program.reducer->name,
         comm->params.vector == VECTOR_AUTO ? "the processor's best" : "COVEY_VECTOR",
-        comm->engine.spins ? "spins, yields, then sleeps" : "yields, then sleeps");
+        comm->engine.most_spins ? "spins, yields, then sleeps" : "yields, then sleeps");
 }
 
 static covey_status set_up(covey_comm *comm, const struct founding *founding)

@@ -40,11 +40,13 @@ static covey_status open_parts(struct engine *engine, const struct topo *topo,
 covey_status engine_init(struct engine *engine, struct member *member, const struct topo *topo,
                          const struct params *params, void (*release)(struct engine *))
 {
+    unsigned spins = topo->crowded || params->spin == 0 ? 0 : SPINS;
     *engine = (struct engine){
         .member = member,
         .trace = &member->trace,
         .run.trace = &member->trace,
-        .spins = topo->crowded || params->spin == 0 ? 0 : SPINS,
+        .spins = spins,
+        .most_spins = spins,
         .spin = params->spin,
         .warn_after = params->warn_after,
         .run_lock = PTHREAD_MUTEX_INITIALIZER,

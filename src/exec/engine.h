@@ -18,7 +18,8 @@ struct engine {
     struct member *member;
     struct trace *trace;
     _Atomic int state;
-    unsigned spins;           /* polls before a waiter yields its core */
+    _Atomic unsigned spins; /* polls before a waiter yields its core: `most_spins`, or none */
+    unsigned most_spins;
     int64_t spin, warn_after; /* as the parameters of those names */
     uint64_t sequence;        /* of the collective that was issued last */
 
@@ -72,6 +73,11 @@ static inline covey_status engine_status(const struct engine *engine)
 /* The same, and a failure becomes this thread's last error. */
 covey_status engine_report(const struct engine *engine);
 
+static inline unsigned engine_spins(const struct engine *engine)
+{
+    return atomic_load_explicit(&engine->spins, memory_order_relaxed);
+}
+
 /* The slow ways of engine_run: behind queued collectives, and after a start that gave `status`. */
 covey_status engine_run_in_turn(struct engine *engine, const struct call *call);
 covey_status engine_run_on(struct engine *engine, const struct call *call, covey_status status);
@@ -83,7 +89,7 @@ static ALWAYS_INLINE covey_status engine_run(struct engine *engine, struct call 
         return engine_run_in_turn(engine, call);
     atomic_store_explicit(&engine->running_inline, true, memory_order_relaxed);
     call->signature.sequence = ++engine->sequence;
-    covey_status status = run_start(&engine->run, call, engine->spins, UINT_MAX);
+    covey_status status = run_start(&engine->run, call, engine_spins(engine), UINT_MAX);
     if (UNLIKELY(status != COVEY_OK))
         return engine_run_on(engine, call, status);
     atomic_store_explicit(&engine->running_inline, false, memory_order_release);

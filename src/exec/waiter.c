@@ -1,12 +1,14 @@
 #include "exec/waiter.h"
 
 #include <sched.h>
+#include <sys/resource.h>
 
 #include "base/clock.h"
 #include "base/cpu.h"
 #include "exec/progress.h"
 
 #define LONGEST_SLEEP (3600 * SECOND)
+#define BRIEF_TURN (400 * MICROSECOND)
 #define MOVES_PER_LOOK 64 /* one request may be overdue while others never let the waiter idle */
 
 static void start_afresh(struct waiter *waiter)
@@ -42,12 +44,34 @@ static int64_t keep_deadlines(struct engine *const *engines, size_t count, int64
     return due;
 }
 
+static long switches_so_far(void)
+{
+    struct rusage usage;
+    return getrusage(RUSAGE_THREAD, &usage) == 0 ? usage.ru_nivcsw : 0;
+}
+
+/* Other work on the machine can push two ranks onto one core, where each one's spinning only delays
+ * the other. So callers stop spinning while somebody takes the core at a yield and soon hands it
+ * back, as a rank does. To anybody else, a yield loses a whole time slice, and spinning is the
+ * better way. */
+static void yield_and_learn(struct waiter *waiter, struct engine *engine, int64_t now)
+{
+    long before = switches_so_far();
+    sched_yield();
+    bool takes_turns = switches_so_far() != before && clock_now() - now < BRIEF_TURN;
+    waiter->spins = takes_turns ? 0 : engine->most_spins;
+    atomic_store_explicit(&engine->spins, waiter->spins, memory_order_relaxed);
+}
+
 static void idle(struct waiter *waiter, struct engine *const *engines, size_t count)
 {
     int64_t now = clock_now(), due = keep_deadlines(engines, count, now);
-    if (!waiter->idle_since)
+    bool first = !waiter->idle_since;
+    if (first)
         waiter->idle_since = now;
-    if (now - waiter->idle_since < waiter->spin) {
+    if (first && !waiter->own_bell && engines[0]->most_spins) {
+        yield_and_learn(waiter, engines[0], now);
+    } else if (now - waiter->idle_since < waiter->spin) {
         sched_yield();
     } else if (!waiter->armed) {
         arm(waiter, engines, count);
@@ -107,7 +131,7 @@ void waiter_wait_all(covey_request *const *requests, size_t count, struct engine
     for (size_t i = 0; i < n_engines; i++)
         join(engines[i]);
     struct waiter waiter;
-    waiter_init(&waiter, NULL, engines[0]->spins, engines[0]->spin);
+    waiter_init(&waiter, NULL, engine_spins(engines[0]), engines[0]->spin);
     for (size_t i = 0; i < count; i++)
         while (request_running(requests[i]))
             waiter_step(&waiter, engines, n_engines);

@@ -9,7 +9,7 @@
 #define WAITER_BELLS 129
 
 struct waiter {
-    struct bell *own_bell; /* heeded beside the engines', or NULL */
+    struct bell *own_bell; /* a thread of ours heeds it beside the engines'; NULL for a caller */
     unsigned spins;
     int64_t spin;
 

@@ -137,7 +137,7 @@ covey_status meeting_await(struct ticket *ticket, uint64_t capture)
 {
     struct seat *seat = ticket->seat;
     struct waiter waiter;
-    waiter_init(&waiter, NULL, seat->engine->spins, seat->engine->spin);
+    waiter_init(&waiter, NULL, engine_spins(seat->engine), seat->engine->spin);
     while (meeting_state(ticket) == TICKET_WAITING)
         waiter_step(&waiter, &seat->engine, 1);
     if (ticket->state == TICKET_VOID)
