@@ -64,7 +64,7 @@ covey_status launch_prepare(covey_request *request, const covey_opts *opts)
 {
     if (UNLIKELY(opts->stream || !launch_is_direct()))
         TRY(prepare_near_cuda(request, opts));
-    if (request->call.signature.op == COVEY_PREMUL_SUM && !request->far_scale)
+    if (request->call.signature.op == COVEY_PREMUL_SUM && opts->scale != request->far_scale)
         call_read_scale(&request->call, opts->scale);
     return opts->request ? progress_serve(request->engine) : COVEY_OK;
 }

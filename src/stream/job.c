@@ -132,6 +132,7 @@ static covey_status find_memory(struct stream_job *job, size_t slice)
                   : pantry->lent + MESSAGE_BYTES / 2 < MESSAGES_ALLOWANCE ? MESSAGE_BYTES
                                                                           : FRUGAL_MESSAGE_BYTES;
     size_t row = (job->input.chunks + job->output.chunks) * width_of(job);
+    assert(row > 0 && slice > 0);
     job->batch = max_size(room / row / slice, 1) * slice;
     job->stride = min_size(job->batch, round_up(job->longest, PLAN_SHARE_UNIT));
     struct jar *jar = NULL;

@@ -134,8 +134,8 @@ covey_status mirror_wrap(struct seat *seat, covey_request *request, covey_reques
     *mirror = (struct mirror){.task.poll = copy_back,
                               .seat = seat,
                               .outer = request,
-                              .input = {(char *)call->input, &call->input_layout},
-                              .output = {call->output, &call->output_layout}};
+                              .input = {(char *)call->input, &call->input_layout, NULL},
+                              .output = {call->output, &call->output_layout, NULL}};
     covey_status status = copy_in(mirror);
     if (status != COVEY_OK) {
         mirror_free(mirror);

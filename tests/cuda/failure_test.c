@@ -43,6 +43,7 @@ static void expect_timeout(struct rank *self, const struct recipe *recipe, bool 
     struct trial trial;
     trial_open(&trial, comm, recipe);
     CUstream stream = trial.place.stream;
+    job_meet(self);
     if (self->rank != 0 && captured && stream) {
         gpu_capture(stream);
         CHECK_OK(trial_issue(&trial));

@@ -218,6 +218,7 @@ static void run_late_growth(struct rank *self)
         RUN(self->comm, DO_SEND, .count = 1, .peer = 1);
     trial_conclude(&trial);
     mode_use(self, false);
+    RUN(self->comm, DO_ALLREDUCE, .count = 1500001);
     RUN(self->comm, DO_ALLREDUCE, .count = 2500001);
 }
 
