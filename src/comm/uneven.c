@@ -50,7 +50,7 @@ static covey_status check_own_block(const struct call *call, size_t rank)
 }
 
 /* The counts do not fit in a signature. The largest goes in as it is, since slicing depends on it,
- * and the rest as a digest. */
+ * and the rest as a digest. Safety does not rest on that: a message has its block's own count. */
 static void sign_counts(struct signature *signature, const struct extent *table, int ranks)
 {
     uint64_t digest = 0;

@@ -117,7 +117,8 @@ struct script {
     uint8_t rank, ranks, n_rounds;
     uint8_t round;       /* stepwise: the one to run */
     bool last;           /* the operation ends with this launch */
-    bool pairwise;       /* a transfer carries its piece's count, and ends with that piece */
+    bool block_counts;   /* a transfer carries its piece's count */
+    bool pairwise;       /* and ends with that piece */
     uint32_t far_scales; /* a bit for each scale that is an address */
     uint64_t signature[SIGNATURE_WORDS];
     int64_t timeout;

@@ -141,7 +141,7 @@ static void bind_transfer(const struct binder *binder, const struct step *step, 
     op->width = (uint8_t)binder->widths[step->slot.form];
     op->slot = &binder->program->slots[step->slot.index];
     op->header_count =
-        kind_is(binder->signature->kind, KIND_PAIRWISE) ? op->length : binder->signature->count;
+        kind_is(binder->signature->kind, KIND_BLOCK_COUNTS) ? op->length : binder->signature->count;
     if (step->kind == STEP_WAIT || step->kind == STEP_RELEASE) {
         op->in = fanout ? &link->peers[step->peer].fanout_in : &link->peers[step->peer].direct_in;
         op->code = step->kind == STEP_WAIT ? OP_WAIT : op->loan ? OP_RETURN : OP_RELEASE;
@@ -284,7 +284,7 @@ covey_status program_bind(struct program *program, const struct call *call)
     program->window = choice.window;
     bind_plan(program, call);
     /* The signature does not tell where uneven blocks lie. */
-    if (!kind_is(signature->kind, KIND_UNEVEN | KIND_PAIRWISE))
+    if (!kind_is(signature->kind, KIND_BLOCK_COUNTS))
         program->shape = *signature;
     return COVEY_OK;
 }

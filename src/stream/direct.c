@@ -22,7 +22,7 @@ static size_t count_received(const covey_request *to, int from)
     return block_of(&to->call.output_layout, from).count;
 }
 
-/* Whether data flows from one rank to the other, in a call that does not reduce. */
+/* Whether data flows from one rank to the other, in a call that is not a reduce. */
 static bool flows(const struct signature *signature, int from, int to)
 {
     if (!kind_is(signature->kind, KIND_ROOTED))
@@ -37,7 +37,7 @@ static covey_status match_pair(struct trace *trace, const covey_request *const *
                                int to)
 {
     struct signature sent = requests[from]->call.signature, received = requests[to]->call.signature;
-    if (kind_is(sent.kind, KIND_PAIRWISE) && signature_equal(&sent, &received) &&
+    if (kind_is(sent.kind, KIND_BLOCK_COUNTS) && signature_equal(&sent, &received) &&
         flows(&sent, from, to)) {
         sent.count = count_sent(requests[from], to);
         received.count = count_received(requests[to], from);
@@ -52,7 +52,7 @@ static covey_status match_pair(struct trace *trace, const covey_request *const *
 
 covey_status direct_match(struct trace *trace, const covey_request *const *requests)
 {
-    int senders = kind_is(requests[0]->call.signature.kind, KIND_PAIRWISE) ? trace->size : 1;
+    int senders = kind_is(requests[0]->call.signature.kind, KIND_BLOCK_COUNTS) ? trace->size : 1;
     for (int from = 0; from < senders; from++)
         for (int to = 0; to < trace->size; to++)
             TRY(match_pair(trace, requests, from, to));

@@ -22,6 +22,7 @@ void lower_begin(struct script *script, const struct call *call, int rank, int r
     script->width = (uint8_t)max_size(dtype_size(signature->dtype), 1);
     script->rank = (uint8_t)rank;
     script->ranks = (uint8_t)ranks;
+    script->block_counts = kind_is(signature->kind, KIND_BLOCK_COUNTS);
     script->pairwise = kind_is(signature->kind, KIND_PAIRWISE);
     script->timeout = call->timeout;
     memcpy(script->signature, signature, sizeof script->signature);

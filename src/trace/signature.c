@@ -17,7 +17,7 @@ static void describe_arguments(struct text *text, const struct signature *signat
 {
     enum call_kind kind = signature->kind;
     if (kind_is(kind, KIND_UNEVEN))
-        text_add(text, "counts with digest %08" PRIx32 ", up to ", (uint32_t)signature->root);
+        text_add(text, "counts with digest %08" PRIx32 ", one of them ", (uint32_t)signature->root);
     if (signature->count || !kind_is(kind, KIND_PAIRWISE))
         text_add(text, "%" PRIu64 " x ", signature->count);
     text_add(text, "%s", dtype_table[dtype_valid(signature->dtype) ? signature->dtype : 0].name);

@@ -10,13 +10,15 @@
 enum kind_trait {
     KIND_REDUCES = 1,
     KIND_ROOTED = 2,
-    /* All ranks hold the same uneven counts: `count` is the largest, `root` a digest of all. */
+    /* All ranks hold the same uneven counts: `root` is a digest of them, and `count` the largest
+     * in the call, but the block's own in each message. */
     KIND_UNEVEN = 4,
     /* Each pair of ranks has its own count: zero in the call, the pair's in each message. */
     KIND_PAIRWISE = 8,
     /* Point to point: `root` is the tag, and there is no sequence number. */
     KIND_MESSAGE = 16,
     KIND_NO_DATA = 32,
+    KIND_BLOCK_COUNTS = KIND_UNEVEN | KIND_PAIRWISE, /* a message has its block's count */
 };
 
 /* X(enumerator without CALL_, name, traits) */

@@ -192,6 +192,21 @@ TEST(uneven_counts_differ_only_in_order)
     JOB(3, swapped_counts);
 }
 
+/* The two lists have the same largest count and, as the error shows, the same digest. */
+static void colliding_counts(struct rank *self)
+{
+    static const size_t counts[2][3] = {{16, 339, 900}, {52, 701, 900}};
+    float in[900] = {0}, out[2000];
+    CHECK_STATUS(
+        covey_allgatherv(self->comm, in, out, counts[self->rank > 0], NULL, COVEY_FLOAT32, NULL),
+        COVEY_ERR_MISMATCH, "e3c51a51");
+}
+
+TEST(uneven_counts_differ_but_their_digests_do_not)
+{
+    JOB(3, colliding_counts);
+}
+
 static void message_differs(struct rank *self)
 {
     deviation *const changes[] = {one_more, other_magnitude, no_elements, type_of_equal_width,
@@ -377,6 +392,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(the_error_shows_both_calls),
         cmocka_unit_test(two_ranks_name_each_other_root),
         cmocka_unit_test(uneven_counts_differ_only_in_order),
+        cmocka_unit_test(uneven_counts_differ_but_their_digests_do_not),
         cmocka_unit_test(a_message_differs_in_count_or_type),
         cmocka_unit_test(a_refused_or_empty_call_keeps_its_place),
         cmocka_unit_test(those_who_wait_learn_of_a_refusal_with_no_further_call),

@@ -97,7 +97,7 @@ INLINE int far_box(const script &p, script_transfer t)
 
 INLINE uint64_t signature_word(const script &p, script_transfer t, int i)
 {
-    return p.pairwise && i == SIGNATURE_COUNT_WORD ? p.pieces[t.piece] : p.signature[i];
+    return p.block_counts && i == SIGNATURE_COUNT_WORD ? p.pieces[t.piece] : p.signature[i];
 }
 
 /* A host that releases the stream forges flags, but only after it has set `stopped`. */
