@@ -7,6 +7,7 @@
 #include "base/params.h"
 #include "base/parse.h"
 #include "commands.h"
+#include "device/device.h"
 #include "options.h"
 #include "reduce/reduce.h"
 #include "topo/topo.h"
@@ -34,6 +35,23 @@ static void print_machine(void)
     text_add_bytes(&text, topo.shared_cache);
     printf("cores         %d, by affinity and cgroup quota\n", topo.cores);
     printf("caches        %s shared\n", line);
+}
+
+static void print_gpus(void)
+{
+    int count = 0;
+    if (device_count(&count) != COVEY_OK)
+        printf("GPUs          none: %s\n", covey_last_error());
+    for (int ordinal = 0; ordinal < count; ordinal++) {
+        struct device *device;
+        printf("cuda:%-8d ", ordinal);
+        if (device_open(ordinal, &device) != COVEY_OK) {
+            printf("not usable: %s\n", covey_last_error());
+            continue;
+        }
+        printf("%s, %d multiprocessors\n", device->name, device->processors);
+        device_close(device);
+    }
 }
 
 static void print_algorithms(void)
@@ -106,6 +124,7 @@ static int print_info(void)
     puts("version       " VERSION_TEXT);
     print_vector_units();
     print_machine();
+    print_gpus();
     print_algorithms();
 
     struct params params;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/params.h"
 #include "base/parse.h"
 #include "base/types.h"
 #include "bench/report.h"
@@ -20,7 +21,7 @@ struct sweep {
     struct launch launch;
     bool chosen[OPERATION_COUNT];
     size_t smallest, largest;
-    int factor;
+    int factor, device;
     bool json, as_rank;
 };
 
@@ -86,6 +87,7 @@ static void read_sweep(struct sweep *sweep, int argc, char **argv)
         {'o', "op", OPTION_OP, &bench->op, .help = "such as max or avg (sum)"},
         {'r', "root", OPTION_INTEGER, &bench->root, "for operations that have one (0)", 0,
          HOST_MAX_RANKS - 1},
+        {0, "device", OPTION_DEVICE, &sweep->device, .help = "host or cuda:N (COVEY_DEVICE)"},
         {0, "json", OPTION_SWITCH, &sweep->json, .help = "print one JSON document"},
         {0, AS_RANK, OPTION_SWITCH, &sweep->as_rank, .help = NULL},
     };
@@ -165,11 +167,19 @@ static covey_status sweep_all(struct sweep *sweep)
     return status;
 }
 
+static covey_status join(struct bench *bench, int device)
+{
+    struct params params;
+    TRY(params_read(&params));
+    device = device ? device : params.device;
+    TRY(covey_comm_from_env(COVEY_CONFIG(.name = "bench", .device = device), &bench->comm));
+    return device == COVEY_HOST ? COVEY_OK : gpu_memory_open(device, &bench->memory);
+}
+
 static int run_as_rank(struct sweep *sweep)
 {
     struct bench *bench = &sweep->bench;
-    covey_status status = covey_comm_from_env(
-        COVEY_CONFIG(.name = "bench", .device = bench->memory->device), &bench->comm);
+    covey_status status = join(bench, sweep->device);
     if (status == COVEY_OK)
         status = sweep_all(sweep);
     if (status != COVEY_OK)

@@ -30,7 +30,6 @@ static covey_status host_drain(void)
 
 const struct memory host_memory = {
     .name = "host",
-    .device = COVEY_HOST,
     .capacity = host_capacity,
     .allocate = host_allocate,
     .release = free,

@@ -6,9 +6,8 @@
 
 struct memory {
     const char *name;
-    int device;               /* for the communicator's config */
     void *stream;             /* for each measured call, or NULL */
-    size_t (*capacity)(void); /* the most that all ranks together can have */
+    size_t (*capacity)(void); /* more than this, all ranks together cannot have */
     covey_status (*allocate)(size_t bytes, void **out);
     void (*release)(void *buffer); /* accepts NULL */
     /* Between a buffer and host memory, either way, after all calls so far. Done on return. */
@@ -19,5 +18,9 @@ struct memory {
 
 /* Ordinary malloc buffers. */
 extern const struct memory host_memory;
+
+/* Plain allocations on a GPU, with the calls on a stream. `device` is COVEY_CUDA(n), and stays this
+ * thread's until the process ends. */
+covey_status gpu_memory_open(int device, const struct memory **out);
 
 #endif

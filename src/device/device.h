@@ -26,6 +26,9 @@ bool device_driver_present(void);
 /* The ordinal of the device that the caller has made current, or NO_DEVICE. */
 int device_current(void);
 
+/* Starts the driver. An error says why this build or machine can use no GPU. */
+covey_status device_count(int *out);
+
 /* Loads the kernels too, since a later load could block behind a waiting stream. Counted. */
 covey_status device_open(int ordinal, struct device **out);
 void device_close(struct device *device);

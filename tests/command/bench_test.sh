@@ -42,6 +42,17 @@ test_json_under_the_launcher() {
         'BEGIN { exit (time * bus - 2.048) ^ 2 > 1e-6 }' || fail 'the bus bandwidth is off'
 }
 
+test_device_memory_on_the_standin() {
+    [ -d "$BUILT/standin" ] || skip 'built without nvcc'
+    export LD_LIBRARY_PATH=$BUILT/standin
+    COVEY_DEBUG=info exits 0 covey bench all -n 2 --device CUDA:1 -b 4k -e 4k "${quick[@]}"
+    has out 'CUDA memory'
+    has err 'turns'
+    same "$(rows 'NF == 13 && $9 == 0' | wc -l)" 15
+    exits 0 covey info
+    has out '^cuda:1 +stand-in'
+}
+
 test_wrong_values_fail() {
     exits 1 faulty_covey bench -n 2 -b 1M -e 1M "${quick[@]}"
     same "$(rows '{ print $9, $13 }')" '1 1'

@@ -47,16 +47,21 @@ int device_current(void)
     return driver_ready() && driver.CtxGetDevice(&ordinal) == 0 ? ordinal : NO_DEVICE;
 }
 
-static covey_status check_ordinal(int ordinal)
+covey_status device_count(int *out)
 {
     if (!kernels)
         return error_set(COVEY_ERR_UNSUPPORTED, "this build of Covey has no CUDA kernels: build it "
                                                 "again with nvcc on the PATH");
-    int count = 0;
     TRY(driver_load());
     if (DRIVER(Init, 0) != COVEY_OK)
         return error_set(COVEY_ERR_UNSUPPORTED, "no GPU can be used: %s", covey_last_error());
-    TRY(DRIVER(DeviceGetCount, &count));
+    return DRIVER(DeviceGetCount, out);
+}
+
+static covey_status check_ordinal(int ordinal)
+{
+    int count = 0;
+    TRY(device_count(&count));
     if (ordinal < 0 || ordinal >= count || ordinal >= MOST_DEVICES)
         return error_set(COVEY_ERR_ARGUMENT,
                          "there is no device cuda:%d: this process sees %d GPU%s", ordinal, count,
