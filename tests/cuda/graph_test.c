@@ -178,7 +178,7 @@ static void run_exit(struct rank *self)
     trial_open(&trials[0], self->comm, RECIPE(DO_ALLREDUCE, .count = 3000));
     trial_open(&trials[1], self->comm,
                RECIPE(self->rank ? DO_RECV : DO_SEND, .count = 3000, .peer = 1 - self->rank));
-    static CUgraphExec graph;
+    static CUgraphExec volatile graph; /* within sight of a leak checker */
     graph = capture(trials, 2, stream, false);
     replay(trials, 2, graph, stream);
     check_all(trials, 2);
