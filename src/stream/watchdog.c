@@ -53,11 +53,27 @@ static bool read_beacon(const struct seat *seat, int rank, struct suspense *out)
     return phase.part.inside && phase_of(seat, rank).whole == phase.whole;
 }
 
+/* A call that only sent has ended even if nobody took its data, and the next waits for its slots.
+ */
+static void compare_last_calls(struct seat *seat)
+{
+    struct trace *trace = seat->trace;
+    uint64_t last = SHARED_LOAD(seat_station(seat)->beacon.outcome.ended);
+    struct signature mine, theirs;
+    if (!last || !history_find(&trace->mine->history, last, &mine))
+        return;
+    for (int rank = 0; rank < trace->size; rank++)
+        if (history_find(&trace->records[rank].history, last, &theirs) &&
+            !signature_equal(&mine, &theirs))
+            trace_mismatch(trace, &mine, rank, &theirs);
+}
+
 static void watch_stream(struct seat *seat, int64_t now)
 {
     struct suspense mine, theirs;
     if (!read_beacon(seat, seat->trace->rank, &mine))
         return;
+    compare_last_calls(seat);
     for (int rank = 0; rank < seat->trace->size; rank++)
         if (read_beacon(seat, rank, &theirs) && theirs.number == mine.number &&
             !signature_equal(&mine.signature, &theirs.signature))

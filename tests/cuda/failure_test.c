@@ -36,6 +36,44 @@ static void run_mismatches(struct rank *self)
     RUN(self->comm, DO_ALLREDUCE, .count = 100);
 }
 
+/* The two lists have the same largest count and the same digest, so only the blocks differ. */
+static void run_colliding_counts(struct rank *self)
+{
+    static const size_t lists[2][3] = {{16, 339, 900}, {52, 701, 900}};
+    const size_t *counts = lists[self->rank > 0];
+    float *in = gpu_allocate(2000 * sizeof(float)), *out = gpu_allocate(2000 * sizeof(float));
+    covey_comm *comm = mode_comm(self);
+    CHECK_STATUS(covey_allgatherv(comm, in, out, counts, NULL, COVEY_FLOAT32, NULL),
+                 COVEY_ERR_MISMATCH, "e3c51a51");
+    job_meet(self);
+    CHECK_OK(covey_comm_destroy(comm));
+}
+
+TEST(uneven_counts_differ_but_their_digests_do_not)
+{
+    MODE_JOB(PROCESSES(3), .body = run_colliding_counts);
+    MODE_JOB(THREADS(3), .body = run_colliding_counts);
+    MODE_JOB(PEER_PROCESSES(3), .body = run_colliding_counts);
+    MODE_JOB(WITH_A_CPU(3), .body = run_colliding_counts);
+}
+
+/* Each only sends, so the call that stalls is a later one, on which they agree. */
+static void run_two_roots(struct rank *self)
+{
+    mode_use(self, true);
+    covey_status status = TRY(self->comm, DO_BROADCAST, .count = 5, .root = self->rank);
+    if (status == COVEY_OK)
+        status = TRY(self->comm, DO_ALLREDUCE, .count = 5, .timeout_ms = 5000);
+    CHECK_STATUS(status, COVEY_ERR_MISMATCH, "broadcast #1");
+    job_meet(self);
+}
+
+TEST(two_ranks_that_only_send_find_out)
+{
+    MODE_JOB(PROCESSES(2), .body = run_two_roots);
+    MODE_JOB(PEER_PROCESSES(2), .body = run_two_roots);
+}
+
 /* Rank 0 stays away from a call that the others make. */
 static void expect_timeout(struct rank *self, const struct recipe *recipe, bool captured)
 {
@@ -234,6 +272,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(threads_fail_cleanly),
         cmocka_unit_test(peers_fail_cleanly),
         cmocka_unit_test(cpus_and_gpus_fail_cleanly),
+        cmocka_unit_test(uneven_counts_differ_but_their_digests_do_not),
+        cmocka_unit_test(two_ranks_that_only_send_find_out),
         cmocka_unit_test(a_rank_dies),
         cmocka_unit_test(every_rank_learns_of_a_missing_gpu),
     };
