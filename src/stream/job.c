@@ -51,10 +51,12 @@ bool job_must_queue(struct seat *seat, const struct call *call)
     return replays || has_rival_ahead(seat, call);
 }
 
-static bool is_reached(const struct stream_job *job)
+/* Whether `job` is a rival that its stream has come to. */
+static bool precedes(const struct stream_job *job, const struct stream_job *replay)
 {
     const struct errand *errand = job->errand;
-    return errand && SHARED_LOAD(errand->state) != ERRAND_AWAY;
+    return errand && SHARED_LOAD(errand->state) != ERRAND_AWAY &&
+           compete(&job->inner->call, &replay->inner->call);
 }
 
 void job_enqueue(struct stream_job *job, bool replay)
@@ -65,7 +67,7 @@ void job_enqueue(struct stream_job *job, bool replay)
     pthread_mutex_lock(&seat->lock);
     struct list *successor = &seat->jobs;
     while (replay && successor->previous != &seat->jobs &&
-           !is_reached(CONTAINER(successor->previous, struct stream_job, queued)))
+           !precedes(CONTAINER(successor->previous, struct stream_job, queued), job))
         successor = successor->previous;
     list_append(successor, &job->queued);
     pthread_mutex_unlock(&seat->lock);

@@ -96,11 +96,25 @@ static covey_status find_start(const struct order *order, void **out)
 {
     struct seat *seat = order->seat;
     bool follows_graphs = order->collective && seat->has_graphs;
-    *out = order->stream                    ? order->stream
-           : touches_device(order->request) ? LEGACY_STREAM
-           : follows_graphs                 ? seat->side
-                                            : NULL;
-    return follows_graphs ? chain_follow(&seat->chain, *out, 0) : COVEY_OK;
+    if (order->stream) {
+        *out = order->stream;
+        return follows_graphs ? chain_follow(&seat->chain, *out, 0) : COVEY_OK;
+    }
+    *out = touches_device(order->request) ? LEGACY_STREAM : NULL;
+    if (!order->collective || !(*out || follows_graphs))
+        return COVEY_OK;
+    TRY(chain_streams(*out ? *out : seat->side, seat->side));
+    *out = seat->side;
+    return chain_follow(&seat->chain, seat->side, 0);
+}
+
+/* A later replay must not start first, or it would take this job's sequence number. */
+static void drive(const struct order *order, void *start)
+{
+    struct seat *seat = order->seat;
+    convoy_drive(order->job, start);
+    if (start == seat->side)
+        seat_fail(seat, chain_extend(&seat->chain, start, 0));
 }
 
 static covey_status admit_on_host(struct order *order)
@@ -125,7 +139,7 @@ static covey_status admit_on_host(struct order *order)
     if (held)
         order->route = ROUTE_CONVOY;
     else
-        convoy_drive(order->job, start);
+        drive(order, start);
     return COVEY_OK;
 }
 
@@ -159,6 +173,8 @@ static covey_status admit_on_device(struct order *order, struct orders all)
     order->route = meets ? ROUTE_MEETING : ROUTE_FLAGS;
     if (meets)
         meeting_arrive(&order->vigil->ticket, order->capture.id);
+    else if (request->detached && !order->capture.id)
+        seat->last_detached = signature->sequence;
     return COVEY_OK;
 }
 

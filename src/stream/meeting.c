@@ -40,7 +40,7 @@ static covey_status follow_all(const struct ticket *last, void *stream, uint64_t
         const struct ticket *ticket = first_ticket(crew, rank);
         if (ticket->ready && (ticket != last || !last->request->stream))
             TRY(device_await(stream, ticket->ready, false));
-        if (ticket->seat->has_graphs)
+        if (ticket->seat->has_graphs && ticket->request->stream)
             TRY(device_await(stream, ticket->seat->chain.order, capture));
     }
     return chain_follow(&crew->chain, stream, capture);
@@ -67,13 +67,20 @@ static covey_status launch_for_all(const struct ticket *last, uint64_t capture)
     return chain_extend(&seat->crew->chain, stream, capture);
 }
 
+/* A call with no stream may return before its meeting, which must not follow later replays. So its
+ * event stands for the earlier ones too. */
 static covey_status mark_ready(struct ticket *ticket)
 {
+    struct seat *seat = ticket->seat;
     void *stream = ticket->request->stream;
-    ticket->ready = atomic_exchange(&ticket->seat->spare_event, NULL);
+    ticket->ready = atomic_exchange(&seat->spare_event, NULL);
     if (!ticket->ready)
         TRY(device_event_make(&ticket->ready));
-    return device_record(stream ? stream : LEGACY_STREAM, ticket->ready, false);
+    if (stream || !seat->has_graphs)
+        return device_record(stream ? stream : LEGACY_STREAM, ticket->ready, false);
+    TRY(chain_streams(LEGACY_STREAM, seat->side));
+    TRY(chain_follow(&seat->chain, seat->side, 0));
+    return device_record(seat->side, ticket->ready, false);
 }
 
 static void hold_meeting(struct ticket *last, uint64_t capture)

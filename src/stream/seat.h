@@ -68,7 +68,8 @@ struct seat {
     /* The issuing thread's. */
     struct tuner tuner;
     struct chain chain;
-    _Atomic bool has_graphs; /* some collective has been captured */
+    _Atomic bool has_graphs;        /* some collective has been captured */
+    _Atomic uint64_t last_detached; /* the latest call between flags that has no request */
 
     /* Not for PATH_HOST. */
     struct commons *commons; /* the crew's */
