@@ -131,13 +131,69 @@ static bool is_busy(const struct seat *seat)
            (seat->path == PATH_MEET && chain_is_busy(&seat->crew->chain));
 }
 
+static bool last_detached_is_pending(const struct seat *seat)
+{
+    return seat->last_detached &&
+           SHARED_LOAD(seat_station(seat)->beacon.outcome.ended) < seat->last_detached;
+}
+
+/* Whether some work has no request that could tell of its being cut short. */
+static bool has_detached_work(const struct seat *seat)
+{
+    return seat->afloat ||
+           ((seat->has_graphs || last_detached_is_pending(seat)) && chain_is_busy(&seat->chain));
+}
+
+static bool all_have_made(const struct trace *trace, uint64_t sequence)
+{
+    for (int rank = 0; rank < trace->size; rank++)
+        if (trace->records[rank].history.entered < sequence)
+            return false;
+    return true;
+}
+
+/* False while the work waits only for what is already on streams. */
+static bool may_need_a_call(const struct seat *seat)
+{
+    if (seat->afloat && poller_is_caller(HELPER))
+        return true;
+    if (last_detached_is_pending(seat) && all_have_made(seat->trace, seat->last_detached))
+        return false;
+    return engine_has_work(seat->engine) ||
+           (seat->commons && SHARED_LOAD(seat_station(seat)->beacon.phase.part.inside));
+}
+
+/* Changes when a call ends. */
+static uint64_t progress_mark(const struct seat *seat)
+{
+    uint64_t on_host = seat->trace->mine->history.finished - (uint64_t)seat->afloat;
+    return on_host +
+           (seat->commons ? SHARED_LOAD(seat_station(seat)->beacon.phase.part.finished) : 0);
+}
+
+/* False if it gave up. */
+static bool await_detached_work(const struct seat *seat)
+{
+    int64_t moved = clock_now();
+    uint64_t mark = progress_mark(seat);
+    for (; has_detached_work(seat) && trace_status(seat->trace) == COVEY_OK; nap()) {
+        uint64_t before = mark;
+        mark = progress_mark(seat);
+        if (mark != before || !may_need_a_call(seat))
+            moved = clock_now();
+        else if (clock_now() - moved > FLUSH_GRACE)
+            return false;
+    }
+    return true;
+}
+
 void stream_flush(struct seat *seat)
 {
     struct device_scope scope = device_enter(seat->device);
-    int64_t deadline = clock_now() + FLUSH_GRACE;
-    while ((is_busy(seat) || seat->afloat) && seat->unsettled == 0 &&
-           trace_status(seat->trace) == COVEY_OK && clock_now() < deadline)
-        nap();
+    if (!await_detached_work(seat))
+        log_warn("comm \"%s\", rank %d: destroyed while calls on a stream wait for a peer; their "
+                 "outputs are undefined",
+                 seat->trace->name, seat->trace->rank);
     device_leave(scope);
 }
 

@@ -21,7 +21,7 @@ covey_status stream_join(struct engine *engine, const struct params *params, str
 covey_status stream_visit(struct engine *engine, const struct params *params, int ordinal,
                           struct seat **out);
 
-/* Before engine_close: gives work that is only on a stream a moment to end. */
+/* Before engine_close: lets work that is only on a stream end, unless a peer keeps it waiting. */
 void stream_flush(struct seat *seat);
 /* After it: returns once the streams have drained. What a graph needs lasts as long as the graph.
  */

@@ -1,0 +1,111 @@
+/* Destroying a communicator whose calls are still on a stream. */
+#include <pthread.h>
+
+#include "cuda/gpu.h"
+
+#define BEYOND_GRACE_MS 1400
+
+static void *open_late(void *gate)
+{
+    sleep_ms(BEYOND_GRACE_MS);
+    gpu_open_gate(gate);
+    return NULL;
+}
+
+/* Nothing is left to ask for the call's status, so its result must be right. */
+static void leave_and_check(struct rank *self, struct trial *trial)
+{
+    job_leave(self);
+    gpu_drain(trial->place.stream);
+    trial_check(trial);
+    trial_close(trial);
+}
+
+static void leave_behind_long_work(struct rank *self, bool slow)
+{
+    struct trial trial;
+    pthread_t opener = {0};
+    CUstream stream = mode_use(self, true);
+    trial_open(&trial, self->comm, RECIPE(DO_ALLREDUCE, .count = 5000));
+    job_meet(self);
+    if (slow)
+        CHECK_EQUAL(pthread_create(&opener, NULL, open_late, (void *)gpu_gate(stream)), 0);
+    CHECK_OK(trial_issue(&trial));
+    leave_and_check(self, &trial);
+    if (slow)
+        pthread_join(opener, NULL);
+}
+
+static void run_one_slow(struct rank *self)
+{
+    leave_behind_long_work(self, self->rank == 0);
+}
+
+static void run_all_slow(struct rank *self)
+{
+    leave_behind_long_work(self, true);
+}
+
+TEST(a_call_behind_long_work_still_ends)
+{
+    MODE_JOB(PROCESSES(2), .body = run_one_slow);
+    MODE_JOB(PEER_PROCESSES(2), .body = run_one_slow);
+    MODE_JOB(THREADS(2), .body = run_one_slow);
+    MODE_JOB(MODE(2, 1, "host", "COVEY_CUDA_PATH=host"), .body = run_all_slow);
+}
+
+static void run_beside_request(struct rank *self)
+{
+    struct trial pending, trial;
+    mode_use(self, false);
+    if (self->rank == 0)
+        BEGIN(&pending, self->comm, DO_RECV_ANY, NONBLOCKING, .count = 9);
+    mode_use(self, true);
+    trial_open(&trial, self->comm, RECIPE(DO_ALLREDUCE, .count = 5000));
+    job_meet(self);
+    sleep_ms(self->rank ? 100 : 0);
+    CHECK_OK(trial_issue(&trial));
+    leave_and_check(self, &trial);
+    if (self->rank == 0) {
+        CHECK(trial_finish(&pending) != COVEY_OK);
+        trial_close(&pending);
+    }
+}
+
+TEST(a_pending_request_does_not_cut_a_call_short)
+{
+    MODE_JOB(PROCESSES(2), .body = run_beside_request);
+    MODE_JOB(MODE(2, 1, "host", "COVEY_CUDA_PATH=host" MANY_QUEUES), .body = run_beside_request);
+}
+
+static void run_abandoned(struct rank *self)
+{
+    struct trial trial;
+    mode_use(self, true);
+    if (self->rank == 0) {
+        BEGIN(&trial, self->comm, DO_ALLREDUCE, .count = 5000);
+        job_leave(self);
+        gpu_drain(trial.place.stream);
+        trial_check_bounds(&trial);
+        trial_close(&trial);
+    }
+    job_meet(self);
+}
+
+TEST(a_call_that_no_peer_makes_is_cut_short_with_a_warning)
+{
+    MODE_JOB(PROCESSES(2), .body = run_abandoned);
+    job_assert_logged("rank 0", "their outputs are undefined");
+    MODE_JOB(MODE(2, 1, "host", "COVEY_CUDA_PATH=host"), .body = run_abandoned);
+    job_assert_logged("rank 0", "their outputs are undefined");
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_call_behind_long_work_still_ends),
+        cmocka_unit_test(a_pending_request_does_not_cut_a_call_short),
+        cmocka_unit_test(a_call_that_no_peer_makes_is_cut_short_with_a_warning),
+    };
+    return JOB_MAIN(tests, argc, argv);
+}
