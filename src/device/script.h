@@ -117,6 +117,7 @@ struct script {
     uint8_t rank, ranks, n_rounds;
     uint8_t round;       /* stepwise: the one to run */
     bool last;           /* the operation ends with this launch */
+    bool wary;           /* fused: reads `stopped` first, at the cost of a trip over the bus */
     bool block_counts;   /* a transfer carries its piece's count */
     bool pairwise;       /* and ends with that piece */
     uint32_t far_scales; /* a bit for each scale that is an address */

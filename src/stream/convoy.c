@@ -64,8 +64,11 @@ static enum pace abandon(struct convoy *convoy)
     return advance_jobs(convoy) == PACE_DONE ? PACE_DONE : PACE_WAITING;
 }
 
+/* What follows a failed job on its stream must not pass that job's output on. */
 static void post(struct convoy *convoy)
 {
+    list_each (struct stream_job, job, &convoy->jobs, aboard)
+        watchdog_stop_if_failed(job->seat);
     convoy->inside = convoy->posts++ < convoy->turns;
     convoy->left |= !convoy->inside;
     SHARED_STORE(convoy->errand->state, ERRAND_POSTED);

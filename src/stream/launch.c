@@ -136,10 +136,12 @@ static covey_status admit_on_host(struct order *order)
         order->job->outer = request;
     if (!order->capture.id)
         job_enqueue(order->job, false);
-    if (held)
+    if (held) {
         order->route = ROUTE_CONVOY;
-    else
+        seat->has_held_jobs = true;
+    } else {
         drive(order, start);
+    }
     return COVEY_OK;
 }
 

@@ -68,7 +68,8 @@ struct seat {
     /* The issuing thread's. */
     struct tuner tuner;
     struct chain chain;
-    _Atomic bool has_graphs;        /* some collective has been captured */
+    _Atomic bool has_graphs;    /* some collective has been captured */
+    _Atomic bool has_held_jobs; /* a stream may come to a collective from a job that has failed */
     _Atomic uint64_t last_detached; /* the latest call between flags that has no request */
 
     /* Not for PATH_HOST. */

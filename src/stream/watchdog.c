@@ -37,7 +37,8 @@ static enum standing stream_standing(const struct stall *stall, int rank)
     return lead > 0 ? STANDING_PAST : STANDING_BEFORE;
 }
 
-/* False unless the rank's stream is inside one operation throughout. */
+/* False unless the rank's stream is inside one operation throughout. One that drains has stopped
+ * counting, so its operations line up with nobody's. */
 static bool read_beacon(const struct seat *seat, int rank, struct suspense *out)
 {
     const struct beacon *beacon = &seat->commons->stations[rank].beacon;
@@ -50,7 +51,8 @@ static bool read_beacon(const struct seat *seat, int rank, struct suspense *out)
         .seat = seat,
         .number = phase.whole};
     memcpy(&out->signature, words, sizeof words);
-    return phase.part.inside && phase_of(seat, rank).whole == phase.whole;
+    return phase.part.inside && phase_of(seat, rank).whole == phase.whole &&
+           !SHARED_LOAD(beacon->stopped);
 }
 
 /* A call that only sent has ended even if nobody took its data, and the next waits for its slots.
@@ -155,6 +157,12 @@ static enum pace keep_watch(struct task *task, int64_t now)
         return PACE_RESTING;
     seat->watchdog.gone = true;
     return PACE_DONE;
+}
+
+void watchdog_stop_if_failed(struct seat *seat)
+{
+    if (seat->commons && engine_status(seat->engine) != COVEY_OK)
+        SHARED_STORE(seat_station(seat)->beacon.stopped, 1);
 }
 
 void watchdog_start(struct watchdog *watchdog)

@@ -21,6 +21,9 @@ struct watchdog {
     _Atomic bool dismissed, gone;
 };
 
+/* Stops the seat's later kernels now, and not only at the next look. */
+void watchdog_stop_if_failed(struct seat *seat);
+
 void watchdog_start(struct watchdog *watchdog);
 /* True once it has gone; ask until then. Streams pass its flags for good from then on. */
 bool watchdog_dismiss(struct watchdog *watchdog);

@@ -100,12 +100,44 @@ TEST(a_call_that_no_peer_makes_is_cut_short_with_a_warning)
     job_assert_logged("rank 0", "their outputs are undefined");
 }
 
+/* Rank 0's stream keeps passing a call that differs from the one that rank 1 is in. */
+static void run_draining(struct rank *self)
+{
+    struct trial trial;
+    CUstream stream = mode_use(self, true);
+    trial_open(&trial, self->comm, RECIPE(DO_ALLREDUCE, .count = 200000));
+    gpu_capture(stream);
+    CHECK_OK(trial_issue(&trial));
+    CUgraphExec graph = gpu_instantiate(stream);
+    if (self->rank == 0)
+        job_leave(self);
+    job_meet(self);
+    if (self->rank == 1) {
+        CHECK_STATUS(TRY(self->comm, DO_BARRIER), COVEY_ERR_PEER_LOST, "has left");
+        job_post(self, 0);
+    }
+    while (!job_posts(self, 0)) {
+        for (int round = 0; round < 20; round++)
+            CU(cuGraphLaunch, graph, stream);
+        gpu_drain(stream);
+    }
+    CU(cuGraphExecDestroy, graph);
+    trial_close(&trial);
+}
+
+TEST(a_stream_that_drains_is_no_mismatch)
+{
+    for (int round = 0; round < 3; round++)
+        MODE_JOB(PROCESSES(2), .body = run_draining);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_call_behind_long_work_still_ends),
         cmocka_unit_test(a_pending_request_does_not_cut_a_call_short),
         cmocka_unit_test(a_call_that_no_peer_makes_is_cut_short_with_a_warning),
+        cmocka_unit_test(a_stream_that_drains_is_no_mismatch),
     };
     return JOB_MAIN(tests, argc, argv);
 }

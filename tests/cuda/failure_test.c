@@ -218,6 +218,32 @@ TEST(cpus_and_gpus_fail_cleanly)
     MODE_JOB(WITH_A_CPU(2), .body = run_failures);
 }
 
+/* Rank 0's stream goes on to a broadcast, as it would with what it had failed to receive. */
+static void run_after_failed_message(struct rank *self)
+{
+    for (int round = 0; round < 3; round++) {
+        struct trial trials[2];
+        covey_comm *comm = mode_comm(self);
+        mode_use(self, self->rank == 0);
+        trial_open(&trials[0], comm,
+                   RECIPE(DO_RECV, .count = 9, .peer = 1, .timeout_ms = BRIEF_MS));
+        trial_open(&trials[1], comm, RECIPE(DO_BROADCAST, .count = 9));
+        if (self->rank == 0)
+            CHECK_OK(trial_issue(&trials[0]));
+        CHECK_STATUS(trial_attempt(&trials[1]), COVEY_ERR_TIMEOUT, "recv");
+        job_meet(self);
+        for (int i = 0; i < 2; i++)
+            trial_close(&trials[i]);
+        CHECK_OK(covey_comm_destroy(comm));
+    }
+}
+
+TEST(a_failed_rank_passes_on_nothing)
+{
+    MODE_JOB(PROCESSES(2), .body = run_after_failed_message);
+    MODE_JOB(PEER_PROCESSES(2), .body = run_after_failed_message);
+}
+
 /* The survivor is in a replay, which the dead rank has run before. */
 static void run_death(struct rank *self)
 {
@@ -274,6 +300,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(cpus_and_gpus_fail_cleanly),
         cmocka_unit_test(uneven_counts_differ_but_their_digests_do_not),
         cmocka_unit_test(two_ranks_that_only_send_find_out),
+        cmocka_unit_test(a_failed_rank_passes_on_nothing),
         cmocka_unit_test(a_rank_dies),
         cmocka_unit_test(every_rank_learns_of_a_missing_gpu),
     };

@@ -106,6 +106,12 @@ INLINE bool is_stopped(const script &p)
     return p.style == SCRIPT_STEPWISE && acquire(&p.beacon->stopped);
 }
 
+INLINE bool starts_stopped(const cursor &at)
+{
+    bool wary = at.p.wary && at.round == 0 && at.slice == at.lane;
+    return wary ? acquire(&at.p.beacon->stopped) : is_stopped(at.p);
+}
+
 INLINE bool receive(const cursor &at, script_transfer t)
 {
     const script &p = at.p;
@@ -144,7 +150,7 @@ INLINE void give_back(const cursor &at, script_transfer t)
 INLINE bool round_open(const cursor &at)
 {
     const script &p = at.p;
-    bool good = threadIdx.x != 0 || !(peek(&p.tally->broken) || is_stopped(p));
+    bool good = threadIdx.x != 0 || !(peek(&p.tally->broken) || starts_stopped(at));
     if (!__syncthreads_and(good))
         return false;
     if (p.style == SCRIPT_FUSED && at.round == 0)
