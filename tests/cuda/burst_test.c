@@ -6,11 +6,10 @@
 #include "support/dice.h"
 
 /* All kinds and sizes, on two streams, while the ranks drift apart. */
-static void burst_mixed(struct rank *self, uint64_t seed)
+static void burst_mixed(struct rank *self, CUstream streams[2], uint64_t seed)
 {
     static const size_t counts[] = {0, 3, 900, 20000, 90000};
     struct trial trials[40];
-    CUstream streams[] = {gpu_stream(), gpu_stream()};
     uint64_t dice = seed, own = dice_mix(seed, (uint64_t)self->rank);
     for (size_t i = 0; i < COUNT_OF(trials); i++) {
         enum verb verb = (enum verb)dice_roll(&dice, COLLECTIVES);
@@ -28,9 +27,8 @@ static void burst_mixed(struct rank *self, uint64_t seed)
 }
 
 /* Each sum is the next one's input. With three ranks no error is ever multiplied away. */
-static void burst_sums(struct rank *self, size_t count, int calls)
+static void burst_sums(struct rank *self, CUstream stream, size_t count, int calls)
 {
-    CUstream stream = gpu_stream();
     uint32_t *data = gpu_allocate(count * sizeof *data), factor = 1;
     uint32_t *values = check_alloc(count * sizeof *values);
     for (size_t i = 0; i < count; i++)
@@ -48,11 +46,12 @@ static void burst_sums(struct rank *self, size_t count, int calls)
 
 static void run_bursts(struct rank *self)
 {
+    CUstream streams[] = {gpu_stream(), gpu_stream()};
     int effort = gpu_is_standin() ? 1 : 5;
     for (int seed = 0; seed < effort; seed++)
-        burst_mixed(self, (uint64_t)seed);
-    burst_sums(self, 301, 50 * effort * effort);
-    burst_sums(self, 3000001 / SCALED(1, 10), 3 * effort * effort);
+        burst_mixed(self, streams, (uint64_t)seed);
+    burst_sums(self, streams[0], 301, 50 * effort * effort);
+    burst_sums(self, streams[0], 3000001 / SCALED(1, 10), 3 * effort * effort);
 }
 
 TEST(between_stream_waits)
