@@ -115,7 +115,12 @@ static covey_status make_pool(struct joining *j)
     pools->small.bytes = stepwise ? STEPWISE_POOL_BYTES : FUSED_POOL_BYTES;
     pools->large.bytes = stepwise ? j->params->cuda_staging : 0;
     TRY(pool_make(seat, &pools->small, &j->mine.pool));
-    return device_zero(seat->copier, j->mine.pool.address, pools_header_bytes(pools));
+    /* Streams that two threads first use at the same moment can end up in one hardware queue. */
+    pthread_mutex_lock(&seat->crew->lock);
+    covey_status status = device_zero(seat->side, j->mine.pool.address, pools_header_bytes(pools));
+    pthread_mutex_unlock(&seat->crew->lock);
+    TRY(status);
+    return device_stream_drain(seat->side);
 }
 
 static covey_status offer(struct joining *j)

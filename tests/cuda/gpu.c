@@ -54,10 +54,16 @@ static void *keep(void *thing)
     return thing;
 }
 
+/* Streams that two threads first use at the same moment can end up in one hardware queue. */
 CUstream gpu_stream(void)
 {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    void *scratch = gpu_allocate(1);
     CUstream stream;
     CU(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+    pthread_mutex_lock(&lock);
+    gpu_fill(scratch, 0, 1, stream);
+    pthread_mutex_unlock(&lock);
     return keep(stream);
 }
 
