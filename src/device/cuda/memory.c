@@ -1,3 +1,4 @@
+#include <pthread.h>
 #include <sys/mman.h>
 
 #include "base/error.h"
@@ -74,9 +75,14 @@ covey_status device_export(void *memory, struct device_handle *out)
     return DRIVER(IpcGetMemHandle, out, memory);
 }
 
+/* The driver counts the imports of one handle, but can refuse two that come at the same moment. */
 covey_status device_import(const struct device_handle *handle, void **out)
 {
-    return DRIVER(IpcOpenMemHandle, out, *handle, CUDA_IMPORT_ENABLES_PEER);
+    static pthread_mutex_t importing = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&importing);
+    covey_status status = DRIVER(IpcOpenMemHandle, out, *handle, CUDA_IMPORT_ENABLES_PEER);
+    pthread_mutex_unlock(&importing);
+    return status;
 }
 
 void device_unimport(void *memory)
