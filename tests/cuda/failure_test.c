@@ -228,6 +228,7 @@ static void run_after_failed_message(struct rank *self)
         trial_open(&trials[0], comm,
                    RECIPE(DO_RECV, .count = 9, .peer = 1, .timeout_ms = BRIEF_MS));
         trial_open(&trials[1], comm, RECIPE(DO_BROADCAST, .count = 9));
+        job_meet(self);
         if (self->rank == 0)
             CHECK_OK(trial_issue(&trials[0]));
         CHECK_STATUS(trial_attempt(&trials[1]), COVEY_ERR_TIMEOUT, "recv");
