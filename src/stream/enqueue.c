@@ -182,7 +182,7 @@ covey_status enqueue_collective(struct seat *seat, const covey_request *request,
     script.outcome = capture ? NULL : &script.beacon->outcome;
     script.tally = (struct tally *)(void *)seat->pools.small.bases[trace->rank];
     script.last = true;
-    script.wary = seat->has_held_jobs;
+    script.wary = capture || seat->has_held_jobs; /* a replay may follow a later message */
     if (seat_should_log(seat, signature))
         log_choice(seat, signature, pick, &script);
 

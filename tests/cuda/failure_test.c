@@ -239,8 +239,33 @@ static void run_after_failed_message(struct rank *self)
     }
 }
 
+/* The same, with a graph that was captured before the communicator had seen any message. */
+static void run_replay_after_failed_message(struct rank *self)
+{
+    struct trial receive, broadcast;
+    CUstream stream = mode_use(self, self->rank == 0);
+    trial_open(&broadcast, self->comm, RECIPE(DO_BROADCAST, .count = 9));
+    trial_open(&receive, self->comm,
+               RECIPE(DO_RECV, .count = 9, .peer = 1, .timeout_ms = BRIEF_MS));
+    if (self->rank == 0) {
+        gpu_capture(stream);
+        CHECK_OK(trial_issue(&broadcast));
+        CUgraphExec graph = gpu_instantiate(stream);
+        CHECK_OK(trial_issue(&receive));
+        CU(cuGraphLaunch, graph, stream);
+        gpu_drain(stream);
+        CU(cuGraphExecDestroy, graph);
+    } else {
+        CHECK_STATUS(trial_attempt(&broadcast), COVEY_ERR_TIMEOUT, "recv");
+    }
+    job_meet(self);
+    trial_close(&receive);
+    trial_close(&broadcast);
+}
+
 TEST(a_failed_rank_passes_on_nothing)
 {
+    MODE_JOB(PEER_PROCESSES(2), .body = run_replay_after_failed_message);
     MODE_JOB(PROCESSES(2), .body = run_after_failed_message);
     MODE_JOB(PEER_PROCESSES(2), .body = run_after_failed_message);
 }
