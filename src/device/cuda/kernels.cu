@@ -106,9 +106,10 @@ INLINE bool is_stopped(const script &p)
     return p.style == SCRIPT_STEPWISE && acquire(&p.beacon->stopped);
 }
 
+/* No peer succeeds without the first slice, so one block's look is enough. */
 INLINE bool starts_stopped(const cursor &at)
 {
-    bool wary = at.p.wary && at.round == 0 && at.slice == at.lane;
+    bool wary = at.p.wary && at.round == 0 && at.slice == 0;
     return wary ? acquire(&at.p.beacon->stopped) : is_stopped(at.p);
 }
 
