@@ -221,10 +221,10 @@ static void churn(struct rank *self, int rounds)
     }
 }
 
-/* A leak of one byte for each communicator would show; the allocator's caches take less. */
+/* The smallest block, leaked by one communicator in fifty, would show. */
 static void churning(struct rank *self)
 {
-    enum { ROUNDS = SCALED(10000, 600), SLACK = 8192 };
+    enum { ROUNDS = SCALED(10000, 600), SLACK = 1024 };
     mallopt(M_ARENA_MAX, 1); /* or a thread's first allocation, whenever it comes, maps an arena */
     churn(self, 200);
     struct holdings before = take_stock();
@@ -365,8 +365,18 @@ TEST(a_pinned_caller_stays_pinned)
     JOB(1, pinned);
 }
 
+/* glibc counts the freed blocks in a thread's cache as in use, and reads this setting only once. */
+static void restart_without_malloc_cache(char **argv)
+{
+    static const char *const setting = "glibc.malloc.tcache_count=0";
+    const char *tunables = getenv("GLIBC_TUNABLES");
+    if ((!tunables || strcmp(tunables, setting) != 0) && setenv("GLIBC_TUNABLES", setting, 1) == 0)
+        execv("/proc/self/exe", argv);
+}
+
 int main(int argc, char **argv)
 {
+    restart_without_malloc_cache(argv);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_storm_of_signals_neither_fails_nor_prolongs_a_wait),
         cmocka_unit_test(the_librarys_threads_take_no_signals),
