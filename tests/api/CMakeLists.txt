@@ -12,3 +12,6 @@ endforeach()
 # Some minutes of fresh seeds, for `make soak`.
 add_test(NAME api_random_soak COMMAND api_random_test)
 set_tests_properties(api_random_soak PROPERTIES TIMEOUT 7200 LABELS soak ENVIRONMENT PROGRAMS=3000)
+
+# The first two have deadlines that must be met, and the third's gigabytes can stall a machine.
+set_tests_properties(api_comm_test api_failure_test api_huge_test PROPERTIES RUN_SERIAL ON)

@@ -43,3 +43,6 @@ foreach(source ${cuda_tests})
                          ENVIRONMENT LD_LIBRARY_PATH=${standin_folder})
   endif()
 endforeach()
+
+# These have deadlines that must be met.
+set_tests_properties(standin_order_test standin_destroy_test PROPERTIES RUN_SERIAL ON)

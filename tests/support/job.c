@@ -82,6 +82,7 @@ static void *rank_main(void *argument)
     check_note("joining");
     if (seat->job->prepare)
         seat->job->prepare(self);
+    job_meet(self); /* a process that is slow to start must not count against a short deadline */
     if (!seat->job->bare)
         CHECK_OK(covey_comm_from_id(&self->id, self->rank, self->size, &self->config, &self->comm));
     check_note("running");
