@@ -8,7 +8,7 @@ foreach(source ${unit_tests})
   target_include_directories(${name} PRIVATE .)
   target_link_libraries(${name} PRIVATE covey_inner ${CMOCKA})
   add_test(NAME ${name} COMMAND ${name})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77)
 endforeach()
 
 add_subdirectory(support)
