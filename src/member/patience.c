@@ -1,15 +1,11 @@
 #include "member/patience.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "net/socket.h"
 
 #define SHORTEST_PAUSE (20 * MICROSECOND)
 #define LONGEST_PAUSE (50 * MILLISECOND)
-
-static int64_t earlier(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
 
 struct patience patience_begin(const char *name, const char *doing, int ranks, int64_t timeout,
                                int64_t warn_after)
@@ -44,7 +40,7 @@ bool patience_should_probe(struct patience *patience, int64_t now)
 
 int64_t patience_next(const struct patience *patience)
 {
-    return earlier(patience->deadline, earlier(patience->warn_at, patience->probe_at));
+    return clock_earlier(patience->deadline, clock_earlier(patience->warn_at, patience->probe_at));
 }
 
 void patience_warn(const struct patience *patience, const char *whom)
@@ -66,6 +62,6 @@ void patience_describe_timeout(struct text *text, const struct patience *patienc
 void patience_pause(const struct patience *patience)
 {
     int64_t now = clock_now();
-    int64_t pause = earlier(SHORTEST_PAUSE + (now - patience->start) / 2, LONGEST_PAUSE);
-    socket_poll(NULL, 0, earlier(now + pause, patience->deadline));
+    int64_t pause = clock_earlier(SHORTEST_PAUSE + (now - patience->start) / 2, LONGEST_PAUSE);
+    socket_poll(NULL, 0, clock_earlier(now + pause, patience->deadline));
 }
