@@ -139,7 +139,8 @@ static void driver(struct rank *self)
 TEST(one_thread_makes_splits_and_drives_several_ranks)
 {
     JOB(1, driver, .bare = true);
-    JOB(2, driver, .bare = true);
+    if (RANKS_MAY_MIX)
+        JOB(2, driver, .bare = true);
 }
 
 static void splits_among_calls(struct rank *self)

@@ -231,11 +231,8 @@ static void renew_log(void)
 
 static int ranks_per_process(const struct job *job)
 {
-#ifdef TESTS_UNDER_TSAN
-    /* It cannot see that one thread's write reached another by way of a second process. */
-    if (job->threads > 1)
+    if (job->threads > 1 && !RANKS_MAY_MIX)
         return ALL_THREADS;
-#endif
     return job->threads ? job->threads : 1;
 }
 

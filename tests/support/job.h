@@ -23,6 +23,14 @@
 #define SCALED(plain, sanitized) (plain)
 #endif
 
+/* Whether a job may have several processes with several ranks each. ThreadSanitizer cannot see that
+ * one thread's write reached another by way of a second process, as a relayed slot does. */
+#ifdef TESTS_UNDER_TSAN
+#define RANKS_MAY_MIX false
+#else
+#define RANKS_MAY_MIX true
+#endif
+
 struct rank {
     int rank, size;
     covey_comm *comm; /* destroyed after the body; a body that does so itself sets it to NULL */
