@@ -18,7 +18,8 @@
 #define CACHE_PAIR 128
 #define CACHE_LINE 64
 
-/* The most ranks that one machine holds in a communicator. */
+/* The most ranks of a communicator, and the most of them that share memory. */
+#define MAX_RANKS 131072
 #define HOST_MAX_RANKS 1024
 
 #define LENGTH(array) (sizeof(array) / sizeof((array)[0]))

@@ -25,6 +25,13 @@ typedef param_text param_secret; /* never shown */
       "Where rank 0 listens, as host:port. `covey run` sets it.")                                  \
     X(secret, SECRET, secret, "", NULL, false,                                                     \
       "What a rank must know to join the job. `covey run` sets it.")                               \
+    X(links, LINKS, choice, "auto", "auto shm tcp", true,                                          \
+      "`auto` is shared memory within a machine and TCP between machines. `tcp` is TCP between "   \
+      "all ranks, and `shm` keeps a job on one machine.")                                          \
+    X(ifname, IFNAME, text, "", NULL, false,                                                       \
+      "The interfaces to use, by prefix (`eth,ib`), by name (`=eth0`) or all but some (`^docker`).")\
+    X(ports, PORTS, text, "", NULL, false,                                                         \
+      "The ports at which ranks listen for each other, such as `50000-50999`. By default, any.")   \
     X(debug, DEBUG, choice, "warn",                                                                \
       "off|0|none|false|no warn|warning|error|version info|1|on|true|yes|debug|trace", false,      \
       "What is logged to standard error. `info` adds each chosen path and the facts behind it.")   \
@@ -49,6 +56,8 @@ typedef param_text param_secret; /* never shown */
     X(spin, SPIN, duration, "2ms", NULL, false,                                                    \
       "How long a waiting rank polls before it sleeps.")
 /* clang-format on */
+
+enum links { LINKS_AUTO, LINKS_SHM, LINKS_TCP };
 
 struct params {
 #define PARAM_FIELD(field, name, kind, fallback, choices, agreed, help) param_##kind field;

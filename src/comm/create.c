@@ -138,10 +138,9 @@ covey_status covey_id_make(covey_id *out)
 {
     if (!out)
         return error_set(COVEY_ERR_ARGUMENT, "%s: `out` is NULL", __func__);
-    struct venue venue;
-    TRY(venue_make(&venue));
-    venue_to_id(&venue, out);
-    return COVEY_OK;
+    struct params params;
+    TRY(params_read(&params));
+    return venue_offer(&params, false, NULL, out);
 }
 
 covey_status covey_comm_from_id(const covey_id *id, int rank, int size, const covey_config *config,
@@ -154,7 +153,7 @@ covey_status covey_comm_from_id(const covey_id *id, int rank, int size, const co
     if (status == COVEY_OK)
         status = take_place(&creation->founding, rank, size);
     if (status == COVEY_OK)
-        status = venue_from_id(id, &creation->founding.venue);
+        status = venue_from_id(id, NULL, &creation->founding.venue);
     return conclude(creation, status);
 }
 

@@ -6,6 +6,7 @@
 #ifndef MEMBER_MEMBER_H
 #define MEMBER_MEMBER_H
 
+#include "base/params.h"
 #include "trace/trace.h"
 
 /* Where ranks meet, and what they must know. Plain bytes, which may be sent to other ranks. */
@@ -18,8 +19,13 @@ struct venue {
 covey_status venue_from_address(const char *address, const char *secret, struct venue *out);
 /* One that nobody else has or can guess. */
 covey_status venue_make(struct venue *out);
-void venue_to_id(const struct venue *venue, covey_id *out);
-covey_status venue_from_id(const covey_id *id, struct venue *out);
+/* Makes an id for one communicator, whose ranks meet in this process. `one_machine` says that all
+ * of them are known to be on this machine. If `secret` is not blank, the id alone admits nobody. */
+covey_status venue_offer(const struct params *params, bool one_machine, const char *secret,
+                         covey_id *out);
+/* Frees what this process holds for an id that will not be used after all. */
+void venue_withdraw(const covey_id *id);
+covey_status venue_from_id(const covey_id *id, const char *secret, struct venue *out);
 
 /* Knows by other means of ranks that will never come, as a parent communicator does. */
 struct lookout {

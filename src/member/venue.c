@@ -58,16 +58,26 @@ covey_status venue_make(struct venue *out)
     return COVEY_OK;
 }
 
-void venue_to_id(const struct venue *venue, covey_id *out)
+covey_status venue_offer(const struct params *params, bool one_machine, const char *secret,
+                         covey_id *out)
 {
-    struct id_layout layout = {.version = ID_VERSION, .venue = *venue};
+    (void)params, (void)one_machine, (void)secret;
+    struct id_layout layout = {.version = ID_VERSION};
+    TRY(venue_make(&layout.venue));
     memcpy(layout.magic, ID_MAGIC, sizeof layout.magic);
     memset(out, 0, sizeof *out);
     memcpy(out->bytes, &layout, sizeof layout);
+    return COVEY_OK;
 }
 
-covey_status venue_from_id(const covey_id *id, struct venue *out)
+void venue_withdraw(const covey_id *id)
 {
+    (void)id;
+}
+
+covey_status venue_from_id(const covey_id *id, const char *secret, struct venue *out)
+{
+    (void)secret;
     struct id_layout layout = {0};
     if (id)
         memcpy(&layout, id->bytes, sizeof layout);

@@ -14,6 +14,10 @@ struct topo_local {
     uint64_t quota_group;      /* identifies the cgroup whose quota binds this rank; 0 if none */
     uint32_t quota_millicores; /* that quota */
     uint32_t core_cache, shared_cache; /* bytes of level 2 and of the last level */
+    /* The lowest rank on this rank's machine, and the lowest with which it shares memory. They
+     * differ where COVEY_LINKS=tcp makes each rank a host of its own. */
+    int32_t machine, host;
+    uint32_t link_mbit; /* the nominal speed of its interface in Mbit/s, or 0 if that is unknown */
 };
 
 struct topo {

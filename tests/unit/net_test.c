@@ -92,19 +92,22 @@ static void ids_are_fresh_and_checked(void **state)
     (void)state;
     struct venue first, second;
     covey_id id = {{0}};
-    assert_refused(venue_from_id(&id, &first), COVEY_ERR_ARGUMENT, "covey_id_make");
-    assert_refused(venue_from_id(NULL, &first), COVEY_ERR_ARGUMENT, "covey_id_make");
+    assert_refused(venue_from_id(&id, NULL, &first), COVEY_ERR_ARGUMENT, "covey_id_make");
+    assert_refused(venue_from_id(NULL, NULL, &first), COVEY_ERR_ARGUMENT, "covey_id_make");
     assert_int_equal(venue_make(&first), COVEY_OK);
     assert_int_equal(venue_make(&second), COVEY_OK);
     assert_string_not_equal(first.name, second.name);
     assert_memory_not_equal(first.key, second.key, sizeof first.key);
-    venue_to_id(&first, &id);
-    assert_int_equal(venue_from_id(&id, &second), COVEY_OK);
+    struct params params;
+    params_default(&params);
+    assert_int_equal(venue_offer(&params, true, NULL, &id), COVEY_OK);
+    assert_int_equal(venue_from_id(&id, NULL, &first), COVEY_OK);
+    assert_int_equal(venue_from_id(&id, NULL, &second), COVEY_OK);
     assert_memory_equal(&first, &second, sizeof first);
     memset(id.bytes + 9, 'x', sizeof id.bytes - 9);
-    assert_refused(venue_from_id(&id, &second), COVEY_ERR_ARGUMENT, "covey_id_make");
+    assert_refused(venue_from_id(&id, NULL, &second), COVEY_ERR_ARGUMENT, "covey_id_make");
     id.bytes[8]++;
-    assert_refused(venue_from_id(&id, &second), COVEY_ERR_MISMATCH, "format 2");
+    assert_refused(venue_from_id(&id, NULL, &second), COVEY_ERR_MISMATCH, "format 2");
 }
 
 static void a_proof_depends_on_every_byte_and_the_role(void **state)
