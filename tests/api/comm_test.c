@@ -167,12 +167,17 @@ TEST(bad_identities_are_refused)
     JOB(1, bad_identities, .bare = true);
 }
 
-TEST(ids_differ)
+static void two_ids(UNUSED struct rank *self)
 {
     covey_id a, b;
-    assert_int_equal(covey_id_make(&a), COVEY_OK);
-    assert_int_equal(covey_id_make(&b), COVEY_OK);
-    assert_memory_not_equal(&a, &b, sizeof a);
+    CHECK_OK(covey_id_make(&a));
+    CHECK_OK(covey_id_make(&b));
+    CHECK(memcmp(&a, &b, sizeof a) != 0);
+}
+
+TEST(ids_differ)
+{
+    JOB(1, two_ids, .bare = true);
 }
 
 static void incomplete(struct rank *self)

@@ -214,6 +214,7 @@ static void churn(struct rank *self, int rounds)
 {
     for (int round = 0; round < rounds; round += 2) {
         covey_comm *comm, *child;
+        job_renew_id(self);
         CHECK_OK(covey_comm_from_id(&self->id, self->rank, self->size, NULL, &comm));
         CHECK_OK(covey_comm_split(comm, round % 4 ? self->rank : 0, 0, NULL, &child));
         use_briefly(self, child, round + 1);

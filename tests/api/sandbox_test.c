@@ -4,7 +4,6 @@
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mount.h>
@@ -19,32 +18,10 @@
 /* Newer than some C libraries, and numbered alike on every architecture. */
 enum { PIDFD_SEND_SIGNAL = 424, PIDFD_OPEN = 434, PIDFD_GETFD = 438, FUTEX_WAITV = 449 };
 
-static void write_file(const char *path, const char *text)
-{
-    FILE *file = fopen(path, "w");
-    if (!file || fputs(text, file) < 0 || fclose(file) != 0)
-        check_skip("cannot write %s: %s", path, strerror(errno));
-}
-
-static void enter(int namespaces)
-{
-    char user[32], group[32];
-    snprintf(user, sizeof user, "0 %u 1", getuid());
-    snprintf(group, sizeof group, "0 %u 1", getgid());
-    if (unshare(namespaces) == 0)
-        return;
-    if (unshare(CLONE_NEWUSER | namespaces) != 0)
-        check_skip("namespaces are not allowed here: %s", strerror(errno));
-    write_file("/proc/self/setgroups", "deny");
-    write_file("/proc/self/uid_map", user);
-    write_file("/proc/self/gid_map", group);
-}
-
 static void cover(const char *directory)
 {
-    enter(CLONE_NEWNS);
-    if (mount("none", "/", NULL, MS_REC | MS_PRIVATE, NULL) != 0 ||
-        mount("tmpfs", directory, "tmpfs", 0, "size=64m") != 0)
+    network_unshare(CLONE_NEWNS);
+    if (mount("tmpfs", directory, "tmpfs", 0, "size=64m") != 0)
         check_skip("cannot mount over %s: %s", directory, strerror(errno));
 }
 
@@ -108,7 +85,7 @@ TEST(without_dev_shm)
 static void isolate(UNUSED struct rank *self)
 {
     int status;
-    enter(CLONE_NEWPID | CLONE_NEWIPC);
+    network_unshare(CLONE_NEWPID | CLONE_NEWIPC);
     pid_t child = fork();
     CHECK(child >= 0);
     if (child > 0) {

@@ -9,22 +9,33 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#include "support/dice.h"
+#include "support/ledger.h"
+
+#define INFO_LINE "covey info: "
 
 /* What the ranks and the test share. */
 struct board {
     pthread_barrier_t meeting;
     _Atomic int events[JOB_EVENTS];
+    covey_id id;
     char notes[JOB_MAX_RANKS][NOTE_MAX];
 };
 
 struct run {
     const struct job *job;
     struct board *board;
-    covey_id id;
+    const char *env, *network_words;
+    struct network network;
     int threads, processes;
-    pid_t pids[JOB_MAX_RANKS]; /* 0 once reaped */
+    int machine_of[JOB_MAX_RANKS]; /* by process */
+    pid_t pids[JOB_MAX_RANKS];     /* 0 once reaped */
+    pid_t maker;                   /* of the id */
+    int maker_line, maker_log;
 };
 
 struct seat {
@@ -33,12 +44,15 @@ struct seat {
     pthread_t thread;
 };
 
-enum verdict { PASSED, FAILED, SKIPPED };
+enum verdict { PASSED = EXIT_SUCCESS, FAILED = EXIT_FAILURE, SKIPPED = EXIT_SKIPPED };
 
 static const int fatal_signals[] = {SIGFPE, SIGILL, SIGSEGV, SIGBUS, SIGSYS};
 static struct sigaction first_handlers[COUNT_OF(fatal_signals)];
 static int log_file = -1;
 static bool any_skipped;
+static bool hide_info; /* the job did not ask for those lines; they are only there to be checked */
+static const struct run *own_run;
+static _Thread_local const struct rank *own_rank;
 
 /* cmocka catches these signals, and would carry on with the next test in a rank that crashed. */
 __attribute__((constructor)) static void save_handlers(void)
@@ -74,10 +88,41 @@ static void set_environment(const char *words)
         setenv(name, value, 1);
 }
 
+static int count_machines(const struct run *run)
+{
+    uint64_t used = 0;
+    for (int process = 0; process < run->processes; process++)
+        used |= 1ULL << run->machine_of[process];
+    return __builtin_popcountll(used);
+}
+
+static bool has_tcp(const struct network *network)
+{
+    return network->tcp || network->length;
+}
+
+/* Gives a new process the job's settings and a place on its network. */
+static void settle(const struct run *run, int machine)
+{
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    clear_environment();
+    if (run->network.length)
+        network_enter(machine);
+    else
+        set_environment("COVEY_IFNAME=lo");
+    set_environment(run->network.tcp ? "COVEY_LINKS=tcp" : "");
+    set_environment(run->network.reproducible ? "COVEY_REPRODUCIBLE=1" : "");
+    set_environment(hide_info ? "COVEY_DEBUG=info" : "");
+    set_environment(run->env);
+}
+
+/* ---- The ranks ---- */
+
 static void *rank_main(void *argument)
 {
     struct seat *seat = argument;
     struct rank *self = &seat->rank;
+    own_rank = self;
     check_bind(self->rank, self->board->notes[self->rank]);
     check_note("joining");
     if (seat->job->prepare)
@@ -101,7 +146,8 @@ static void run_ranks(const struct run *run, int first)
         seats[i].job = job;
         seats[i].rank = (struct rank){.rank = first + i,
                                       .size = job->size,
-                                      .id = run->id,
+                                      .machine = run->machine_of[first / run->threads],
+                                      .id = run->board->id,
                                       .config = {.struct_size = sizeof(covey_config)},
                                       .argument = job->argument,
                                       .board = run->board};
@@ -116,14 +162,59 @@ static void run_ranks(const struct run *run, int first)
 
 static _Noreturn void process_main(const struct run *run, int process)
 {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    restore_handlers();
-    dup2(log_file, STDERR_FILENO);
-    clear_environment();
-    set_environment(run->job->env ? run->job->env : "");
+    own_run = run;
+    close(run->maker_line);
+    close(run->maker_log);
+    settle(run, run->machine_of[process]);
     run_ranks(run, process * run->threads);
     exit(EXIT_SUCCESS); /* not _exit: sanitizers report from here */
 }
+
+/* ---- The id's maker ---- */
+
+/* Making an id may start a thread, after which ThreadSanitizer would forbid a fork. The maker has a
+ * log of its own, so that nothing it prints can pass for a rank's words. */
+static _Noreturn void maker_main(const struct run *run, int line)
+{
+    char byte = 0;
+    dup2(run->maker_log, STDERR_FILENO);
+    settle(run, run->machine_of[0]);
+    covey_status status = covey_id_make(&run->board->id);
+    if (!run->job->bare) /* which may have bad settings on purpose */
+        CHECK_OK(status);
+    CHECK_EQUAL(write(line, &byte, 1), 1);
+    CHECK_EQUAL(read(line, &byte, 1), 0);
+    exit(EXIT_SUCCESS);
+}
+
+static bool start_maker(struct run *run)
+{
+    int line[2];
+    char byte;
+    CHECK_EQUAL(socketpair(AF_UNIX, SOCK_STREAM, 0, line), 0);
+    run->maker = fork();
+    CHECK(run->maker >= 0);
+    close(line[run->maker != 0]);
+    if (run->maker == 0)
+        maker_main(run, line[1]);
+    run->maker_line = line[0];
+    return read(line[0], &byte, 1) == 1;
+}
+
+static bool end_maker(const struct run *run)
+{
+    int status;
+    close(run->maker_line);
+    for (int64_t deadline = now_ms() + 30000; waitpid(run->maker, &status, WNOHANG) == 0;
+         usleep(500))
+        if (now_ms() > deadline)
+            kill(run->maker, SIGKILL);
+    if (status != 0)
+        dprintf(log_file, "the id's maker ended with the wait status %#x\n", status);
+    return status == 0;
+}
+
+/* ---- The supervisor, whose children are all of those ---- */
 
 static enum verdict judge(const struct run *run, int process, int status)
 {
@@ -165,7 +256,6 @@ static enum verdict supervise(struct run *run)
 
 static enum verdict launch(struct run *run)
 {
-    fflush(NULL);
     for (int process = 0; process < run->processes; process++) {
         pid_t pid = fork();
         if (pid == 0)
@@ -189,10 +279,91 @@ static void end_stragglers(const struct run *run)
             waitpid(run->pids[process], NULL, 0);
 }
 
-static void print_log(void)
+static void build_network(const struct run *run)
+{
+    int machines = 0;
+    for (int process = 0; process < run->processes; process++)
+        if (run->machine_of[process] >= machines)
+            machines = run->machine_of[process] + 1;
+    network_build(&run->network, machines, run->job->furnish);
+}
+
+/* It is a process apart because it may enter namespaces, which the test's own must not. */
+static _Noreturn void supervisor_main(struct run *run)
+{
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    restore_handlers();
+    dup2(log_file, STDERR_FILENO);
+    if (run->network.length)
+        build_network(run);
+    enum verdict verdict = start_maker(run) ? launch(run) : FAILED;
+    end_stragglers(run);
+    _exit(end_maker(run) ? (int)verdict : FAILED);
+}
+
+/* ---- The test's own process ---- */
+
+/* Good until the next call. */
+static char *read_file(int file)
+{
+    static char *text;
+    size_t bytes = (size_t)lseek(file, 0, SEEK_END);
+    free(text);
+    text = check_alloc(bytes + 1);
+    CHECK_EQUAL(pread(file, text, bytes, 0), bytes);
+    return text;
+}
+
+static bool has_line(const char *log, const char *phrase, const char *other)
+{
+    for (const char *line = log; *line; line += strspn(line, "\n")) {
+        size_t length = strcspn(line, "\n");
+        if (memmem(line, length, phrase, strlen(phrase)) &&
+            memmem(line, length, other, strlen(other)))
+            return true;
+        line += length;
+    }
+    return false;
+}
+
+static bool logs_info(const struct run *run)
+{
+    return hide_info || strstr(run->env, "COVEY_DEBUG=info");
+}
+
+static bool took_its_links(const struct run *run)
+{
+    int size = run->job->size;
+    int hosts =
+        run->network.tcp || strstr(run->env, "COVEY_LINKS=tcp") ? size : count_machines(run);
+    if (run->job->bare || hosts == 1 || !logs_info(run))
+        return true;
+    const char *links = hosts == size ? "link tcp" : "links shm and tcp";
+    char count[32];
+    snprintf(count, sizeof count, "%d hosts", hosts);
+    if (has_line(read_file(log_file), links, count))
+        return true;
+    dprintf(log_file, "no rank logged \"%s\" and \"%s\"\n", links, count);
+    return false;
+}
+
+static enum verdict run_supervisor(struct run *run)
+{
+    int status;
+    fflush(NULL);
+    pid_t supervisor = fork();
+    if (supervisor == 0)
+        supervisor_main(run);
+    if (supervisor < 0 || waitpid(supervisor, &status, 0) < 0 || !WIFEXITED(status))
+        return FAILED;
+    if (WEXITSTATUS(status) == SKIPPED)
+        return SKIPPED;
+    return WEXITSTATUS(status) == PASSED && took_its_links(run) ? PASSED : FAILED;
+}
+
+static void print_tail(const char *log)
 {
     enum { TAIL = 8192 };
-    const char *log = job_log();
     size_t length = strlen(log);
     fputs(length > TAIL ? log + length - TAIL : log, stderr);
 }
@@ -200,9 +371,10 @@ static void print_log(void)
 static void report(const struct run *run)
 {
     const struct job *job = run->job;
-    print_log();
-    fprintf(stderr, "the job had %d ranks in %d processes; settings: %s\n", job->size,
-            run->processes, job->env ? job->env : "none");
+    print_tail(read_file(run->maker_log));
+    print_tail(job_log());
+    fprintf(stderr, "the job had %d ranks in %d processes; network: %s; settings: %s\n", job->size,
+            run->processes, run->network_words, *run->env ? run->env : "none");
     for (int rank = 0; rank < job->size; rank++)
         if (rank == 0 || strcmp(run->board->notes[rank], run->board->notes[rank - 1]) != 0)
             fprintf(stderr, "  from rank %d: %s\n", rank, run->board->notes[rank]);
@@ -221,12 +393,45 @@ static struct board *board_make(int size)
     return board;
 }
 
-static void renew_log(void)
+static int log_make(void)
+{
+    int file = memfd_create("job log", MFD_CLOEXEC);
+    assert_int_equal(fcntl(file, F_SETFL, O_APPEND), 0);
+    return file;
+}
+
+static void renew_logs(struct run *run)
 {
     if (log_file >= 0)
         close(log_file);
-    log_file = memfd_create("job log", MFD_CLOEXEC);
-    assert_int_equal(fcntl(log_file, F_SETFL, O_APPEND), 0);
+    log_file = log_make();
+    run->maker_log = log_make();
+    hide_info = has_tcp(&run->network) && !run->job->bare && !strstr(run->env, "COVEY_DEBUG=");
+}
+
+static const char *default_words(void)
+{
+    const char *words = getenv("TEST_NETWORK");
+    return words && *words ? words : "shm";
+}
+
+static struct network network_of(const char *words)
+{
+    struct network network;
+    if (!network_parse(words, &network))
+        FAIL("\"%s\" is no network; tests/support/network.h has the words", words);
+    return network;
+}
+
+bool job_network_has_tcp(void)
+{
+    struct network network = network_of(default_words());
+    return has_tcp(&network);
+}
+
+bool job_network_has_machines(void)
+{
+    return network_of(default_words()).length;
 }
 
 static int ranks_per_process(const struct job *job)
@@ -236,49 +441,89 @@ static int ranks_per_process(const struct job *job)
     return job->threads ? job->threads : 1;
 }
 
+static struct run run_of(const struct job *job)
+{
+    struct run run = {.job = job,
+                      .env = job->env ? job->env : "",
+                      .network_words = job->network ? job->network : default_words(),
+                      .threads = ranks_per_process(job)};
+    run.network = network_of(run.network_words);
+    run.processes = (job->size + run.threads - 1) / run.threads;
+    for (int process = 0; process < run.processes; process++)
+        run.machine_of[process] = network_machine_of(&run.network, process, run.processes);
+    return run;
+}
+
 void job_run(const struct job *job)
 {
     assert_in_range(job->size, 1, JOB_MAX_RANKS);
-    struct run run = {.job = job, .threads = ranks_per_process(job)};
-    run.processes = (job->size + run.threads - 1) / run.threads;
-    assert_int_equal(covey_id_make(&run.id), COVEY_OK);
-    renew_log();
+    struct run run = run_of(job);
+    assert_true(run.network.length || !job->furnish);
+    ledger_open();
+    renew_logs(&run);
     run.board = board_make(job->size);
-    enum verdict verdict = launch(&run);
-    end_stragglers(&run);
+    enum verdict verdict = run_supervisor(&run);
     if (verdict == FAILED)
         report(&run);
+    close(run.maker_log);
     munmap(run.board, sizeof *run.board);
     if (verdict == FAILED)
         fail();
     if (verdict == SKIPPED) {
         any_skipped = true;
-        print_log();
+        print_tail(job_log());
         skip();
     }
 }
 
 const char *job_log(void)
 {
-    static char *text;
-    size_t bytes = (size_t)lseek(log_file, 0, SEEK_END);
-    free(text);
-    text = check_alloc(bytes + 1);
-    CHECK_EQUAL(pread(log_file, text, bytes, 0), bytes);
-    return text;
+    char *log = read_file(log_file), *end = log;
+    for (const char *line = log, *next; *line; line = next) {
+        next = strchrnul(line, '\n');
+        next += *next != '\0';
+        if (!hide_info || strncmp(line, INFO_LINE, strlen(INFO_LINE)) != 0)
+            end = (char *)memmove(end, line, (size_t)(next - line)) + (next - line);
+    }
+    *end = '\0';
+    return log;
 }
 
 void job_assert_logged(const char *phrase, const char *other)
 {
-    for (const char *line = job_log(); *line; line += strspn(line, "\n")) {
-        size_t length = strcspn(line, "\n");
-        if (memmem(line, length, phrase, strlen(phrase)) &&
-            memmem(line, length, other, strlen(other)))
-            return;
-        line += length;
-    }
-    print_log();
+    if (has_line(job_log(), phrase, other))
+        return;
+    print_tail(job_log());
     fail_msg("no line of that log has \"%s\" and \"%s\"", phrase, other);
+}
+
+/* ---- For ranks ---- */
+
+bool job_is_canonical(void)
+{
+    return !own_run || count_machines(own_run) == 1 || own_run->network.reproducible ||
+           strstr(own_run->env, "COVEY_REPRODUCIBLE=1");
+}
+
+uint64_t job_fingerprint(const covey_comm *comm)
+{
+    if (!own_rank || own_rank->comm != comm || covey_size(comm) != own_rank->size)
+        return 0;
+    uint64_t print = own_run->network.tcp;
+    for (const char *letter = own_run->env; *letter; letter++)
+        print = dice_mix(print, (uint64_t)*letter);
+    for (int rank = 0; rank < own_rank->size; rank++)
+        print = dice_mix(print, (uint64_t)own_run->machine_of[rank / own_run->threads]);
+    return print;
+}
+
+void job_renew_id(struct rank *self)
+{
+    job_meet(self);
+    if (self->rank == 0)
+        CHECK_OK(covey_id_make(&self->board->id));
+    job_meet(self);
+    self->id = self->board->id;
 }
 
 void job_meet(struct rank *self)

@@ -1,6 +1,10 @@
 /* Runs a function on n ranks, from a cmocka test. Ranks always live in child processes, so a test
  * starts clean whatever the last one did. The first rank to fail, or the hard timeout, ends them
- * all; the test then fails and shows what they printed and what each was doing. */
+ * all; the test then fails and shows what they printed and what each was doing.
+ *
+ * A job runs on the network that it names, or else on the one in the variable TEST_NETWORK, in the
+ * words of network.h. Outside namespaces it has COVEY_IFNAME=lo. If the job is not bare, it fails
+ * unless its ranks log the links and the number of hosts that its network calls for. */
 #ifndef SUPPORT_JOB_H
 #define SUPPORT_JOB_H
 
@@ -8,7 +12,7 @@
 #include <stdarg.h>
 #include <stddef.h>
 
-#include "support/check.h"
+#include "support/network.h"
 
 #include <cmocka.h>
 
@@ -32,9 +36,9 @@
 #endif
 
 struct rank {
-    int rank, size;
+    int rank, size, machine;
     covey_comm *comm; /* destroyed after the body; a body that does so itself sets it to NULL */
-    covey_id id;
+    covey_id id;      /* good for one communicator; made by a process on rank 0's machine */
     covey_config config;
     const void *argument;
     struct board *board;
@@ -46,16 +50,29 @@ struct job {
     int size;
     rank_fn *body;
     const void *argument;
-    int threads;        /* ranks per process, up to ALL_THREADS; 0 means 1 */
-    const char *env;    /* NAME=value words; variables that Covey reads are otherwise unset */
-    rank_fn *prepare;   /* runs before the rank joins, and may change its config */
-    bool bare;          /* the body makes its own communicators */
-    uint64_t killed;    /* a bit for each process that is meant to end by SIGKILL */
-    int hard_timeout_s; /* 0 means 60, or 240 under a sanitizer */
+    int threads;         /* ranks per process, up to ALL_THREADS; 0 means 1 */
+    const char *env;     /* NAME=value words; variables that Covey reads are otherwise unset */
+    rank_fn *prepare;    /* runs before the rank joins, and may change its config */
+    bool bare;           /* the body makes its own communicators */
+    uint64_t killed;     /* a bit for each process that is meant to end by SIGKILL */
+    int hard_timeout_s;  /* 0 means 60, or 240 under a sanitizer */
+    const char *network; /* its layout places processes, not threads */
+    furnish_fn *furnish; /* adds to each machine of a layout, before any rank starts */
 };
 
 #define JOB(...) job_run(&(struct job){__VA_ARGS__})
 void job_run(const struct job *job);
+
+/* Whether TEST_NETWORK keeps processes from sharing memory, and whether it puts them on machines.
+ */
+bool job_network_has_tcp(void);
+bool job_network_has_machines(void);
+
+/* For a rank: whether its job's reductions must follow the canonical order. */
+bool job_is_canonical(void);
+/* For a rank: a number that is the same in all jobs with this one's settings and placing, if `comm`
+ * is the rank's `self->comm`. Otherwise 0. */
+uint64_t job_fingerprint(const covey_comm *comm);
 
 /* What the last job's ranks have printed so far. A rank may read it too. */
 const char *job_log(void);
@@ -67,6 +84,9 @@ void job_meet(struct rank *self);
 void job_post(struct rank *self, int event);
 int job_posts(struct rank *self, int event);
 void job_await(struct rank *self, int event, int posts);
+
+/* Gives all ranks a new `self->id`, which rank 0 makes. All of them call it. */
+void job_renew_id(struct rank *self);
 
 /* Leaves now, and not after the body. */
 void job_leave(struct rank *self);

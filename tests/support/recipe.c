@@ -1,6 +1,7 @@
 #include "support/recipe.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -89,18 +90,74 @@ void recipe_block(const struct recipe *recipe, int round, int from, int to, void
     repeat(out, count, width);
 }
 
+struct terms {
+    uint64_t bits[JOB_MAX_RANKS];
+    double scales[JOB_MAX_RANKS];
+};
+
+static void draw_terms(const struct recipe *recipe, uint64_t seed, int ranks, struct terms *terms)
+{
+    for (int from = 0; from < ranks; from++) {
+        terms->bits[from] = reference_input(recipe->dtype, seed, from);
+        terms->scales[from] = recipe_scale(recipe, from);
+    }
+}
+
 void recipe_reduction(const struct recipe *recipe, int round, int ranks, int to, void *out)
 {
     size_t count = recipe_count(recipe, 0, to), width = reference_size(recipe->dtype);
-    uint64_t seed = block_seed(recipe, round, to), terms[JOB_MAX_RANKS];
-    double scales[JOB_MAX_RANKS];
-    for (int from = 0; from < ranks; from++)
-        scales[from] = recipe_scale(recipe, from);
+    uint64_t seed = block_seed(recipe, round, to);
     for (size_t i = 0; i < count && i < PERIOD; i++) {
-        for (int from = 0; from < ranks; from++)
-            terms[from] = reference_input(recipe->dtype, dice_mix(seed, i), from);
-        uint64_t bits = reference_reduce(recipe->dtype, recipe->op, terms, scales, ranks);
+        struct terms terms;
+        draw_terms(recipe, dice_mix(seed, i), ranks, &terms);
+        uint64_t bits =
+            reference_reduce(recipe->dtype, recipe->op, terms.bits, terms.scales, ranks);
         memcpy((char *)out + i * width, &bits, width);
     }
     repeat(out, count, width);
+}
+
+static bool admits(const struct recipe *recipe, uint64_t seed, int ranks, uint64_t result)
+{
+    struct terms terms;
+    draw_terms(recipe, seed, ranks, &terms);
+    return reference_admits(recipe->dtype, recipe->op, terms.bits, terms.scales, ranks, result);
+}
+
+uint64_t recipe_reorder(const struct recipe *recipe, int round, int ranks, int to, const void *got,
+                        void *due)
+{
+    size_t count = recipe_count(recipe, 0, to), width = reference_size(recipe->dtype);
+    uint64_t seed = block_seed(recipe, round, to), digest = 0;
+    struct {
+        bool known;
+        uint64_t bits;
+    } admitted[PERIOD] = {0};
+    for (size_t i = 0; i < count; i++) {
+        uint64_t bits = 0, canonical = 0;
+        memcpy(&bits, (const char *)got + i * width, width);
+        memcpy(&canonical, (char *)due + i * width, width);
+        if (reference_same(recipe->dtype, bits, canonical))
+            continue;
+        size_t at = i % PERIOD;
+        if (!(admitted[at].known && admitted[at].bits == bits) &&
+            !admits(recipe, dice_mix(seed, at), ranks, bits))
+            break;
+        admitted[at].known = true;
+        admitted[at].bits = bits;
+        memcpy((char *)due + i * width, &bits, width);
+        digest =
+            dice_mix(dice_mix(digest, i), isnan(reference_decode(recipe->dtype, bits)) ? 1 : bits);
+    }
+    return digest;
+}
+
+uint64_t recipe_fingerprint(const struct recipe *recipe, int round, int to)
+{
+    const uint64_t facts[] = {recipe->verb,  recipe->dtype,          recipe->op,
+                              recipe->count, (uint64_t)recipe->root, recipe->blocks == EQUAL};
+    uint64_t print = block_seed(recipe, round, to);
+    for (size_t i = 0; i < COUNT_OF(facts); i++)
+        print = dice_mix(print, facts[i]);
+    return print;
 }

@@ -78,5 +78,11 @@ double recipe_scale(const struct recipe *recipe, int rank);
  * the reduction of what all ranks give it. */
 void recipe_block(const struct recipe *recipe, int round, int from, int to, void *out);
 void recipe_reduction(const struct recipe *recipe, int round, int ranks, int to, void *out);
+/* Copies into `due`, which holds that reduction, each element of `got` that another order of
+ * operations could have given. Returns a digest of what it changed. */
+uint64_t recipe_reorder(const struct recipe *recipe, int round, int ranks, int to, const void *got,
+                        void *due);
+/* Equal for two runs whose reductions for rank `to` have the same signature and the same terms. */
+uint64_t recipe_fingerprint(const struct recipe *recipe, int round, int to);
 
 #endif

@@ -1,5 +1,6 @@
 #include "support/reference.h"
 
+#include <float.h>
 #include <math.h>
 
 #include "support/dice.h"
@@ -127,14 +128,19 @@ static double float_pair(covey_op op, double a, double b)
     return a_is_less == (op == COVEY_MIN) ? a : b;
 }
 
+static double float_term(covey_dtype dtype, covey_op op, const uint64_t *terms,
+                         const double *scales, int rank)
+{
+    double term = reference_decode(dtype, terms[rank]);
+    return op == COVEY_PREMUL_SUM ? accumulator(dtype, term * scales[rank]) : term;
+}
+
 /* Pairing neighbours level by level leaves, at the top, the largest power of two on the left. */
 static double float_tree(covey_dtype dtype, covey_op op, const uint64_t *terms,
                          const double *scales, int first, int count)
 {
-    if (count == 1) {
-        double term = reference_decode(dtype, terms[first]);
-        return op == COVEY_PREMUL_SUM ? accumulator(dtype, term * scales[first]) : term;
-    }
+    if (count == 1)
+        return float_term(dtype, op, terms, scales, first);
     int left = 1;
     while (2 * left < count)
         left *= 2;
@@ -195,6 +201,114 @@ uint64_t reference_reduce(covey_dtype dtype, covey_op op, const uint64_t *terms,
     double result = float_tree(dtype, op, terms, scales, 0, ranks);
     return reference_encode(dtype, op == COVEY_AVG ? accumulator(dtype, result / ranks) : result);
 }
+
+/* ---- Reductions in any order ---- */
+
+struct reduction {
+    covey_dtype dtype;
+    covey_op op;
+    const uint64_t *terms;
+    const double *scales;
+    int ranks;
+    int digits;                 /* of the accumulator */
+    long double least, largest; /* of its normal numbers */
+    long double error;          /* the most that all its roundings can add up to, as a share */
+};
+
+static double term_of(const struct reduction *r, int rank)
+{
+    return float_term(r->dtype, r->op, r->terms, r->scales, rank);
+}
+
+/* What an accumulated value ends up as. Every step keeps the order of values. */
+static double finished(const struct reduction *r, long double value)
+{
+    double result = accumulator(r->dtype, (double)value);
+    if (r->op == COVEY_AVG)
+        result = accumulator(r->dtype, result / r->ranks);
+    return reference_decode(r->dtype, reference_encode(r->dtype, result));
+}
+
+static bool is_near(const struct reduction *r, double got, long double exact, long double slack)
+{
+    return got >= finished(r, exact - slack) && got <= finished(r, exact + slack);
+}
+
+static bool is_alike(double a, double b)
+{
+    return a == b || (isnan(a) && isnan(b));
+}
+
+/* No partial sum rounds if all terms are whole multiples of the last digit of the largest one. */
+static bool sum_is_exact(const struct reduction *r, long double magnitude)
+{
+    long double unit = ldexpl(1, ilogbl(magnitude) + 1 - r->digits);
+    for (int rank = 0; rank < r->ranks; rank++)
+        if (fmodl(term_of(r, rank), unit) != 0)
+            return false;
+    return true;
+}
+
+static bool sum_admits(const struct reduction *r, double got)
+{
+    long double up = 0, down = 0;
+    for (int rank = 0; rank < r->ranks; rank++)
+        *(term_of(r, rank) > 0 ? &up : &down) += fabs(term_of(r, rank));
+    bool may_rise = up * (1 + r->error) > r->largest, may_sink = down * (1 + r->error) > r->largest;
+    if (isnan(up - down) || (isnan(got) && may_rise && may_sink))
+        return isnan(got);
+    if ((may_rise && !isinf(down) && is_alike(got, finished(r, INFINITY))) ||
+        (may_sink && !isinf(up) && is_alike(got, finished(r, -INFINITY))))
+        return true;
+    if (isinf(up + down) || up + down == 0)
+        return false;
+    if (sum_is_exact(r, up + down))
+        return got == finished(r, up - down) && (signbit(got) != 0) == (up < down);
+    return is_near(r, got, up - down, (up + down) * r->error);
+}
+
+/* Where a partial product may leave the normal range, only the sign is certain. */
+static bool product_admits(const struct reduction *r, double got)
+{
+    long double product = 1, most = 1, least = 1;
+    bool negative = false;
+    for (int rank = 0; rank < r->ranks; rank++) {
+        double term = term_of(r, rank);
+        if (isnan(term))
+            return false;
+        product *= term;
+        negative ^= signbit(term) != 0;
+        *(fabs(term) > 1 ? &most : &least) *= fabs(term);
+    }
+    bool may_rise = most * (1 + r->error) > r->largest, may_sink = least < 2 * r->least;
+    if (isnan(got))
+        return may_rise && may_sink;
+    if ((signbit(got) != 0) != negative)
+        return false;
+    return may_rise || may_sink || is_near(r, got, product, fabsl(product) * r->error);
+}
+
+bool reference_rounds(covey_dtype dtype, covey_op op)
+{
+    return formats[dtype].family == FLOATING && op != COVEY_MIN && op != COVEY_MAX;
+}
+
+bool reference_admits(covey_dtype dtype, covey_op op, const uint64_t *terms, const double *scales,
+                      int ranks, uint64_t result)
+{
+    if (reference_same(dtype, result, reference_reduce(dtype, op, terms, scales, ranks)))
+        return true;
+    if (!reference_rounds(dtype, op) || ranks <= 2)
+        return false;
+    struct reduction r = {dtype, op, terms, scales, ranks, FLT_MANT_DIG, FLT_MIN, FLT_MAX};
+    if (dtype == COVEY_FLOAT64)
+        r = (struct reduction){dtype, op, terms, scales, ranks, DBL_MANT_DIG, DBL_MIN, DBL_MAX};
+    r.error = ldexpl(ranks, -r.digits);
+    double got = reference_decode(dtype, result);
+    return op == COVEY_PROD ? product_admits(&r, got) : sum_admits(&r, got);
+}
+
+/* ---- Inputs ---- */
 
 static uint64_t float_input(covey_dtype dtype, uint64_t flavour, uint64_t noise, uint64_t pick)
 {

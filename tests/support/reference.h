@@ -26,6 +26,13 @@ bool reference_same(covey_dtype dtype, uint64_t a, uint64_t b);
 uint64_t reference_reduce(covey_dtype dtype, covey_op op, const uint64_t *terms,
                           const double *scales, int ranks);
 
+/* Whether that result depends on the order in which terms are paired. */
+bool reference_rounds(covey_dtype dtype, covey_op op);
+/* Whether some order could give `result`, by a bound on rounding errors. A sum that is exact in
+ * every order gets no slack. */
+bool reference_admits(covey_dtype dtype, covey_op op, const uint64_t *terms, const double *scales,
+                      int ranks, uint64_t result);
+
 /* Rank `rank`'s term of the element that `seed` stands for. Some elements have terms that round or
  * cancel, so that the order of operations shows; others have zeros, subnormals, extremes or NaN. */
 uint64_t reference_input(covey_dtype dtype, uint64_t seed, int rank);

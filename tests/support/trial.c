@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "support/dice.h"
+#include "support/ledger.h"
 
 #define CANARY 0xa5
 #define CANARY_BYTES 128
@@ -200,6 +201,25 @@ static void excuse(const struct trial *trial, const struct buffer *buffer, const
     }
 }
 
+static bool may_reorder(const struct trial *trial)
+{
+    return has_trait(trial, REDUCES) && trial->recv.blocks && !job_is_canonical() &&
+           reference_rounds(trial->recipe.dtype, trial->recipe.op);
+}
+
+/* For a result that need not be canonical: it is right, and others got the same. */
+static void compare_reordered(const struct trial *trial, const char *got, char *due)
+{
+    const struct recipe *recipe = &trial->recipe;
+    size_t start = trial->recv.start;
+    uint64_t digest =
+        recipe_reorder(recipe, trial->round, trial->size, trial->rank, got + start, due + start);
+    compare(trial, &trial->recv, got, due);
+    uint64_t call = dice_mix(trial->job, recipe_fingerprint(recipe, trial->round, trial->rank));
+    if (trial->job && !ledger_agrees(call, digest))
+        FAIL("in run %d, another rank or an earlier call got other bits", trial->round);
+}
+
 enum expectation { UNTOUCHED, UNDEFINED, FINISHED };
 
 static void check_buffer(const struct trial *trial, const struct buffer *buffer,
@@ -214,7 +234,10 @@ static void check_buffer(const struct trial *trial, const struct buffer *buffer,
         excuse(trial, &trial->recv, got, due);
     if (expectation == UNDEFINED && is_in_place(trial))
         excuse(trial, &trial->send, got, due);
-    compare(trial, buffer, got, due);
+    if (expectation == FINISHED && may_reorder(trial))
+        compare_reordered(trial, got, due);
+    else
+        compare(trial, buffer, got, due);
     free(got);
     free(due);
 }
@@ -282,6 +305,7 @@ void trial_open(struct trial *trial, covey_comm *comm, const struct recipe *reci
                             .place = thread_place.allocate ? thread_place : host_place,
                             .rank = covey_rank(comm),
                             .size = covey_size(comm),
+                            .job = job_fingerprint(comm),
                             .source = recipe->verb == DO_RECV ? recipe->peer : recipe->root};
     if (!recipe->dtype)
         trial->recipe.dtype = COVEY_FLOAT32;

@@ -52,7 +52,8 @@ struct trial {
     struct arguments arguments;
     struct buffer send, recv;
     int rank, size, round;
-    int source; /* the sender of what is received */
+    int source;   /* the sender of what is received */
+    uint64_t job; /* see job_fingerprint */
     covey_request *request;
     union {
         float narrow;
@@ -70,7 +71,8 @@ covey_status trial_finish(struct trial *trial);
 /* Both of those. */
 covey_status trial_attempt(struct trial *trial);
 
-/* After a success: all is as the reference says. */
+/* After a success: all is as the reference says. Where the job need not keep the canonical order,
+ * a reduction is within the reference's bound, and has the bits that are in the ledger. */
 void trial_check(const struct trial *trial);
 /* After a failure: only outputs and in-place inputs have changed. */
 void trial_check_bounds(const struct trial *trial);
