@@ -1,0 +1,43 @@
+/* TCP sockets, IPv4 and IPv6 alike. None blocks or delays small writes, and no child inherits one.
+ * They are polled and closed as socket.h's are. */
+#ifndef NET_TCP_H
+#define NET_TCP_H
+
+#include "net/ip.h"
+#include "net/socket.h"
+
+/* Zeroes leave the choice to the kernel. */
+struct port_range {
+    uint16_t first, last;
+};
+
+/* Reads COVEY_PORTS: "50000-50999", "50000:50999", one port, or blank. */
+covey_status port_range_parse(const char *typed, struct port_range *out);
+
+struct listener {
+    int socket; /* -1 if there is none */
+    uint16_t port;
+};
+
+/* Listens at `ip`, or for in6addr_any at all addresses of both families, on a free port of the
+ * range. Fails with -1 and errno; EADDRINUSE means that no port was free. */
+struct listener tcp_listen(const struct in6_addr *ip, struct port_range ports);
+
+/* These two fail with -1 and errno. A new connection turns writable once tcp_error has its outcome.
+ */
+int tcp_connect(const struct in6_addr *ip, uint16_t port);
+int tcp_accept(int listener);
+
+/* 0, or the errno with which the connection failed. */
+int tcp_error(int socket);
+
+/* The address of this end, or in6addr_any. */
+struct in6_addr tcp_own_ip(int socket);
+
+/* Whether the other end's kernel has acknowledged all that was written, or never will. */
+bool tcp_is_delivered(int socket);
+
+/* Closes, and first discards what is unread, which would reset the connection. */
+void tcp_close(int socket);
+
+#endif
