@@ -1,19 +1,20 @@
 # A thin layer over CMake.
 #
-#   make            the libraries and the command, under build/
-#   make install    into PREFIX (/usr/local), staged under DESTDIR if that is given
-#   make demo       a training run on 4 ranks, then a short benchmark
-#   make test       the tests; TESTS=regex picks some
-#   make bench      allreduce beside Open MPI and hand-written loops; RANKS="8 16" picks sizes
-#   make soak       the long tests that `make test` leaves out
-#   make sanitize   the tests under ASan and UBSan, then under TSan
-#   make lint       clang-format, clang-tidy and shellcheck
-#   make docs       rewrites the table in docs/parameters.md
+#   make                the libraries and the command, under build/
+#   make install        into PREFIX (/usr/local), staged under DESTDIR if that is given
+#   make demo           a training run on 4 ranks, then a short benchmark
+#   make test           the tests; TESTS=regex picks some
+#   make bench          allreduce beside Open MPI and hand-written loops; RANKS="8 16" picks ranks
+#   make bench-network  line rate, TCP beside Open MPI, and start-up, in network namespaces
+#   make soak           the long tests that `make test` leaves out
+#   make sanitize       the tests under ASan and UBSan, then under TSan
+#   make lint           clang-format, clang-tidy and shellcheck
+#   make docs           rewrites the table in docs/parameters.md
 #   make clean
 #
 # CUDA=off builds without the CUDA kernels even where nvcc is found, WERROR=on makes warnings
 # errors, and BUILD=folder builds elsewhere. A build folder remembers the first two.
-# demo, test, bench, soak, sanitize and lint install the Debian or Ubuntu packages that they lack.
+# All from demo to lint install the Debian or Ubuntu packages that they lack.
 
 BUILD ?= build
 PREFIX ?= /usr/local
@@ -23,7 +24,7 @@ RANKS ?= $(shell nproc)
 
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: all install demo bench test soak sanitize asan tsan lint docs clean help
+.PHONY: all install demo bench bench-network test soak sanitize asan tsan lint docs clean help
 
 # Only what `make` was given, never a variable of the same name in the environment.
 given = $(if $(filter command line,$(origin $(1))),-DCOVEY_$(1)=$($(1)))
@@ -55,6 +56,12 @@ bench:
 	@$(call configure,$(BUILD),-DCOVEY_TESTS=OFF)
 	@$(call build,$(BUILD),product versus_hand versus_mpi footprint)
 	@bench/run.sh "$(BUILD)/bin" $(RANKS)
+
+bench-network:
+	@scripts/need build bench
+	@$(call configure,$(BUILD),-DCOVEY_TESTS=OFF)
+	@$(call build,$(BUILD),product versus_mpi line_rate startup)
+	@bench/network.sh "$(BUILD)/bin"
 
 test: SELECT = -LE soak
 soak: SELECT = -C soak -L soak

@@ -1,4 +1,4 @@
-add_library(race STATIC race.c)
+add_library(race STATIC race.c gauge.c)
 target_link_libraries(race PUBLIC covey m)
 # The rewriting is part of every contender's time, so it should take as little as it can.
 target_compile_options(race PUBLIC -O3)
@@ -12,8 +12,10 @@ if(MPI_C_FOUND)
   target_link_libraries(versus_mpi PRIVATE race MPI::MPI_C)
 endif()
 
-add_executable(footprint footprint.c)
-target_link_libraries(footprint PRIVATE race)
+foreach(name footprint line_rate startup)
+  add_executable(${name} ${name}.c)
+  target_link_libraries(${name} PRIVATE race)
+endforeach()
 
 # An ordinary CUDA program, which nvcc builds on request: ninja cuda_bench
 if(COVEY_KERNELS)

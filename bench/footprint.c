@@ -9,28 +9,13 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "gauge.h"
 #include "race.h"
 
 #define BUFFER_BYTES ((size_t)128 << 20)
 #define WAIT_SECONDS 3
 
 static covey_comm *comm;
-
-/* Private and shared memory. A page that several processes map is split among them. */
-static double resident_mib(void)
-{
-    FILE *file = fopen("/proc/self/smaps_rollup", "r");
-    if (!file) {
-        perror("/proc/self/smaps_rollup");
-        exit(1);
-    }
-    double kib = 0;
-    for (char line[128]; fgets(line, sizeof line, file);)
-        if (strncmp(line, "Pss_Anon:", 9) == 0 || strncmp(line, "Pss_Shmem:", 10) == 0)
-            kib += strtod(strchr(line, ':') + 1, NULL);
-    fclose(file);
-    return kib / 1024;
-}
 
 static void exchange_messages(const char *input, char *output, size_t bytes)
 {
@@ -80,12 +65,12 @@ int main(void)
         return 1;
     }
     memset(buffers, 1, 2 * BUFFER_BYTES);
-    double before = resident_mib();
+    double before = gauge_resident_mib();
     must(covey_comm_from_env(NULL, &comm));
     exercise(buffers, buffers + BUFFER_BYTES);
     must(covey_barrier(comm, NULL));
     double worst[2];
-    worst[0] = resident_mib() - before;
+    worst[0] = gauge_resident_mib() - before;
     worst[1] = load_while_waiting();
     must(covey_allreduce(comm, worst, worst, 2, COVEY_FLOAT64, COVEY_MAX, NULL));
     if (covey_rank(comm) == 0)

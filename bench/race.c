@@ -31,6 +31,17 @@ double seconds_of(clockid_t clock)
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
+size_t bytes_from(const char *text)
+{
+    char *end;
+    size_t bytes = strtoul(text, &end, 10);
+    if (*end || bytes == 0 || bytes % sizeof(float) || bytes > 1U << 30) {
+        fprintf(stderr, "\"%s\" is no size: give bytes, a multiple of 4 up to 2^30\n", text);
+        exit(2);
+    }
+    return bytes;
+}
+
 /* Small whole numbers, whose sum is exact in any order. */
 static float value_of(unsigned call, int rank)
 {
@@ -88,7 +99,7 @@ static int ascending(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-static double quantile(double *values, int count, double share)
+double quantile(double *values, int count, double share)
 {
     qsort(values, (size_t)count, sizeof *values, ascending);
     return values[(int)(share * (count - 1))];

@@ -29,5 +29,9 @@ struct race_result race(covey_comm *comm, const struct contender contenders[RACE
 void must(covey_status status);
 
 double seconds_of(clockid_t clock);
+/* A buffer's size, from the command line. */
+size_t bytes_from(const char *text);
+/* Sorts the values, and gives the one that `share` of the others lie below. */
+double quantile(double *values, int count, double share);
 
 #endif

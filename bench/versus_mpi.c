@@ -1,13 +1,17 @@
 /* Covey beside MPI, in the same processes and on the same buffers.
  *
- *     mpirun -n 8 versus_mpi [bytes ...]
+ *     mpirun -n 8 versus_mpi [--through INTERFACE] [bytes ...]
+ *
+ * With an interface, it fails unless the data of both goes through it.
  */
+#include <err.h>
 #include <math.h>
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "gauge.h"
 #include "race.h"
 
 static covey_comm *comm;
@@ -28,7 +32,8 @@ static void join(void)
     covey_id id;
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
-    must(covey_id_make(&id));
+    if (rank == 0)
+        must(covey_id_make(&id));
     MPI_Bcast(&id, sizeof id, MPI_BYTE, 0, MPI_COMM_WORLD);
     must(covey_comm_from_id(&id, rank, size, NULL, &comm));
 }
@@ -42,15 +47,24 @@ static void print_heading(void)
     printf("%12s %12s %12s %8s %s\n", "bytes", "Covey, us", "MPI, us", "speed-up", "(quartiles)");
 }
 
-static size_t bytes_from(const char *text)
+/* Every rank must get a whole buffer's worth from the others, or it could not know the sum. */
+static void check_passage(const struct contender *contender, size_t bytes, const char *interface)
 {
-    char *end;
-    size_t bytes = strtoul(text, &end, 10);
-    if (*end || bytes == 0 || bytes % sizeof(float) || bytes > 1U << 30) {
-        fprintf(stderr, "\"%s\" is no size: give bytes, a multiple of 4 up to 2^30\n", text);
-        exit(2);
-    }
-    return bytes;
+    float *buffers = calloc(2, bytes);
+    if (!buffers)
+        errx(1, "no memory for two buffers of %zu bytes", bytes);
+    must(covey_barrier(comm, NULL));
+    double sent = gauge_bytes_sent(interface);
+    must(covey_barrier(comm, NULL));
+    int calls = bytes < 65536 ? 1000 : 1; /* which dwarf the barriers */
+    for (int i = 0; i < calls; i++)
+        contender->allreduce(buffers, buffers + bytes / sizeof(float), bytes / sizeof(float));
+    must(covey_barrier(comm, NULL));
+    sent = (gauge_bytes_sent(interface) - sent) / calls;
+    if (covey_size(comm) > 1 && sent < (double)bytes * covey_size(comm))
+        errx(1, "%s sent only %.0f bytes through %s for a call of %zu", contender->name, sent,
+             interface, bytes);
+    free(buffers);
 }
 
 int main(int argc, char **argv)
@@ -59,6 +73,11 @@ int main(int argc, char **argv)
     static const struct contender contenders[] = {{"Covey", through_covey}, {"MPI", through_mpi}};
     MPI_Init(&argc, &argv);
     join();
+    const char *interface = argc > 2 && strcmp(argv[1], "--through") == 0 ? argv[2] : NULL;
+    if (interface) {
+        argc -= 2;
+        argv += 2;
+    }
     char **sizes = argc > 1 ? argv + 1 : usual;
     int n_sizes = argc > 1 ? argc - 1 : (int)(sizeof usual / sizeof *usual);
     int first = covey_rank(comm) == 0;
@@ -66,7 +85,10 @@ int main(int argc, char **argv)
         print_heading();
     double logs = 0;
     for (int i = 0; i < n_sizes; i++) {
-        struct race_result result = race(comm, contenders, bytes_from(sizes[i]));
+        size_t bytes = bytes_from(sizes[i]);
+        for (int c = 0; interface && c < RACE_CONTENDERS; c++)
+            check_passage(&contenders[c], bytes, interface);
+        struct race_result result = race(comm, contenders, bytes);
         logs += log(result.ratio);
         if (first)
             printf("%12s %12.3f %12.3f %8.2f (%.2f to %.2f)\n", sizes[i], result.time[0],
