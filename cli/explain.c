@@ -102,7 +102,8 @@ static struct topo topo_of(const struct question *q)
     topo_probe(&locals[0]);
     for (int rank = 1; rank < q->ranks; rank++)
         locals[rank] = locals[0];
-    struct topo topo = topo_merge(locals, q->ranks);
+    struct topo topo;
+    (void)topo_merge(locals, q->ranks, &topo);
     if (q->cores) {
         topo.cores = q->cores;
         topo.crowded = q->cores < q->ranks;
@@ -136,7 +137,7 @@ static void print_slicing(const struct question *q, const struct choice *choice,
 
 static covey_status print_verdict(const struct algorithm *algorithm, struct shape shape)
 {
-    if (shape.ranks > MOST_VERIFIED_RANKS) {
+    if (shape.topo->ranks > MOST_VERIFIED_RANKS) {
         printf("verifier   skipped: this command runs it for at most %d ranks\n",
                MOST_VERIFIED_RANKS);
         return COVEY_OK;
@@ -165,7 +166,7 @@ static covey_status answer(const struct question *q, struct tuner *tuner)
     printf("\nplan of rank %d: ", q->rank);
     plan_print(stdout, plan);
     putchar('\n');
-    return print_verdict(choice.algorithm, shape_of(&signature, q->ranks));
+    return print_verdict(choice.algorithm, shape_of(&signature, &tuner->topo));
 }
 
 static covey_status explain(const struct question *q)

@@ -27,7 +27,8 @@ static void print_machine(void)
 {
     struct topo_local local;
     topo_probe(&local);
-    struct topo topo = topo_merge(&local, 1);
+    struct topo topo;
+    (void)topo_merge(&local, 1, &topo);
     char line[LINE_MAX_BYTES];
     struct text text = TEXT(line);
     text_add_bytes(&text, topo.core_cache);

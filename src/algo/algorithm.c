@@ -20,10 +20,11 @@ covey_status algorithm_find(const char *name, const struct algorithm **out)
 covey_status algorithm_plan(const struct algorithm *algorithm, struct shape shape, int rank,
                             struct plan **out)
 {
-    assert(algorithm_serves(algorithm, shape.kind, shape.ranks));
-    struct team everyone = {.size = shape.ranks, .me = rank, .root = shape.root, .stride = 1};
+    assert(algorithm_serves(algorithm, shape.kind, shape.topo->ranks));
+    struct team everyone = {
+        .size = shape.topo->ranks, .me = rank, .root = shape.root, .stride = 1, .has_host = true};
     struct builder builder;
-    builder_start(&builder, shape.kind, shape.ranks);
+    builder_start(&builder, shape, rank);
     algorithm->build[shape.kind](&builder, everyone);
     return builder_finish(&builder, out);
 }
@@ -39,9 +40,9 @@ static covey_status check_demand(const struct plan *plan, struct demand demand, 
 static covey_status build_and_verify(const struct algorithm *algorithm, struct shape shape,
                                      struct plan **plans)
 {
-    for (int rank = 0; rank < shape.ranks; rank++) {
+    for (int rank = 0; rank < shape.topo->ranks; rank++) {
         TRY(algorithm_plan(algorithm, shape, rank, &plans[rank]));
-        TRY(check_demand(plans[rank], algorithm->demand(shape.kind, shape.ranks), rank));
+        TRY(check_demand(plans[rank], algorithm->demand(shape), rank));
     }
     return plan_verify(plans, shape, algorithm->canonical);
 }
@@ -50,7 +51,7 @@ covey_status algorithm_verify(const struct algorithm *algorithm, struct shape sh
 {
     struct plan *plans[HOST_MAX_RANKS] = {0};
     covey_status status = build_and_verify(algorithm, shape, plans);
-    for (int rank = 0; rank < shape.ranks; rank++)
+    for (int rank = 0; rank < shape.topo->ranks; rank++)
         plan_free(plans[rank]);
     return status;
 }

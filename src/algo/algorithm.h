@@ -14,8 +14,9 @@ struct demand {
 struct algorithm {
     const char *name, *help;
     bool canonical; /* its reductions follow the canonical order */
+    bool one_host;  /* it stands on loans or on the fan-out reaching everyone */
     int least_ranks, most_ranks;
-    struct demand (*demand)(enum call_kind kind, int ranks);
+    struct demand (*demand)(struct shape shape);
     /* NULL for the kinds that it does not serve. */
     void (*build[CALL_KIND_END])(struct builder *b, struct team team);
 };

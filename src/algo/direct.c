@@ -3,10 +3,11 @@
 
 void direct_share(struct builder *b, struct team t, struct operand from, struct operand piece)
 {
-    if (t.size == 1)
+    plan_send_far(b, t, from, piece);
+    if (!plan_has_near(b, t))
         return;
     plan_from(b, from);
-    plan_to_all(b, t, plan_form(b, from), piece);
+    plan_to_near(b, t, plan_form(b, from), piece);
     plan_move(b, piece);
     plan_settle(b);
 }

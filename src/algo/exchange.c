@@ -25,10 +25,9 @@ static void allreduce(struct builder *b, struct team t)
     plan_release(b, returned);
 }
 
-static struct demand demand(enum call_kind kind, int ranks)
+static struct demand demand(struct shape shape)
 {
-    (void)kind;
-    (void)ranks;
+    (void)shape;
     return (struct demand){.reserves = 1};
 }
 
@@ -36,6 +35,7 @@ const struct algorithm algorithm_exchange = {
     .name = "exchange",
     .help = "Two ranks lend each other a half, add inside the slot and hand it back.",
     .canonical = true,
+    .one_host = true,
     .least_ranks = 2,
     .most_ranks = 2,
     .demand = demand,

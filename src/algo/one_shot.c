@@ -27,8 +27,9 @@ static void barrier(struct builder *b, struct team t)
 {
     if (t.size == 1) /* nothing to do, but a lane needs a step */
         plan_copy(b, input(0), output(0));
-    plan_reserve_all(b, t, FORM_PLAIN, input(0));
+    plan_reserve_near(b, t, FORM_PLAIN, input(0));
     plan_settle(b);
+    plan_send_far(b, t, input(0), input(0));
     for (int distance = 1; distance < t.size; distance++)
         plan_hear(b, t, team_ahead(t, distance), FORM_PLAIN, input(0));
     plan_settle(b);
@@ -37,8 +38,9 @@ static void barrier(struct builder *b, struct team t)
 /* One pass over the input fills both the message and this rank's own output. */
 static void share_and_keep(struct builder *b, struct team t, struct operand to)
 {
+    plan_send_far(b, t, input(0), input(0));
     plan_from(b, input(0));
-    plan_to_all(b, t, FORM_PLAIN, input(0));
+    plan_to_near(b, t, FORM_PLAIN, input(0));
     plan_to(b, to);
     plan_move(b, input(0));
     plan_settle(b);
@@ -121,12 +123,12 @@ static void alltoallv(struct builder *b, struct team t)
     plan_copy(b, input(t.me), output(t.me));
 }
 
-static struct demand demand(enum call_kind kind, int ranks)
+static struct demand demand(struct shape shape)
 {
-    void (*build)(struct builder *, struct team) = algorithm_one_shot.build[kind];
+    void (*build)(struct builder *, struct team) = algorithm_one_shot.build[shape.kind];
     bool deals =
         build == reduce_scatter || build == scatter || build == alltoall || build == alltoallv;
-    return (struct demand){.reserves = deals ? ranks - 1 : 1};
+    return (struct demand){.reserves = deals ? shape.topo->most_per_host - 1 : 1};
 }
 
 const struct algorithm algorithm_one_shot = {

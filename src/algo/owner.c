@@ -5,7 +5,7 @@
 void owner_allreduce(struct builder *b, struct team t)
 {
     plan_shares(b, t.size);
-    plan_to_all(b, t, FORM_PLAIN, output(t.me));
+    plan_to_near(b, t, FORM_PLAIN, output(t.me));
     plan_to(b, output(t.me));
     plan_reduce(b, output(t.me));
     plan_settle(b);
@@ -21,7 +21,7 @@ void owner_reduce(struct builder *b, struct team t)
     if (t.me == t.root)
         plan_to(b, output(t.me));
     else
-        plan_to_all(b, t, FORM_PLAIN, input(t.me));
+        plan_to_near(b, t, FORM_PLAIN, input(t.me));
     plan_reduce(b, input(t.me));
     plan_settle(b);
     plan_lane(b);

@@ -95,10 +95,9 @@ static void reduce_scatter(struct builder *b, struct team t)
     owner_reduce_scatter(b, t);
 }
 
-static struct demand demand(enum call_kind kind, int ranks)
+static struct demand demand(struct shape shape)
 {
-    (void)kind;
-    int reserves = ranks % 2 ? ranks : ranks / 2 + 1;
+    int reserves = shape.topo->ranks % 2 ? shape.topo->ranks : shape.topo->ranks / 2 + 1;
     return (struct demand){.reserves = reserves, .scratch = 1, .partials = true};
 }
 
@@ -106,6 +105,7 @@ const struct algorithm algorithm_pairs = {
     .name = "pairs",
     .help = "Neighbours add inside each other's slots, and each share's owner reduces the pairs.",
     .canonical = true,
+    .one_host = true,
     .least_ranks = 3,
     .most_ranks = HOST_MAX_RANKS,
     .demand = demand,

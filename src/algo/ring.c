@@ -36,10 +36,11 @@ static void allreduce(struct builder *b, struct team t)
     circulate(b, t);
 }
 
-static struct demand demand(enum call_kind kind, int ranks)
+static struct demand demand(struct shape shape)
 {
-    bool reduces = kind_is(kind, KIND_REDUCES);
-    return (struct demand){.reserves = (reduces ? 2 : 1) * (ranks - 1), .partials = reduces};
+    bool reduces = kind_is(shape.kind, KIND_REDUCES);
+    return (struct demand){.reserves = (reduces ? 2 : 1) * (shape.topo->ranks - 1),
+                           .partials = reduces};
 }
 
 const struct algorithm algorithm_ring = {

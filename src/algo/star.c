@@ -11,16 +11,16 @@ static void allreduce(struct builder *b, struct team t)
         return;
     }
     direct_collect(b, t, input(0), input(0));
-    plan_to_all(b, t, FORM_PLAIN, output(0));
+    plan_to_near(b, t, FORM_PLAIN, output(0));
     plan_to(b, output(0));
     plan_reduce(b, output(0));
     plan_settle(b);
+    plan_send_far(b, t, output(0), output(0));
 }
 
-static struct demand demand(enum call_kind kind, int ranks)
+static struct demand demand(struct shape shape)
 {
-    (void)kind;
-    (void)ranks;
+    (void)shape;
     return (struct demand){.reserves = 1};
 }
 

@@ -81,10 +81,10 @@ static void allreduce(struct builder *b, struct team t)
     spread(b, t);
 }
 
-static struct demand demand(enum call_kind kind, int ranks)
+static struct demand demand(struct shape shape)
 {
-    bool reduces = kind_is(kind, KIND_REDUCES);
-    int reserves = kind == CALL_REDUCE ? 1 : levels(ranks);
+    bool reduces = kind_is(shape.kind, KIND_REDUCES);
+    int reserves = shape.kind == CALL_REDUCE ? 1 : levels(shape.topo->ranks);
     return (struct demand){.reserves = reserves, .scratch = reduces, .partials = reduces};
 }
 

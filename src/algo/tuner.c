@@ -9,6 +9,7 @@
 
 #define WINDOW 2
 #define MESSAGE_BYTES (32 * KIB)
+#define NET_MESSAGE_BYTES (256 * KIB)
 #define CROWDED_MESSAGE_BYTES (64 * KIB) /* each message may cost a turn on the core */
 
 /* The facts that a rule may ask for. */
@@ -64,6 +65,8 @@ static const struct rule *find_rule(const struct topo *topo, const struct signat
     unsigned facts = facts_of(topo, signature);
     size_t bytes = signature->count * dtype_size(signature->dtype);
     const struct rule *rule = rules, *last = &rules[LENGTH(rules) - 1];
+    if (topo->hosts > 1)
+        return last;
     while (rule < last &&
            ((rule->facts & ~facts) || bytes < rule->least_bytes || bytes > rule->most_bytes ||
             !algorithm_serves(rule->algorithm, signature->kind, topo->ranks)))
@@ -78,6 +81,8 @@ static const char *objection(const struct tuner *tuner, enum call_kind kind)
         return "does not serve this operation";
     if (!algorithm_serves(tuner->forced, kind, tuner->topo.ranks))
         return "does not serve this number of ranks";
+    if (tuner->forced->one_host && tuner->topo.hosts > 1)
+        return "does not cross hosts";
     if (kind_is(kind, KIND_REDUCES) && !tuner->forced->canonical)
         return "would not keep the canonical order";
     return NULL;
@@ -95,6 +100,8 @@ static size_t wanted_bytes(const struct tuner *tuner)
 {
     if (tuner->forced_slice)
         return min_size(tuner->forced_slice, tuner->limits.pool_bytes);
+    if (tuner->topo.hosts > 1)
+        return NET_MESSAGE_BYTES;
     return tuner->topo.crowded ? CROWDED_MESSAGE_BYTES : MESSAGE_BYTES;
 }
 
@@ -110,7 +117,7 @@ static bool fits(const struct tuner_limits *limits, struct demand demand, size_t
 static struct choice cut(const struct tuner *tuner, const struct algorithm *algorithm,
                          const struct signature *signature)
 {
-    struct demand demand = algorithm->demand(signature->kind, tuner->topo.ranks);
+    struct demand demand = algorithm->demand(shape_of(signature, &tuner->topo));
     size_t width = widest_operand(signature, demand);
     size_t units = max_size((wanted_bytes(tuner) >> __builtin_ctzl(width)) / PLAN_SHARE_UNIT, 1);
     uint32_t window = WINDOW;
@@ -145,7 +152,7 @@ static void explain_rule(struct text *why, const struct tuner *tuner,
 static void explain_cut(struct text *why, const struct tuner *tuner,
                         const struct signature *signature, const struct choice *choice)
 {
-    struct demand demand = choice->algorithm->demand(signature->kind, tuner->topo.ranks);
+    struct demand demand = choice->algorithm->demand(shape_of(signature, &tuner->topo));
     size_t width = widest_operand(signature, demand), bytes = choice->slice * width;
     text_add(why, "; messages hold up to ");
     text_add_bytes(why, bytes);
@@ -199,7 +206,7 @@ struct choice tuner_choose(const struct tuner *tuner, const struct signature *si
 covey_status tuner_plan(struct tuner *tuner, const struct choice *choice,
                         const struct signature *signature, const struct plan **out)
 {
-    struct shape shape = shape_of(signature, tuner->topo.ranks);
+    struct shape shape = shape_of(signature, &tuner->topo);
     struct plan_key key = {choice->algorithm, shape.kind, shape.root};
     const struct plan *plan = plan_cache_find(tuner->cache, key);
     if (UNLIKELY(!plan)) {

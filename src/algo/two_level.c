@@ -30,10 +30,10 @@ static void allreduce(struct builder *b, struct team t)
     direct_share(b, group, output(0), output(0));
 }
 
-static struct demand demand(enum call_kind kind, int ranks)
+static struct demand demand(struct shape shape)
 {
-    (void)kind;
-    return (struct demand){.reserves = 2 * (group_span(ranks) - 1), .scratch = 1, .partials = true};
+    return (struct demand){
+        .reserves = 2 * (group_span(shape.topo->ranks) - 1), .scratch = 1, .partials = true};
 }
 
 const struct algorithm algorithm_two_level = {

@@ -24,16 +24,16 @@ static void reduce(struct builder *b, struct team t)
     owner_reduce(b, t);
 }
 
-static struct demand demand(enum call_kind kind, int ranks)
+static struct demand demand(struct shape shape)
 {
-    (void)kind;
-    return (struct demand){.reserves = ranks};
+    return (struct demand){.reserves = shape.topo->ranks};
 }
 
 const struct algorithm algorithm_two_shot = {
     .name = "two_shot",
     .help = "Each rank reduces one share of everyone's input, then sends the result on.",
     .canonical = true,
+    .one_host = true,
     .least_ranks = 2,
     .most_ranks = HOST_MAX_RANKS,
     .demand = demand,

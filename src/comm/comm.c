@@ -53,8 +53,7 @@ static covey_status compare(covey_comm *comm, const struct introduction *all,
         locals[rank] = all[rank].topo;
         comm->has_gpus |= all[rank].params.device != COVEY_HOST;
     }
-    comm->topo = topo_merge(locals, trace->size);
-    return COVEY_OK;
+    return topo_merge(locals, trace->size, &comm->topo);
 }
 
 static covey_status agree(covey_comm *comm, const struct founding *founding)
@@ -80,6 +79,7 @@ static void release(struct engine *engine)
     stream_free(comm->seat);
     engine_destroy(engine);
     member_leave(&comm->member);
+    topo_destroy(&comm->topo);
     free(comm->tables);
     free(comm);
 }
@@ -135,6 +135,7 @@ covey_status comm_make(const struct founding *founding, covey_comm **out)
     if (status == COVEY_OK && (status = set_up(comm, founding)) != COVEY_OK)
         member_leave(&comm->member);
     if (status != COVEY_OK) {
+        topo_destroy(&comm->topo);
         free(comm->tables);
         free(comm);
         return status;

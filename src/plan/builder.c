@@ -70,9 +70,9 @@ void plan_trailing_lane(struct builder *b)
 
 /* ---- The plan as a whole ---- */
 
-void builder_start(struct builder *b, enum call_kind kind, int ranks)
+void builder_start(struct builder *b, struct shape shape, int rank)
 {
-    *b = (struct builder){.kind = kind, .ranks = ranks, .plan.shares = 1};
+    *b = (struct builder){.kind = shape.kind, .topo = shape.topo, .rank = rank, .plan.shares = 1};
     plan_lane(b);
 }
 
@@ -115,7 +115,7 @@ static struct operand open_slot(struct builder *b, enum step_kind kind, uint8_t 
     struct opening opening = {.step = b->plan.n_steps};
     APPEND(b, b->slots, b->plan.n_slots, b->slots_room, opening);
     add_step(b, (struct step){(uint8_t)kind, flags, .peer = peer, .slot = slot, .piece = piece});
-    b->plan.n_reserves += kind == STEP_RESERVE;
+    b->plan.n_reserves += kind == STEP_RESERVE && (flags & STEP_FANOUT || plan_is_near(b, peer));
     b->plan.has_partials |= form == FORM_PARTIAL;
     return slot;
 }
@@ -183,20 +183,40 @@ void plan_settle(struct builder *b)
     b->first_open = b->plan.n_slots;
 }
 
-void plan_reserve_all(struct builder *b, struct team team, enum form form, struct operand piece)
+bool plan_has_near(const struct builder *b, struct team team)
 {
-    if (team.size == b->ranks && team.size > 1) {
-        open_slot(b, STEP_RESERVE, STEP_FANOUT, ANY_PEER, form, piece);
-        return;
-    }
+    if (team.has_host)
+        return topo_host_size(b->topo, topo_host(b->topo, b->rank)) > 1;
     for (int distance = 1; distance < team.size; distance++)
-        plan_reserve(b, team_rank(team, team_ahead(team, distance)), form, piece);
+        if (plan_is_near(b, team_rank(team, team_ahead(team, distance))))
+            return true;
+    return false;
 }
 
-void plan_to_all(struct builder *b, struct team team, enum form form, struct operand piece)
+void plan_reserve_near(struct builder *b, struct team team, enum form form, struct operand piece)
+{
+    if (team.has_host && plan_has_near(b, team))
+        open_slot(b, STEP_RESERVE, STEP_FANOUT, ANY_PEER, form, piece);
+    for (int distance = 1; distance < team.size && !team.has_host; distance++) {
+        int peer = team_rank(team, team_ahead(team, distance));
+        if (plan_is_near(b, peer))
+            plan_reserve(b, peer, form, piece);
+    }
+}
+
+void plan_send_far(struct builder *b, struct team team, struct operand from, struct operand piece)
+{
+    for (int distance = 1; distance < team.size; distance++) {
+        int peer = team_rank(team, team_ahead(team, distance));
+        if (!plan_is_near(b, peer))
+            plan_send_piece(b, from, peer, piece);
+    }
+}
+
+void plan_to_near(struct builder *b, struct team team, enum form form, struct operand piece)
 {
     uint32_t first = b->plan.n_slots;
-    plan_reserve_all(b, team, form, piece);
+    plan_reserve_near(b, team, form, piece);
     for (uint32_t slot = first; slot < b->plan.n_slots; slot++)
         plan_to(b, (struct operand){REGION_SLOT, (uint8_t)form, slot});
 }
@@ -204,8 +224,9 @@ void plan_to_all(struct builder *b, struct team team, enum form form, struct ope
 struct operand plan_hear(struct builder *b, struct team team, int member, enum form form,
                          struct operand piece)
 {
-    uint8_t flags = team.size == b->ranks ? STEP_FANOUT : 0;
-    return open_slot(b, STEP_WAIT, flags, team_rank(team, member), form, piece);
+    int peer = team_rank(team, member);
+    uint8_t flags = team.has_host && plan_is_near(b, peer) ? STEP_FANOUT : 0;
+    return open_slot(b, STEP_WAIT, flags, peer, form, piece);
 }
 
 /* ---- Combining ---- */

@@ -11,7 +11,8 @@
 
 struct builder {
     enum call_kind kind;
-    int ranks;
+    const struct topo *topo;
+    int rank;
     bool failed;
     struct plan plan;
     struct step combine; /* the one whose operands are being listed */
@@ -24,9 +25,17 @@ struct builder {
 };
 
 /* Starts a plan with one lane, which trails none. */
-void builder_start(struct builder *b, enum call_kind kind, int ranks);
+void builder_start(struct builder *b, struct shape shape, int rank);
 /* Ends the builder either way. The plan is the caller's, for plan_free. */
 covey_status builder_finish(struct builder *b, struct plan **out);
+
+static inline bool plan_is_near(const struct builder *b, int peer)
+{
+    return topo_together(b->topo, b->rank, peer);
+}
+
+/* Whether another member shares this rank's host. */
+bool plan_has_near(const struct builder *b, struct team team);
 
 /* ---- Operands ---- */
 
@@ -72,11 +81,13 @@ void plan_release(struct builder *b, struct operand slot);
 /* Signals every slot that the lane has reserved, then releases every one that it has waited for. */
 void plan_settle(struct builder *b);
 
-/* Messages from one member to all the others take the fan-out channel if the team is the whole
- * communicator, and direct channels otherwise. The first verb reserves them; the second also makes
- * them destinations of the next combine; the third waits for one. */
-void plan_reserve_all(struct builder *b, struct team team, enum form form, struct operand piece);
-void plan_to_all(struct builder *b, struct team team, enum form form, struct operand piece);
+/* A message from one member to all the others. Those on its host get it by the fan-out channel if
+ * the team has the whole host, and by direct channels otherwise: the first verb reserves these, and
+ * the second also makes them destinations of the next combine. The third sends to the members on
+ * other hosts, and the last waits for the message, however it comes. */
+void plan_reserve_near(struct builder *b, struct team team, enum form form, struct operand piece);
+void plan_to_near(struct builder *b, struct team team, enum form form, struct operand piece);
+void plan_send_far(struct builder *b, struct team team, struct operand from, struct operand piece);
 struct operand plan_hear(struct builder *b, struct team team, int member, enum form form,
                          struct operand piece);
 

@@ -5,13 +5,17 @@
  * cursor, and no lane starts slice s before all lanes have finished slice s - window.
  *
  * Data moves in slots, over ordered channels: one from each rank to each other rank, and a fan-out
- * channel from each rank to all the others. Each direction of a channel belongs to one lane, and a
- * slot to one lane and slice. A lane gives back the slots of a channel in the order they came.
- * Every plan has a lane, and every lane a step. */
+ * channel from each rank to all the others of its host. Each direction of a channel belongs to one
+ * lane, and a slot to one lane and slice. A lane gives back the slots of a channel in the order
+ * they came. Every plan has a lane, and every lane a step.
+ *
+ * A slot for a rank of the same host comes from the sender's pool. One for another host does not.
+ */
 #ifndef PLAN_PLAN_H
 #define PLAN_PLAN_H
 
 #include "plan/call.h"
+#include "topo/topo.h"
 
 enum region {
     REGION_INPUT,
@@ -48,7 +52,7 @@ enum step_flag {
     STEP_FANOUT = 1,
     /* Not combine: the slot is a loan. Its reader may write into it, and may relay it to one other
      * rank with a signal, which then stands for the release. All of its steps carry this flag, on
-     * every rank. Loans never fan out. */
+     * every rank. Loans never fan out or leave their host. */
     STEP_LOAN = 2,
     /* Signal: the slot came by a wait. */
     STEP_RELAY = 4,
@@ -77,7 +81,7 @@ struct lane {
 struct plan {
     uint32_t shares; /* allreduce, reduce, broadcast: how many chunks the buffer is cut into */
     uint32_t n_lanes, n_steps, n_operands, n_slots, n_scratch;
-    uint32_t n_reserves; /* reserve steps, which with the window bound the pool that it needs */
+    uint32_t n_reserves; /* reserves from the pool, which with the window bound what it must hold */
     bool has_partials;   /* some operand is FORM_PARTIAL */
     struct lane *lanes;
     struct step *steps;
@@ -87,14 +91,14 @@ struct plan {
 /* What the plans of all ranks are for. */
 struct shape {
     enum call_kind kind;
-    int ranks;
+    const struct topo *topo;
     int root; /* 0 where the kind has none */
 };
 
-static inline struct shape shape_of(const struct signature *signature, int ranks)
+static inline struct shape shape_of(const struct signature *signature, const struct topo *topo)
 {
     enum call_kind kind = signature->kind;
-    return (struct shape){kind, ranks, kind_is(kind, KIND_ROOTED) ? signature->root : 0};
+    return (struct shape){kind, topo, kind_is(kind, KIND_ROOTED) ? signature->root : 0};
 }
 
 /* Every link grants each channel at least this many unreleased messages, and no plan needs more. */

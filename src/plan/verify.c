@@ -91,7 +91,7 @@ static covey_status run_lane(struct run *run, int rank, uint32_t lane, bool stuc
 
 static covey_status sweep(struct run *run, bool stuck)
 {
-    for (int rank = 0; rank < run->subject->shape.ranks; rank++) {
+    for (int rank = 0; rank < run->subject->shape.topo->ranks; rank++) {
         uint32_t lanes = rank == run->absent ? 0 : run->subject->plans[rank]->n_lanes;
         for (uint32_t lane = 0; lane < lanes; lane++)
             TRY(run_lane(run, rank, lane, stuck));
@@ -104,10 +104,10 @@ static covey_status sweep(struct run *run, bool stuck)
 static covey_status run_init(struct run *run)
 {
     const struct subject *subject = run->subject;
-    run->ranks = calloc((size_t)subject->shape.ranks, sizeof *run->ranks);
+    run->ranks = calloc((size_t)subject->shape.topo->ranks, sizeof *run->ranks);
     if (!run->ranks)
         return error_no_memory();
-    for (int rank = 0; rank < subject->shape.ranks; rank++) {
+    for (int rank = 0; rank < subject->shape.topo->ranks; rank++) {
         const struct plan *plan = subject->plans[rank];
         struct rank *state = &run->ranks[rank];
         state->cursors = calloc(plan->n_lanes, sizeof *state->cursors);
@@ -123,7 +123,7 @@ static covey_status run_init(struct run *run)
 
 static void run_destroy(struct run *run)
 {
-    for (int rank = 0; run->ranks && rank < run->subject->shape.ranks; rank++) {
+    for (int rank = 0; run->ranks && rank < run->subject->shape.topo->ranks; rank++) {
         free(run->ranks[rank].cursors);
         free(run->ranks[rank].slots);
     }
@@ -134,7 +134,7 @@ static void run_destroy(struct run *run)
 
 static covey_status check_nobody_left(const struct run *run)
 {
-    for (int rank = 0; rank < run->subject->shape.ranks; rank++)
+    for (int rank = 0; rank < run->subject->shape.topo->ranks; rank++)
         REQUIRE(run->ranks[rank].finished[0] < run->subject->plans[rank]->n_lanes,
                 "rank %d leaves the barrier before rank %d enters it", rank, run->absent);
     return COVEY_OK;
@@ -165,13 +165,13 @@ static covey_status try_run(const struct subject *subject, uint32_t window, int 
 
 covey_status plan_verify(struct plan *const *plans, struct shape shape, bool canonical)
 {
-    assert(shape.ranks >= 1 && shape.ranks <= HOST_MAX_RANKS);
+    assert(shape.topo->ranks >= 1 && shape.topo->ranks <= HOST_MAX_RANKS);
     struct subject subject = {plans, shape, canonical};
-    for (int rank = 0; rank < shape.ranks; rank++)
+    for (int rank = 0; rank < shape.topo->ranks; rank++)
         TRY(format_check(&subject, rank));
     for (uint32_t window = 1; window <= VERIFY_MOST_WINDOW; window++)
         TRY(try_run(&subject, window, NOBODY));
-    for (int absent = 0; shape.kind == CALL_BARRIER && absent < shape.ranks; absent++)
+    for (int absent = 0; shape.kind == CALL_BARRIER && absent < shape.topo->ranks; absent++)
         TRY(try_run(&subject, 1, absent));
     return COVEY_OK;
 }

@@ -1,12 +1,17 @@
 #include "topo/topo.h"
 
+#include <stdlib.h>
 #include <string.h>
+
+#include "base/error.h"
 
 #define NONE (-1)
 
+/* ---- Cores ---- */
+
 /* A matching of ranks to cores that they may run on. */
 struct seating {
-    int16_t rank_on[CPU_SETSIZE], cpu_of[HOST_MAX_RANKS];
+    int16_t rank_on[CPU_SETSIZE], cpu_of[CPU_SETSIZE];
     int16_t wanted_by[CPU_SETSIZE]; /* the rank through which the search reached the core */
 };
 
@@ -23,13 +28,13 @@ static void shift_seats(struct seating *seating, int cpu)
 }
 
 /* A breadth-first search for an augmenting path. */
-static bool find_seat(struct seating *seating, const struct topo_local *locals, int newcomer)
+static bool find_seat(struct seating *seating, const struct topo_local *const *locals, int newcomer)
 {
-    int16_t queue[HOST_MAX_RANKS] = {(int16_t)newcomer};
+    int16_t queue[CPU_SETSIZE] = {(int16_t)newcomer};
     memset(seating->wanted_by, NONE, sizeof seating->wanted_by);
     for (int next = 0, queued = 1; next < queued; next++)
         for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
-            if (seating->wanted_by[cpu] != NONE || !CPU_ISSET(cpu, &locals[queue[next]].affinity))
+            if (seating->wanted_by[cpu] != NONE || !CPU_ISSET(cpu, &locals[queue[next]]->affinity))
                 continue;
             seating->wanted_by[cpu] = queue[next];
             if (seating->rank_on[cpu] == NONE) {
@@ -41,8 +46,9 @@ static bool find_seat(struct seating *seating, const struct topo_local *locals, 
     return false;
 }
 
-static bool each_can_have_a_core(const struct topo_local *locals, int ranks)
+static bool each_can_have_a_core(const struct topo_local *const *locals, int ranks)
 {
+    assert(ranks <= CPU_SETSIZE);
     struct seating seating;
     memset(&seating, NONE, sizeof seating);
     for (int rank = 0; rank < ranks; rank++)
@@ -51,53 +57,157 @@ static bool each_can_have_a_core(const struct topo_local *locals, int ranks)
     return true;
 }
 
-/* The ranks under one quota, or all those under none. */
-struct group {
-    size_t ranks, millicores;
-};
-
-/* Empty unless `first` is its group's lowest rank, so that each group counts once. */
-static struct group group_led_by(const struct topo_local *locals, int ranks, int first)
+static cpu_set_t cpus_of(const struct topo_local *const *locals, int ranks)
 {
-    struct group group = {0};
-    cpu_set_t cpus = locals[first].affinity;
-    for (int rank = 0; rank < ranks; rank++) {
-        if (locals[rank].quota_group != locals[first].quota_group)
-            continue;
-        if (rank < first)
-            return group;
-        CPU_OR(&cpus, &cpus, &locals[rank].affinity);
-        group.ranks++;
-    }
-    group.millicores = 1000 * (size_t)CPU_COUNT(&cpus);
-    if (locals[first].quota_group)
-        group.millicores = min_size(group.millicores, locals[first].quota_millicores);
-    return group;
+    cpu_set_t cpus = locals[0]->affinity;
+    for (int rank = 1; rank < ranks; rank++)
+        CPU_OR(&cpus, &cpus, &locals[rank]->affinity);
+    return cpus;
 }
 
-struct topo topo_merge(const struct topo_local *locals, int ranks)
+/* What the ranks under one quota are granted, or those under none. */
+static size_t millicores_of(const struct topo_local *const *group, int ranks)
 {
-    assert(ranks >= 1 && ranks <= HOST_MAX_RANKS);
-    struct topo topo = {.ranks = ranks, .core_cache = SIZE_MAX, .shared_cache = SIZE_MAX};
-    cpu_set_t cpus = locals[0].affinity;
+    cpu_set_t cpus = cpus_of(group, ranks);
+    size_t millicores = 1000 * (size_t)CPU_COUNT(&cpus);
+    return group[0]->quota_group ? min_size(millicores, group[0]->quota_millicores) : millicores;
+}
+
+/* `locals` are one machine's, by quota. */
+static void add_machine(struct topo *topo, const struct topo_local *const *locals, int ranks)
+{
     size_t millicores = 0;
-    for (int rank = 0; rank < ranks; rank++) {
-        struct group group = group_led_by(locals, ranks, rank);
-        millicores += group.millicores;
-        topo.crowded |= group.ranks > 1 && group.millicores < 1000 * group.ranks;
-        CPU_OR(&cpus, &cpus, &locals[rank].affinity);
-        topo.core_cache = min_size(topo.core_cache, locals[rank].core_cache);
-        topo.shared_cache = min_size(topo.shared_cache, locals[rank].shared_cache);
+    for (int first = 0, end = 0; first < ranks; first = end) {
+        while (end < ranks && locals[end]->quota_group == locals[first]->quota_group)
+            end++;
+        size_t granted = millicores_of(locals + first, end - first);
+        topo->crowded |= end - first > 1 && granted < 1000 * (size_t)(end - first);
+        millicores += granted;
     }
-    topo.cores = (int)max_size(1, min_size((size_t)CPU_COUNT(&cpus), millicores / 1000));
-    topo.crowded = topo.crowded || topo.cores < ranks || !each_can_have_a_core(locals, ranks);
-    return topo;
+    cpu_set_t cpus = cpus_of(locals, ranks);
+    int cores = (int)max_size(1, min_size((size_t)CPU_COUNT(&cpus), millicores / 1000));
+    topo->crowded = topo->crowded || cores < ranks || !each_can_have_a_core(locals, ranks);
+    if (!topo->machines++ || cores < topo->cores)
+        topo->cores = cores;
+}
+
+static int by_machine_and_quota(const void *left, const void *right)
+{
+    const struct topo_local *a = *(const struct topo_local *const *)left;
+    const struct topo_local *b = *(const struct topo_local *const *)right;
+    if (a->machine != b->machine)
+        return a->machine < b->machine ? -1 : 1;
+    if (a->quota_group != b->quota_group)
+        return a->quota_group < b->quota_group ? -1 : 1;
+    return (a > b) - (a < b);
+}
+
+static covey_status add_machines(struct topo *topo, const struct topo_local *locals)
+{
+    size_t ranks = (size_t)topo->ranks;
+    const struct topo_local *only, **sorted = ranks > 1 ? malloc(ranks * sizeof(void *)) : &only;
+    if (!sorted)
+        return error_no_memory();
+    for (size_t rank = 0; rank < ranks; rank++)
+        sorted[rank] = &locals[rank];
+    qsort((void *)sorted, ranks, sizeof(void *), by_machine_and_quota);
+    for (size_t first = 0, end = 0; first < ranks; first = end) {
+        while (end < ranks && sorted[end]->machine == sorted[first]->machine)
+            end++;
+        add_machine(topo, sorted + first, (int)(end - first));
+    }
+    if (sorted != &only)
+        free((void *)sorted);
+    return COVEY_OK;
+}
+
+/* ---- Hosts ---- */
+
+static bool place_is_sound(const struct topo_local *locals, int rank)
+{
+    int host = locals[rank].host, machine = locals[rank].machine;
+    return 0 <= machine && machine <= host && host <= rank && locals[host].host == host &&
+           locals[host].machine == machine && locals[machine].machine == machine;
+}
+
+/* A counting sort of the ranks by host. */
+static covey_status list_residents(struct topo *topo, const struct topo_local *locals)
+{
+    size_t ranks = (size_t)topo->ranks;
+    topo->host_of = calloc(2 * ranks + (size_t)topo->hosts + 1, sizeof(int));
+    if (!topo->host_of)
+        return error_no_memory();
+    topo->residents = topo->host_of + ranks;
+    topo->host_start = topo->residents + ranks;
+    for (int rank = 0, hosts = 0; rank < topo->ranks; rank++) {
+        int lowest = locals[rank].host;
+        topo->host_of[rank] = lowest == rank ? hosts++ : topo->host_of[lowest];
+        topo->host_start[topo->host_of[rank]]++;
+    }
+    for (int host = 0; host < topo->hosts; host++)
+        topo->host_start[host + 1] += topo->host_start[host];
+    for (int rank = topo->ranks - 1; rank >= 0; rank--)
+        topo->residents[--topo->host_start[topo->host_of[rank]]] = rank;
+    return COVEY_OK;
+}
+
+static covey_status measure_hosts(struct topo *topo)
+{
+    topo->least_per_host = topo->ranks;
+    for (int host = 0; host < topo->hosts; host++) {
+        int size = topo_host_size(topo, host);
+        if (size > HOST_MAX_RANKS)
+            return error_set(COVEY_ERR_UNSUPPORTED,
+                             "%d ranks share the host of rank %d, but at most %d can", size,
+                             topo_resident(topo, host, 0), HOST_MAX_RANKS);
+        topo->least_per_host = size < topo->least_per_host ? size : topo->least_per_host;
+        topo->most_per_host = size > topo->most_per_host ? size : topo->most_per_host;
+    }
+    int borders = 0;
+    for (int rank = 1; rank < topo->ranks; rank++)
+        borders |= topo_together(topo, rank - 1, rank) ? 0 : rank;
+    topo->block = borders ? borders & -borders : 1;
+    return COVEY_OK;
+}
+
+/* ---- The whole ---- */
+
+covey_status topo_merge(const struct topo_local *locals, int ranks, struct topo *out)
+{
+    assert(ranks >= 1 && ranks <= MAX_RANKS);
+    *out = (struct topo){.ranks = ranks, .core_cache = SIZE_MAX, .shared_cache = SIZE_MAX};
+    for (int rank = 0; rank < ranks; rank++) {
+        const struct topo_local *local = &locals[rank];
+        if (!place_is_sound(locals, rank))
+            return error_set(COVEY_ERR_MISMATCH,
+                             "rank %d says that it shares memory with rank %d and a machine with "
+                             "rank %d, which does not fit what they say",
+                             rank, local->host, local->machine);
+        out->hosts += local->host == rank;
+        out->core_cache = min_size(out->core_cache, local->core_cache);
+        out->shared_cache = min_size(out->shared_cache, local->shared_cache);
+        if (local->link_mbit && (!out->link_mbit || local->link_mbit < out->link_mbit))
+            out->link_mbit = local->link_mbit;
+    }
+    if (out->hosts > 1)
+        TRY(list_residents(out, locals));
+    TRY(measure_hosts(out));
+    return add_machines(out, locals);
+}
+
+void topo_destroy(struct topo *topo)
+{
+    free(topo->host_of);
+    topo->host_of = topo->residents = topo->host_start = NULL;
 }
 
 void topo_describe(struct text *text, const struct topo *topo)
 {
-    text_add(text, "%d rank%s on %d core%s%s, ", topo->ranks, topo->ranks == 1 ? "" : "s",
-             topo->cores, topo->cores == 1 ? "" : "s", topo->crowded ? " (crowded)" : "");
+    text_add(text, "%d rank%s on ", topo->ranks, topo->ranks == 1 ? "" : "s");
+    if (topo->hosts > 1)
+        text_add(text, "%d hosts, ", topo->hosts);
+    text_add(text, "%d core%s%s%s, ", topo->cores, topo->cores == 1 ? "" : "s",
+             topo->machines > 1 ? " a machine" : "", topo->crowded ? " (crowded)" : "");
     text_add_bytes(text, topo->core_cache);
     text_add(text, " of cache per core, ");
     text_add_bytes(text, topo->shared_cache);

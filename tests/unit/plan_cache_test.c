@@ -7,6 +7,7 @@
 
 #include "algo/algorithm.h"
 #include "plan/cache.h"
+#include "unit/shapes.h"
 
 #define RANKS 1000
 
@@ -19,7 +20,7 @@ static struct plan_key key(int root)
 static size_t add(struct plan_cache *cache, int root)
 {
     struct plan *plan = NULL;
-    struct shape shape = {CALL_GATHER, RANKS + 1, root};
+    struct shape shape = on_one_host(CALL_GATHER, RANKS + 1, root);
     assert_int_equal(algorithm_plan(&algorithm_one_shot, shape, RANKS, &plan), COVEY_OK);
     size_t bytes = plan_bytes(plan);
     assert_int_equal(plan_cache_add(cache, key(root), plan), COVEY_OK);

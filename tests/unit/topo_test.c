@@ -23,6 +23,13 @@ static struct topo_local local_of(unsigned cpus, uint64_t group, uint32_t millic
     return local;
 }
 
+static struct topo merged(const struct topo_local *locals, int ranks)
+{
+    struct topo topo;
+    assert_int_equal(topo_merge(locals, ranks, &topo), COVEY_OK);
+    return topo;
+}
+
 /* Hall's theorem: every rank can have a core unless some k of them have fewer than k together. */
 static bool must_share(const unsigned masks[4])
 {
@@ -46,7 +53,7 @@ static void every_pinning_of_four_ranks_is_judged_right(void **state)
             all |= masks[rank] = rest % 15 + 1;
             locals[rank] = local_of(masks[rank], 0, 0);
         }
-        struct topo topo = topo_merge(locals, 4);
+        struct topo topo = merged(locals, 4);
         assert_int_equal(topo.cores, __builtin_popcount(all));
         assert_int_equal(topo.crowded, must_share(masks));
     }
@@ -67,7 +74,7 @@ static void each_quota_counts_once(void **state)
         struct topo_local locals[3];
         for (int rank = 0; rank < 3; rank++)
             locals[rank] = local_of(0xff, cases[i].groups[rank], cases[i].millicores[rank]);
-        struct topo topo = topo_merge(locals, 3);
+        struct topo topo = merged(locals, 3);
         assert_int_equal(topo.cores, cases[i].cores);
         assert_int_equal(topo.crowded, cases[i].crowded);
     }
@@ -83,7 +90,7 @@ static void the_smallest_caches_are_described(void **state)
     locals[0].shared_cache = 64 * MIB;
     locals[1].core_cache = MIB;
     locals[1].shared_cache = 32 * MIB;
-    struct topo topo = topo_merge(locals, 2);
+    struct topo topo = merged(locals, 2);
     topo_describe(&text, &topo);
     assert_string_equal(line,
                         "2 ranks on 1 core (crowded), 512 KiB of cache per core, 32 MiB shared");

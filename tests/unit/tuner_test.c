@@ -26,9 +26,9 @@ static struct tuner make(struct setting setting, int rank)
     params_default(&params);
     snprintf(params.algo, sizeof params.algo, "%s", setting.algo ? setting.algo : "auto");
     params.slice = setting.slice;
-    struct topo topo = {.ranks = setting.ranks,
-                        .cores = setting.crowded ? 1 : setting.ranks,
-                        .crowded = setting.crowded};
+    struct topo topo = topo_one_host(setting.ranks);
+    topo.cores = setting.crowded ? 1 : setting.ranks;
+    topo.crowded = setting.crowded;
     struct tuner tuner;
     assert_int_equal(tuner_init(&tuner, &topo, &params, limits, rank), COVEY_OK);
     return tuner;

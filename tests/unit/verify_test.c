@@ -9,6 +9,7 @@
 #include "algo/algorithm.h"
 #include "algo/direct.h"
 #include "plan/verify.h"
+#include "unit/shapes.h"
 
 #define MOST_RANKS 6
 
@@ -251,21 +252,22 @@ static void barrier_of_neighbours(struct builder *b, struct team t)
 
 struct planted {
     const struct algorithm *algorithm;
-    struct shape shape;
+    enum call_kind kind;
+    int ranks;
     const char *reason;
     void (*edit)(struct plan *plan);
 };
 
 static void build_all(const struct algorithm *algorithm, struct shape shape, struct plan **plans)
 {
-    for (int rank = 0; rank < shape.ranks; rank++)
+    for (int rank = 0; rank < shape.topo->ranks; rank++)
         assert_int_equal(algorithm_plan(algorithm, shape, rank, &plans[rank]), COVEY_OK);
 }
 
 static covey_status verify_and_free(struct plan **plans, struct shape shape, bool canonical)
 {
     covey_status status = plan_verify(plans, shape, canonical);
-    for (int rank = 0; rank < shape.ranks; rank++)
+    for (int rank = 0; rank < shape.topo->ranks; rank++)
         plan_free(plans[rank]);
     return status;
 }
@@ -274,10 +276,11 @@ static void is_rejected(void **state)
 {
     const struct planted *fault = *state;
     struct plan *plans[MOST_RANKS] = {0};
-    build_all(fault->algorithm, fault->shape, plans);
+    struct shape shape = on_one_host(fault->kind, fault->ranks, 0);
+    build_all(fault->algorithm, shape, plans);
     if (fault->edit)
         fault->edit(plans[1]);
-    assert_int_equal(verify_and_free(plans, fault->shape, fault->algorithm->canonical),
+    assert_int_equal(verify_and_free(plans, shape, fault->algorithm->canonical),
                      COVEY_ERR_MISMATCH);
     if (!strstr(covey_last_error(), fault->reason))
         fail_msg("expected \"%s\" in \"%s\"", fault->reason, covey_last_error());
@@ -288,7 +291,7 @@ static void a_ring_is_not_canonical(void **state)
     (void)state;
     struct algorithm ring = algorithm_ring;
     ring.canonical = true;
-    assert_int_equal(algorithm_verify(&ring, (struct shape){CALL_ALLREDUCE, 4, 0}),
+    assert_int_equal(algorithm_verify(&ring, on_one_host(CALL_ALLREDUCE, 4, 0)),
                      COVEY_ERR_MISMATCH);
     assert_non_null(strstr(covey_last_error(), "not in the canonical order"));
 }
@@ -302,7 +305,7 @@ static void remove_each_step(const struct algorithm *algorithm, struct shape sha
         remove_step(plans[rank], &plans[rank]->steps[at]);
         if (verify_and_free(plans, shape, algorithm->canonical) != COVEY_ERR_MISMATCH)
             fail_msg("%s, %s on %d ranks passes without step %u of rank %d", algorithm->name,
-                     kind_name(shape.kind), shape.ranks, at, rank);
+                     kind_name(shape.kind), shape.topo->ranks, at, rank);
     }
 }
 
@@ -313,11 +316,11 @@ static void no_step_can_be_removed_unnoticed(void **state)
         for (int kind = 0; kind < CALL_KIND_END; kind++)
             for (int ranks = 1; ranks <= MOST_RANKS; ranks++)
                 for (int rank = 0; rank < ranks && algorithm_serves(*row, kind, ranks); rank++)
-                    remove_each_step(*row, (struct shape){kind, ranks, 0}, rank);
+                    remove_each_step(*row, on_one_host(kind, ranks, 0), rank);
 }
 
 #define PLANTED(name, algorithm, kind, ranks, reason, edit) \
-    {#name, is_rejected, NULL, NULL, &(struct planted){algorithm, {kind, ranks, 0}, reason, edit}},
+    {#name, is_rejected, NULL, NULL, &(struct planted){algorithm, kind, ranks, reason, edit}},
 #define EDIT_TEST(name, algorithm, kind, ranks, reason, ...) \
     PLANTED(name, &algorithm_##algorithm, CALL_##kind, ranks, reason, name)
 #define BLUNDER_TEST(name, kind, ranks, reason)                                           \

@@ -144,7 +144,7 @@ static covey_status open_slot(struct reading *r, const struct step *step)
     struct slot *slot = &r->slots[step->slot.index];
     REQUIRE(!slot->opener, "slot %u is taken twice", step->slot.index);
     slot->opener = step;
-    r->reserves += step->kind == STEP_RESERVE;
+    r->reserves += step->kind == STEP_RESERVE && subject_is_near(r->subject, r->rank, step);
     return take_turn(r, step, &slot->turn);
 }
 
@@ -178,13 +178,19 @@ static covey_status close_slot(struct reading *r, const struct step *step)
 
 static covey_status check_transfer(struct reading *r, const struct step *step)
 {
-    int ranks = r->subject->shape.ranks;
+    const struct topo *topo = r->subject->shape.topo;
+    int ranks = topo->ranks;
     unsigned allowed = STEP_FANOUT | STEP_LOAN | (step->kind == STEP_SIGNAL ? STEP_RELAY : 0);
     REQUIRE(!(step->flags & ~allowed), "it has a flag of another kind of step");
     REQUIRE(!(step->flags & STEP_FANOUT && step->flags & STEP_LOAN), "a loan fans out");
     REQUIRE(!has_peer(step) || (step->peer >= 0 && step->peer < ranks && step->peer != r->rank),
             "its peer, %d, is not another rank", step->peer);
-    REQUIRE(ranks > 1, "there is no other rank");
+    REQUIRE(has_peer(step) || topo_host_size(topo, topo_host(topo, r->rank)) > 1,
+            "it fans out, but its host has no other rank");
+    REQUIRE(!(step->flags & (STEP_FANOUT | STEP_LOAN)) ||
+                subject_is_near(r->subject, r->rank, step),
+            "a %s does not reach rank %d, which is on another host",
+            step->flags & STEP_LOAN ? "loan" : "fan-out", step->peer);
     REQUIRE(step->slot.region == REGION_SLOT, "it names no slot");
     TRY(check_operand(r, step->slot));
     bool opens = step->kind == STEP_RESERVE || step->kind == STEP_WAIT;
@@ -243,7 +249,7 @@ static covey_status check_lanes(struct reading *r)
 static covey_status check_sizes(const struct subject *subject, int rank)
 {
     const struct plan *plan = subject->plans[rank];
-    size_t ranks = (size_t)subject->shape.ranks;
+    size_t ranks = (size_t)subject->shape.topo->ranks;
     REQUIRE(plan->n_slots < plan_slots_bound(ranks), "rank %d has too many slots", rank);
     REQUIRE(plan->n_lanes < plan_lanes_bound(ranks), "rank %d has too many lanes", rank);
     REQUIRE(plan->shares == 1 || (plan->shares > 1 && subject_has_shares(subject)),
@@ -258,7 +264,7 @@ covey_status format_check(const struct subject *subject, int rank)
     TRY(check_sizes(subject, rank));
     struct reading r = {.subject = subject, .plan = subject->plans[rank], .rank = rank};
     r.slots = calloc(r.plan->n_slots + 1, sizeof *r.slots);
-    r.ends = calloc((size_t)subject->shape.ranks, sizeof *r.ends);
+    r.ends = calloc((size_t)subject->shape.topo->ranks, sizeof *r.ends);
     covey_status status = r.slots && r.ends ? check_lanes(&r) : error_no_memory();
     free(r.slots);
     free(r.ends);

@@ -198,7 +198,7 @@ covey_status memory_combine(struct memory *memory, const struct actor *actor,
 
 covey_status memory_init(struct memory *memory, const struct subject *subject, uint32_t slices)
 {
-    size_t ranks = (size_t)subject->shape.ranks, scratch = 0;
+    size_t ranks = (size_t)subject->shape.topo->ranks, scratch = 0;
     for (size_t rank = 0; rank < ranks; rank++)
         scratch = max_size(scratch, subject->plans[rank]->n_scratch);
     *memory = (struct memory){.subject = subject, .slices = slices};
@@ -246,7 +246,7 @@ static covey_status check_scratch(const struct memory *memory, int rank)
 
 covey_status memory_check_end(const struct memory *memory)
 {
-    for (int rank = 0; rank < memory->subject->shape.ranks; rank++) {
+    for (int rank = 0; rank < memory->subject->shape.topo->ranks; rank++) {
         TRY(check_outputs(memory, rank));
         TRY(check_scratch(memory, rank));
     }

@@ -42,7 +42,7 @@ bool subject_uses(const struct subject *subject, int rank, enum region region)
 uint32_t subject_chunks(const struct subject *subject, enum region region)
 {
     if (buffer_is(subject, region, PER_RANK))
-        return (uint32_t)subject->shape.ranks;
+        return (uint32_t)subject->shape.topo->ranks;
     return subject->plans[0]->shares;
 }
 
@@ -55,7 +55,7 @@ uint32_t subject_block(const struct subject *subject, int rank, struct operand c
     uint32_t from = chunk.region == REGION_INPUT ? (uint32_t)rank : chunk.index;
     uint32_t to = chunk.region == REGION_INPUT ? chunk.index : (uint32_t)rank;
     if (deals && gathers)
-        return from * (uint32_t)subject->shape.ranks + to;
+        return from * (uint32_t)subject->shape.topo->ranks + to;
     return deals ? to : from;
 }
 

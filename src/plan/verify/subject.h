@@ -32,6 +32,14 @@ static inline covey_status fault_at(covey_status status, int rank, uint32_t step
     return error_set(status, "rank %d, step %u: %s", rank, step, covey_last_error());
 }
 
+/* Whether a step's channel stays within the rank's host, as those do whose slots are the pool's. */
+static inline bool subject_is_near(const struct subject *subject, int rank, const struct step *step)
+{
+    bool to_all =
+        step->flags & STEP_FANOUT && (step->kind == STEP_RESERVE || step->kind == STEP_SIGNAL);
+    return to_all || topo_together(subject->shape.topo, rank, step->peer);
+}
+
 #define CHUNK_NONE UINT32_MAX
 
 /* Whether the call's one buffer is cut into the plan's shares. */

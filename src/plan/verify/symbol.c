@@ -31,10 +31,10 @@ symbol symbols_finish(struct symbols *symbols, symbol tree)
 /* A combine makes at most one node per source, and the same ones in every slice. */
 covey_status symbols_init(struct symbols *symbols, const struct subject *subject)
 {
-    uint32_t ranks = (uint32_t)subject->shape.ranks;
+    uint32_t ranks = (uint32_t)subject->shape.topo->ranks;
     *symbols = (struct symbols){.ranks = ranks, .count = ranks + 1, .room = 2 * ranks + 1};
     symbol inputs[HOST_MAX_RANKS] = {0};
-    for (int rank = 0; rank < subject->shape.ranks; rank++) {
+    for (int rank = 0; rank < subject->shape.topo->ranks; rank++) {
         const struct plan *plan = subject->plans[rank];
         for (uint32_t i = 0; i < plan->n_steps; i++)
             symbols->room += plan->steps[i].k;

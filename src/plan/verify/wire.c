@@ -4,7 +4,7 @@
 
 #include "plan/print.h"
 
-/* A slot of a pool. */
+/* A slot of a pool, or of a channel between hosts. */
 struct message {
     struct value value;
     struct channel *came_by; /* to the one who holds a loan */
@@ -22,12 +22,13 @@ struct pool {
 /* A fan-out is one of these per reader, all of which its sender's steps work on. */
 struct channel {
     struct message *queue[PLAN_LEAST_CREDIT];
-    uint32_t credit_used, sent, taken;
+    struct message *own; /* between hosts: as many slots as it has credit, once it is used */
+    uint32_t credit_used, reserved, sent, taken;
 };
 
 static struct channel *channel_of(const struct wire *wire, bool fanout, int sender, int reader)
 {
-    size_t ranks = (size_t)wire->subject->shape.ranks;
+    size_t ranks = (size_t)wire->subject->shape.topo->ranks;
     return &wire->channels[(fanout * ranks + (size_t)sender) * ranks + (size_t)reader];
 }
 
@@ -49,36 +50,48 @@ static covey_status lack(struct wire *wire, const char *what)
 
 /* ---- Sending ---- */
 
-/* The channels of a reserve or a signal are those from `first` to `end`, but for `own`. */
+/* The channels of a reserve or a signal. */
 struct route {
-    struct channel *first, *end, *own;
+    struct channel *row; /* the sender's, by reader */
+    const struct topo *topo;
+    int sender, peer; /* ANY_PEER for the others of the sender's host */
+    int readers;
 };
 
 static struct route route_of(const struct wire *wire, int rank, const struct step *step)
 {
-    if (step->flags & STEP_FANOUT) {
-        struct channel *row = channel_of(wire, true, rank, 0);
-        return (struct route){row, row + wire->subject->shape.ranks, row + rank};
-    }
-    struct channel *only = channel_of(wire, false, rank, step->peer);
-    return (struct route){only, only + 1, NULL};
+    const struct topo *topo = wire->subject->shape.topo;
+    bool fanout = step->flags & STEP_FANOUT;
+    return (struct route){channel_of(wire, fanout, rank, 0), topo, rank,
+                          fanout ? ANY_PEER : step->peer,
+                          fanout ? topo_host_size(topo, topo_host(topo, rank)) - 1 : 1};
+}
+
+static struct channel *route_channel(const struct route *route, int reader)
+{
+    if (route->peer != ANY_PEER)
+        return &route->row[route->peer];
+    int host = topo_host(route->topo, route->sender);
+    bool past_sender = topo_resident(route->topo, host, reader) >= route->sender;
+    return &route->row[topo_resident(route->topo, host, reader + past_sender)];
 }
 
 static bool take_credit(struct route route)
 {
-    for (struct channel *channel = route.first; channel < route.end; channel++)
-        if (channel->credit_used == PLAN_LEAST_CREDIT)
+    for (int reader = 0; reader < route.readers; reader++)
+        if (route_channel(&route, reader)->credit_used == PLAN_LEAST_CREDIT)
             return false;
-    for (struct channel *channel = route.first; channel < route.end; channel++)
-        channel->credit_used += channel != route.own;
+    for (int reader = 0; reader < route.readers; reader++)
+        route_channel(&route, reader)->credit_used++;
     return true;
 }
 
 static void post(struct route route, struct message *message)
 {
-    for (struct channel *channel = route.first; channel < route.end; channel++)
-        if (channel != route.own)
-            channel->queue[channel->sent++ % PLAN_LEAST_CREDIT] = message;
+    for (int reader = 0; reader < route.readers; reader++) {
+        struct channel *channel = route_channel(&route, reader);
+        channel->queue[channel->sent++ % PLAN_LEAST_CREDIT] = message;
+    }
 }
 
 static bool pool_has_room(struct pool *pool)
@@ -91,15 +104,21 @@ static bool pool_has_room(struct pool *pool)
 static covey_status reserve(struct wire *wire, const struct actor *actor, const struct step *step)
 {
     struct pool *pool = &wire->pools[actor->rank];
-    if (!pool_has_room(pool))
+    struct route route = route_of(wire, actor->rank, step);
+    struct channel *far =
+        subject_is_near(wire->subject, actor->rank, step) ? NULL : route_channel(&route, 0);
+    if (far && !far->own && !(far->own = calloc(PLAN_LEAST_CREDIT, sizeof *far->own)))
+        return error_no_memory();
+    if (!far && !pool_has_room(pool))
         return lack(wire, "room in the pool");
-    if (!take_credit(route_of(wire, actor->rank, step)))
+    if (!take_credit(route))
         return lack(wire, "credit");
-    struct message *message = &pool->slots[pool->reserved++ % pool->size];
+    struct message *message = far ? &far->own[far->reserved++ % PLAN_LEAST_CREDIT]
+                                  : &pool->slots[pool->reserved++ % pool->size];
     *message = (struct message){
         .value.block = subject_block(wire->subject, actor->rank, step->piece),
         .slice = actor->slice,
-        .readers = step->flags & STEP_FANOUT ? wire->subject->shape.ranks - 1 : 1,
+        .readers = route.readers,
         .form = step->slot.form,
         .loan = step->flags & STEP_LOAN,
     };
@@ -168,7 +187,7 @@ covey_status wire_step(struct wire *wire, const struct actor *actor, const struc
 
 covey_status wire_init(struct wire *wire, const struct subject *subject, uint32_t window)
 {
-    size_t ranks = (size_t)subject->shape.ranks;
+    size_t ranks = (size_t)subject->shape.topo->ranks;
     *wire = (struct wire){.subject = subject,
                           .pools = calloc(ranks, sizeof *wire->pools),
                           .channels = calloc(2 * ranks * ranks, sizeof *wire->channels)};
@@ -187,15 +206,18 @@ covey_status wire_init(struct wire *wire, const struct subject *subject, uint32_
 
 void wire_destroy(struct wire *wire)
 {
-    for (int rank = 0; wire->pools && rank < wire->subject->shape.ranks; rank++)
+    size_t ranks = wire->subject ? (size_t)wire->subject->shape.topo->ranks : 0;
+    for (size_t rank = 0; wire->pools && rank < ranks; rank++)
         free(wire->pools[rank].slots);
+    for (size_t direct = 0; wire->channels && direct < ranks * ranks; direct++)
+        free(wire->channels[direct].own);
     free(wire->pools);
     free(wire->channels);
 }
 
 covey_status wire_check_end(const struct wire *wire)
 {
-    int ranks = wire->subject->shape.ranks;
+    int ranks = wire->subject->shape.topo->ranks;
     for (int sender = 0; sender < ranks; sender++)
         for (int reader = 0; reader < ranks; reader++)
             REQUIRE(!channel_of(wire, false, sender, reader)->credit_used &&

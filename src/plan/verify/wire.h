@@ -1,5 +1,5 @@
 /* The least that a link may offer: PLAN_LEAST_CREDIT messages per channel, out of a pool whose
- * slots come back in the order of their reserving. */
+ * slots come back in the order of their reserving. A channel between hosts has slots of its own. */
 #ifndef PLAN_VERIFY_WIRE_H
 #define PLAN_VERIFY_WIRE_H
 

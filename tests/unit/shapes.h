@@ -1,0 +1,14 @@
+/* Shapes for the tests of plans. */
+#ifndef UNIT_SHAPES_H
+#define UNIT_SHAPES_H
+
+#include "plan/plan.h"
+
+static inline struct shape on_one_host(enum call_kind kind, int ranks, int root)
+{
+    static struct topo topos[HOST_MAX_RANKS + 1];
+    topos[ranks] = topo_one_host(ranks);
+    return (struct shape){.kind = kind, .topo = &topos[ranks], .root = root};
+}
+
+#endif
