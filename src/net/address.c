@@ -1,10 +1,8 @@
 #include "net/address.h"
 
 #include <arpa/inet.h>
-#include <ifaddrs.h>
 #include <netdb.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/error.h"
 #include "base/parse.h"
@@ -12,7 +10,6 @@
 #define SCHEME "tcp://"
 #define ADDRESS_MAX 511
 #define HOST_CHARACTERS "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-_:%"
-#define ONE_MACHINE "this version of Covey joins ranks of one machine only"
 
 /* The readers may cut up their text, and give what is wrong with it, or NULL. */
 static const char *read_port(const char *text, struct address *out)
@@ -79,78 +76,38 @@ covey_status address_parse(const char *typed, struct address *out)
     return COVEY_OK;
 }
 
-/* IPv4 addresses are compared in their IPv6 form, ::ffff:a.b.c.d. */
-static bool to_ipv6(const struct sockaddr *address, struct in6_addr *out)
+static int look_up(const struct address *address, int flags, struct endpoint *out)
 {
-    if (!address || (address->sa_family != AF_INET && address->sa_family != AF_INET6))
+    struct addrinfo hints = {.ai_flags = flags, .ai_socktype = SOCK_STREAM}, *answers;
+    int code = getaddrinfo(address->host, NULL, &hints, &answers);
+    *out = (struct endpoint){.port = address->port};
+    if (code != 0)
+        return code;
+    struct in6_addr ip;
+    for (const struct addrinfo *each = answers; each; each = each->ai_next)
+        if (ip_from_socket_address(each->ai_addr, &ip))
+            endpoint_add(out, &ip);
+    freeaddrinfo(answers);
+    return 0;
+}
+
+bool address_is_loopback(const struct address *address, struct in6_addr *out)
+{
+    struct endpoint found = endpoint_loopback(address->port);
+    if (strcasecmp(address->host, "localhost") != 0 &&
+        (look_up(address, AI_NUMERICHOST, &found) != 0 || !ip_is_loopback(&found.ips[0])))
         return false;
-    if (address->sa_family == AF_INET6) {
-        *out = ((const struct sockaddr_in6 *)(const void *)address)->sin6_addr;
-    } else {
-        *out = (struct in6_addr){.s6_addr = {[10] = 0xff, [11] = 0xff}};
-        out->s6_addr32[3] = ((const struct sockaddr_in *)(const void *)address)->sin_addr.s_addr;
-    }
+    *out = found.ips[0];
     return true;
 }
 
-static bool is_loopback_or_any(const struct in6_addr *ip)
+covey_status address_resolve(const struct address *address, struct endpoint *out)
 {
-    if (IN6_IS_ADDR_V4MAPPED(ip))
-        return ip->s6_addr[12] == IN_LOOPBACKNET || ip->s6_addr32[3] == INADDR_ANY;
-    return IN6_IS_ADDR_LOOPBACK(ip) || IN6_IS_ADDR_UNSPECIFIED(ip);
-}
-
-static covey_status find_on_interfaces(const struct in6_addr *ip, bool *found)
-{
-    struct ifaddrs *interfaces;
-    if (getifaddrs(&interfaces) != 0)
-        return error_system("cannot list this machine's addresses; try localhost");
-    struct in6_addr own;
-    for (const struct ifaddrs *each = interfaces; each && !*found; each = each->ifa_next)
-        *found = to_ipv6(each->ifa_addr, &own) && IN6_ARE_ADDR_EQUAL(&own, ip);
-    freeifaddrs(interfaces);
-    return COVEY_OK;
-}
-
-static covey_status find_local(const struct addrinfo *answers, bool *found)
-{
-    struct in6_addr ip;
-    for (const struct addrinfo *each = answers; each && !*found; each = each->ai_next) {
-        if (!to_ipv6(each->ai_addr, &ip))
-            continue;
-        *found = is_loopback_or_any(&ip);
-        if (!*found)
-            TRY(find_on_interfaces(&ip, found));
-    }
-    return COVEY_OK;
-}
-
-/* These two work where no resolver does. */
-static bool is_own_name(const char *host)
-{
-    char own[256] = "";
-    gethostname(own, sizeof own - 1);
-    return strcasecmp(host, "localhost") == 0 || strcasecmp(host, own) == 0;
-}
-
-covey_status address_require_local(const struct address *address)
-{
-    const char *host = address->host;
-    if (is_own_name(host))
-        return COVEY_OK;
-    struct addrinfo *answers;
-    int code = getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &answers);
+    int code = look_up(address, 0, out);
     if (code == EAI_SYSTEM)
-        return error_system("cannot resolve the host \"%s\"", host);
+        return error_system("cannot resolve the host \"%s\"", address->host);
     if (code != 0)
-        return error_set(COVEY_ERR_UNSUPPORTED,
-                         "the host \"%s\" does not resolve to this machine (%s), and " ONE_MACHINE,
-                         host, gai_strerror(code));
-    bool found = false;
-    covey_status status = find_local(answers, &found);
-    freeaddrinfo(answers);
-    if (status == COVEY_OK && !found)
-        return error_set(COVEY_ERR_UNSUPPORTED,
-                         "the host \"%s\" is not this machine, and " ONE_MACHINE, host);
-    return status;
+        return error_set(COVEY_ERR_SYSTEM, "cannot resolve the host \"%s\": %s", address->host,
+                         gai_strerror(code));
+    return COVEY_OK;
 }

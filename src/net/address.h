@@ -3,7 +3,7 @@
 #ifndef NET_ADDRESS_H
 #define NET_ADDRESS_H
 
-#include "base/common.h"
+#include "net/ip.h"
 
 struct address {
     char host[256]; /* without brackets */
@@ -12,8 +12,11 @@ struct address {
 
 covey_status address_parse(const char *typed, struct address *out);
 
-/* COVEY_ERR_UNSUPPORTED unless the host is this machine. It may ask the resolver about a name, but
- * sends nothing to the host. */
-covey_status address_require_local(const struct address *address);
+/* Whether the host is `localhost` or a loopback address, and which. A name that merely resolves to
+ * one is not: many a machine resolves its own name so, and others still reach it by that name. */
+bool address_is_loopback(const struct address *address, struct in6_addr *out);
+
+/* Asks the resolver, which may block for its own timeout. */
+covey_status address_resolve(const struct address *address, struct endpoint *out);
 
 #endif

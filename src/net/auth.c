@@ -38,6 +38,15 @@ covey_status auth_derive_key(const char *secret, const char *place, unsigned cha
     return hmac(secret, strlen(secret), place, strlen(place), key);
 }
 
+/* No transcript starts with a zero, so no proof is ever a key. */
+covey_status auth_derive_subkey(const unsigned char parent[AUTH_BYTES], const void *use,
+                                size_t bytes, unsigned char key[AUTH_BYTES])
+{
+    unsigned char root[AUTH_BYTES];
+    TRY(hmac(parent, AUTH_BYTES, "", 1, root));
+    return hmac(root, AUTH_BYTES, use, bytes, key);
+}
+
 covey_status auth_sign(const unsigned char key[AUTH_BYTES], enum auth_role role,
                        const struct auth_nonces *nonces, const void *words, size_t bytes,
                        unsigned char proof[AUTH_BYTES])

@@ -1,0 +1,188 @@
+#include "net/interfaces.h"
+
+#include <errno.h>
+#include <ifaddrs.h>
+#include <linux/ethtool.h>
+#include <linux/sockios.h>
+#include <net/if.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+
+#include "base/error.h"
+#include "net/forks.h"
+
+#define SPACES " \t"
+#define INNER_BRIDGES "docker,br-,virbr,lxcbr,lxdbr,podman,cni,kube-,nodelocaldns,vmnet,vboxnet"
+
+struct candidate {
+    struct in6_addr ip;
+    bool allowed, inner;
+    uint32_t mbit;
+    size_t order;
+};
+
+static bool take_sign(const char **list, char sign)
+{
+    *list += strspn(*list, SPACES);
+    bool there = **list == sign;
+    *list += there;
+    return there;
+}
+
+bool interfaces_allow(const char *ifname, const char *name)
+{
+    bool excludes = take_sign(&ifname, '^'), whole = take_sign(&ifname, '='), blank = true;
+    for (size_t length; *(ifname += strspn(ifname, ",^=" SPACES)); ifname += length) {
+        length = strcspn(ifname, "," SPACES);
+        blank = false;
+        if (strncmp(name, ifname, length) == 0 && (!whole || !name[length]))
+            return !excludes;
+    }
+    return excludes || blank;
+}
+
+/* The kernel is asked, not sysfs, which may be that of another network namespace. */
+static uint32_t nominal_mbit(int socket, const char *name)
+{
+    struct ethtool_cmd settings = {.cmd = ETHTOOL_GSET};
+    struct ifreq request = {.ifr_data = (void *)&settings};
+    snprintf(request.ifr_name, sizeof request.ifr_name, "%s", name);
+    if (ioctl(socket, SIOCETHTOOL, &request) != 0)
+        return 0;
+    uint32_t mbit = (uint32_t)settings.speed_hi << 16 | settings.speed;
+    return mbit > INT32_MAX ? 0 : mbit;
+}
+
+static bool is_up(const struct ifaddrs *each)
+{
+    return (each->ifa_flags & IFF_UP) && (each->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK));
+}
+
+static int better_first(const void *first, const void *second)
+{
+    const struct candidate *a = first, *b = second;
+    if (a->allowed != b->allowed)
+        return b->allowed - a->allowed;
+    if (a->inner != b->inner)
+        return a->inner - b->inner;
+    if (a->mbit != b->mbit)
+        return a->mbit > b->mbit ? -1 : 1;
+    return a->order < b->order ? -1 : 1;
+}
+
+static size_t gather(const struct ifaddrs *list, const char *ifname, struct candidate *candidates)
+{
+    size_t count = 0;
+    forks_hold();
+    int asker = forks_track(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    for (struct in6_addr ip; list; list = list->ifa_next) {
+        if (!ip_from_socket_address(list->ifa_addr, &ip) || ip_is_loopback(&ip) ||
+            IN6_IS_ADDR_LINKLOCAL(&ip) || !(list->ifa_flags & IFF_UP))
+            continue;
+        bool allowed = is_up(list) && interfaces_allow(ifname, list->ifa_name);
+        candidates[count] = (struct candidate){
+            .ip = ip,
+            .allowed = allowed,
+            .inner = interfaces_allow(INNER_BRIDGES, list->ifa_name),
+            .mbit = allowed ? nominal_mbit(asker, list->ifa_name) : 0,
+            .order = count,
+        };
+        count++;
+    }
+    if (asker >= 0)
+        forks_close(asker);
+    forks_release();
+    return count;
+}
+
+static covey_status rank_addresses(const struct ifaddrs *list, const char *ifname,
+                                   struct interfaces *out)
+{
+    size_t count = 1;
+    for (const struct ifaddrs *each = list; each; each = each->ifa_next)
+        count++;
+    struct candidate *candidates = malloc(count * sizeof *candidates);
+    if (!candidates)
+        return error_no_memory();
+    count = gather(list, ifname, candidates);
+    qsort(candidates, count, sizeof *candidates, better_first);
+    for (size_t i = 0; i < count; i++) {
+        if (candidates[i].allowed)
+            endpoint_add(&out->offered, &candidates[i].ip);
+        if (i < INTERFACES_OWN)
+            out->own[out->n_own++] = (struct own_address){candidates[i].ip, candidates[i].allowed};
+    }
+    out->link_mbit = count ? candidates[0].mbit : 0;
+    free(candidates);
+    return COVEY_OK;
+}
+
+static bool is_first_of_its_name(const struct ifaddrs *list, const struct ifaddrs *each)
+{
+    while (strcmp(list->ifa_name, each->ifa_name) != 0)
+        list = list->ifa_next;
+    return list == each;
+}
+
+/* With only loopback allowed, a job can still run on this machine. */
+static covey_status check_choice(const struct ifaddrs *list, const char *ifname)
+{
+    char names[400];
+    struct text text = TEXT(names);
+    for (const struct ifaddrs *each = list; each; each = each->ifa_next) {
+        if ((each->ifa_flags & IFF_LOOPBACK) && interfaces_allow(ifname, each->ifa_name))
+            return COVEY_OK;
+        if (is_first_of_its_name(list, each))
+            text_add(&text, "%s%s%s", text.length ? ", " : "", each->ifa_name,
+                     is_up(each) ? "" : " (down)");
+    }
+    return error_set(COVEY_ERR_ARGUMENT,
+                     "COVEY_IFNAME is \"%s\", which allows no interface that is up and has an "
+                     "address; this machine has %s",
+                     ifname, names);
+}
+
+covey_status interfaces_find(const char *ifname, struct interfaces *out)
+{
+    struct ifaddrs *list;
+    *out = (struct interfaces){0};
+    forks_hold(); /* it opens a socket for a moment */
+    int failed = getifaddrs(&list);
+    forks_release();
+    /* A sandbox that forbids the question has no network to offer. */
+    if (failed && (errno == EPERM || errno == EACCES || errno == EAFNOSUPPORT))
+        return COVEY_OK;
+    if (failed)
+        return error_system("cannot list this machine's interfaces");
+    covey_status status = rank_addresses(list, ifname, out);
+    if (status == COVEY_OK && !out->offered.count && ifname[0])
+        status = check_choice(list, ifname);
+    freeifaddrs(list);
+    return status;
+}
+
+static const struct own_address *find(const struct interfaces *interfaces,
+                                      const struct in6_addr *ip)
+{
+    for (size_t i = 0; i < interfaces->n_own; i++)
+        if (IN6_ARE_ADDR_EQUAL(&interfaces->own[i].ip, ip))
+            return &interfaces->own[i];
+    return NULL;
+}
+
+bool interfaces_own(const struct interfaces *interfaces, const struct in6_addr *ip)
+{
+    return find(interfaces, ip) != NULL;
+}
+
+void interfaces_include(struct interfaces *interfaces, const struct in6_addr *ip)
+{
+    const struct own_address *own = find(interfaces, ip);
+    struct endpoint *offered = &interfaces->offered;
+    if (!own || !own->allowed)
+        return;
+    offered->count -= offered->count == ENDPOINT_IPS;
+    endpoint_add(offered, ip);
+}
