@@ -51,6 +51,8 @@ static int reserve_port(int fallback)
     if (holder < 0 || bind(holder, (struct sockaddr *)&address, length) < 0 ||
         getsockname(holder, (struct sockaddr *)&address, &length) < 0)
         return fallback;
+    /* With COVEY_LINKS=tcp rank 0 does listen there, beside this socket. */
+    setsockopt(holder, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
     return ntohs(address.sin_port);
 }
 

@@ -4,7 +4,7 @@
 
 #include "base/common.h"
 
-#define ERROR_MAX 1024
+#define ERROR_MAX 1280
 
 /* Makes the sentence this thread's last error. An argument may be covey_last_error() itself. */
 void error_describe(const char *format, ...) PRINTF(1, 2) __attribute__((cold));

@@ -27,6 +27,7 @@ covey_status founding_prepare(struct founding *founding, const covey_config *giv
         params->timeout = parent->params.timeout;
         params->device = parent->params.device;
         params->reproducible = parent->params.reproducible;
+        params->links = parent->params.links;
     }
     params->timeout = options_timeout(config.timeout_ms, params->timeout);
     if (config.device)
@@ -59,6 +60,10 @@ static covey_status compare(covey_comm *comm, const struct introduction *all,
 static covey_status agree(covey_comm *comm, const struct founding *founding)
 {
     struct introduction mine = {founding->params, founding->topo};
+    const struct place *place = &comm->member.place;
+    mine.topo.machine = place->machine;
+    mine.topo.host = mates_rank(&place->mates, 0);
+    mine.topo.link_mbit = place->link_mbit;
     memset(mine.params.secret, 0, sizeof mine.params.secret);
     comm->params = mine.params;
     struct introduction *all = malloc((size_t)founding->size * sizeof *all);
@@ -84,19 +89,36 @@ static void release(struct engine *engine)
     free(comm);
 }
 
+static void describe_links(struct text *text, const struct member *member)
+{
+    bool shares = !member->mesh || member->trace.mates.count > 1;
+    text_add(text, "%s (", !member->mesh ? "link shm" : shares ? "links shm and tcp" : "link tcp");
+    if (shares) {
+        text_add(text, "%d ranks took the memfd, ", member->trace.mates.count);
+        text_add_bytes(text, member->area_bytes);
+        text_add(text, " each%s", member->mesh ? "; " : "");
+    }
+    if (member->mesh) {
+        const struct roster *roster = mesh_roster(member->mesh);
+        const struct endpoint *own = &roster->contacts[member->trace.rank].endpoint;
+        text_add(text, "listening at ");
+        ip_describe(text, ip_is_any(&roster->listen_ip) ? &own->ips[0] : &roster->listen_ip,
+                    own->port);
+    }
+    text_add(text, ")");
+}
+
 static void log_paths(const covey_comm *comm)
 {
-    char machine[200], memory[32];
-    struct text machine_text = TEXT(machine), memory_text = TEXT(memory);
+    char machine[200], links[200];
+    struct text machine_text = TEXT(machine), links_text = TEXT(links);
     topo_describe(&machine_text, &comm->topo);
-    text_add_bytes(&memory_text, comm->member.area_bytes);
-    log_info(
-        "comm \"%s\", rank %d: %s; link shm (all ranks took the memfd, %s each); vector unit %s "
-        "(%s); a waiter %s",
-        comm->member.trace.name, comm->member.trace.rank, machine, memory,
-        comm->engine.run.program.reducer->name,
-        comm->params.vector == VECTOR_AUTO ? "the processor's best" : "COVEY_VECTOR",
-        comm->engine.most_spins ? "spins, yields, then sleeps" : "yields, then sleeps");
+    describe_links(&links_text, &comm->member);
+    log_info("comm \"%s\", rank %d: %s; %s; vector unit %s (%s); a waiter %s",
+             comm->member.trace.name, comm->member.trace.rank, links, machine,
+             comm->engine.run.program.reducer->name,
+             comm->params.vector == VECTOR_AUTO ? "the processor's best" : "COVEY_VECTOR",
+             comm->engine.most_spins ? "spins, yields, then sleeps" : "yields, then sleeps");
 }
 
 static covey_status set_up(covey_comm *comm, const struct founding *founding)
@@ -105,6 +127,10 @@ static covey_status set_up(covey_comm *comm, const struct founding *founding)
     if (!comm->tables)
         return error_no_memory();
     TRY(agree(comm, founding));
+    if (comm->params.links == LINKS_TCP && founding->size > 1 && !comm->member.mesh)
+        return error_set(COVEY_ERR_MISMATCH,
+                         "comm \"%s\": COVEY_LINKS is tcp, but was not when the id was made",
+                         founding->name);
     TRY(engine_init(&comm->engine, &comm->member, &comm->topo, &comm->params, release));
     struct seat *seat = NULL;
     covey_status status =
@@ -116,6 +142,11 @@ static covey_status set_up(covey_comm *comm, const struct founding *founding)
     return status;
 }
 
+static size_t area_for(int mates)
+{
+    return link_area_bytes(mates) + stream_area_bytes(mates);
+}
+
 covey_status comm_make(const struct founding *founding, covey_comm **out)
 {
     covey_comm *comm = calloc(1, sizeof *comm);
@@ -125,11 +156,13 @@ covey_status comm_make(const struct founding *founding, covey_comm **out)
         .venue = founding->venue,
         .rank = founding->rank,
         .size = founding->size,
-        .area_bytes = link_area_bytes(founding->size) + stream_area_bytes(founding->size),
+        .params = &founding->params,
+        .area_for = area_for,
         .name = founding->name,
         .timeout = founding->params.timeout,
         .warn_after = founding->params.warn_after,
         .lookout = founding->lookout,
+        .lineage = founding->lineage,
     };
     covey_status status = member_join(&comm->member, &spec);
     if (status == COVEY_OK && (status = set_up(comm, founding)) != COVEY_OK)
@@ -154,7 +187,7 @@ covey_status covey_comm_destroy(covey_comm *comm)
     if (!comm || atomic_load(&comm->engine.state) == ENGINE_FORKED)
         return COVEY_OK;
     launch_close(comm);
-    trace_leave(&comm->member.trace);
+    member_depart(&comm->member);
     engine_drop(&comm->engine);
     return COVEY_OK;
 }

@@ -27,7 +27,8 @@ struct founding {
     char name[TRACE_NAME_MAX];
     struct params params;
     struct topo_local topo;
-    struct lookout *lookout; /* or NULL */
+    struct lookout *lookout;       /* or NULL */
+    const struct lineage *lineage; /* or NULL */
 };
 
 /* Reads the environment and applies `given`. `parent`, if not NULL, gives the defaults. */

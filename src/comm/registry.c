@@ -31,7 +31,7 @@ __attribute__((destructor)) static void note_exit(void)
     take_lock();
     list_each (covey_comm, comm, &comms, listed)
         if (atomic_load(&comm->engine.state) != ENGINE_FORKED)
-            atomic_store(&comm->member.trace.mine->exiting, 1);
+            member_note_exit(&comm->member);
     drop_lock();
 }
 

@@ -8,6 +8,7 @@
 #include "exec/waiter.h"
 
 #define SPINS 1000         /* some tens of microseconds */
+#define REMOTE_SPINS 200   /* the same, where a poll is a system call */
 #define PASSES_PER_TURN 16 /* so that a long collective lets other work take its turn */
 
 struct tuner_limits engine_limits(void)
@@ -33,14 +34,16 @@ static covey_status open_parts(struct engine *engine, const struct topo *topo,
     TRY(find_reducer(params, &reducer));
     TRY(tuner_init(&engine->tuner, topo, params, engine_limits(), member->trace.rank));
     TRY(link_open(&engine->link, &member->trace, member->areas, member->area_bytes));
-    TRY(program_init(&engine->run.program, &engine->link, &engine->tuner, reducer));
+    TRY(remote_open(&engine->remote, member->mesh, &member->trace, PURPOSE_COLLECTIVES));
+    TRY(program_init(&engine->run.program, &engine->link, &engine->remote, &engine->tuner,
+                     reducer));
     return mailbox_init(&engine->mailbox, member, &engine->link, reducer);
 }
 
 covey_status engine_init(struct engine *engine, struct member *member, const struct topo *topo,
                          const struct params *params, void (*release)(struct engine *))
 {
-    unsigned spins = topo->crowded || params->spin == 0 ? 0 : SPINS;
+    unsigned spins = topo->crowded || params->spin == 0 ? 0 : member->mesh ? REMOTE_SPINS : SPINS;
     *engine = (struct engine){
         .member = member,
         .trace = &member->trace,
@@ -66,6 +69,7 @@ void engine_destroy(struct engine *engine)
 {
     mailbox_destroy(&engine->mailbox);
     program_destroy(&engine->run.program);
+    remote_close(&engine->remote);
     link_close(&engine->link);
     tuner_destroy(&engine->tuner);
 }

@@ -28,6 +28,7 @@ struct engine {
     _Atomic size_t queued; /* collectives in `queue` or `current` */
     struct run run;
     struct link link;
+    struct remote remote;
     struct tuner tuner;
 
     pthread_mutex_t run_lock; /* `run`, `current` and `stall` */

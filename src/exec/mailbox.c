@@ -8,20 +8,27 @@
 static_assert(MESSAGE_SLICE_BYTES == LINK_BULK_BYTES, "a slice of a message fills one parcel");
 
 /* A packet's header is the send's signature, with this as its `op` and the id as its `sequence`. */
-enum packet { PACKET_EAGER, PACKET_OFFER, PACKET_ACCEPT, PACKET_DATA };
+enum packet { PACKET_EAGER, PACKET_OFFER, PACKET_ACCEPT, PACKET_DATA, PACKET_END };
+
+static enum parcel_class parcel_of(enum packet packet)
+{
+    return packet == PACKET_EAGER  ? PARCEL_EAGER
+           : packet == PACKET_DATA ? PARCEL_BULK
+                                   : PARCEL_NONE;
+}
 
 /* An eager message or an offer. */
 struct notice {
     struct list node;
     struct signature header;
-    struct link_slot parcel;
+    struct parcel parcel;
     int peer;
 };
 
 covey_status mailbox_init(struct mailbox *mailbox, struct member *member, struct link *link,
                           const struct reducer *reducer)
 {
-    *mailbox = (struct mailbox){.member = member, .link = link, .reducer = reducer};
+    *mailbox = (struct mailbox){.member = member};
     struct list *own[] = {&mailbox->active,    &mailbox->pending, &mailbox->posted,
                           &mailbox->unmatched, &mailbox->landing, &mailbox->ended};
     for (size_t i = 0; i < LENGTH(own); i++)
@@ -31,12 +38,12 @@ covey_status mailbox_init(struct mailbox *mailbox, struct member *member, struct
         return error_no_memory();
     for (int rank = 0; rank < member->trace.size; rank++) {
         struct correspondent *peer = &mailbox->peers[rank];
-        struct list *lists[] = {&peer->active,  &peer->outbox,    &peer->offered,
-                                &peer->sending, &peer->accepting, &peer->receiving};
+        struct list *lists[] = {&peer->active,   &peer->outbox,    &peer->offered,  &peer->sending,
+                                &peer->flushing, &peer->accepting, &peer->receiving};
         for (size_t i = 0; i < LENGTH(lists); i++)
             list_init(lists[i]);
     }
-    return COVEY_OK;
+    return post_open(&mailbox->post, link, member, reducer->copy);
 }
 
 void mailbox_destroy(struct mailbox *mailbox)
@@ -45,6 +52,7 @@ void mailbox_destroy(struct mailbox *mailbox)
         return;
     list_each (struct notice, notice, &mailbox->unmatched, node)
         free(notice);
+    post_close(&mailbox->post);
     free(mailbox->peers);
     mailbox->peers = NULL;
 }
@@ -124,27 +132,28 @@ static bool slice_ready(covey_request *request)
     return true;
 }
 
-/* Copies the next slice into or out of `parcel`, and ends the request if that was the last. */
-static void copy_slice(struct mailbox *mailbox, covey_request *request, void *parcel)
+/* Where the next slice lies in the batch's `buffer`, which may be NULL if the message is empty. */
+static char *next_slice(const covey_request *request, const void *buffer)
 {
-    struct transfer *transfer = &request->transfer;
-    size_t count = next_count(request), bytes = count * width_of(request);
-    size_t offset = (transfer->done - transfer->batch_first) * width_of(request);
-    if (count && request->call.signature.kind == CALL_SEND) {
-        mailbox->reducer->copy(&parcel, 1, (const char *)transfer->batch.input + offset, bytes, 0);
-    } else if (count) {
-        void *output = (char *)transfer->batch.output + offset;
-        mailbox->reducer->copy(&output, 1, parcel, bytes, 0);
-    }
-    transfer->done += count;
-    if (transfer->done == request->call.signature.count)
-        mailbox_end(mailbox, request, COVEY_OK);
+    const struct transfer *transfer = &request->transfer;
+    return next_count(request)
+               ? (char *)buffer + (transfer->done - transfer->batch_first) * width_of(request)
+               : NULL;
 }
 
-static void unpack(struct mailbox *mailbox, covey_request *request, const struct link_slot *parcel)
+/* Counts the next slice as done. True if it was the last. */
+static bool count_slice(covey_request *request)
 {
-    copy_slice(mailbox, request, parcel->data);
-    link_return(mailbox->link, parcel);
+    request->transfer.done += next_count(request);
+    return request->transfer.done == request->call.signature.count;
+}
+
+static void unpack(struct mailbox *mailbox, covey_request *receive, const struct parcel *parcel)
+{
+    if (post_unpack(&mailbox->post, parcel, next_slice(receive, receive->transfer.batch.output),
+                    next_count(receive) * width_of(receive)) &&
+        count_slice(receive))
+        mailbox_end(mailbox, receive, COVEY_OK);
 }
 
 /* ---- Matching ---- */
@@ -167,6 +176,7 @@ static void pair_up(struct mailbox *mailbox, covey_request *receive, const struc
     receive->transfer.peer = notice->peer;
     receive->transfer.id = notice->header.sequence;
     receive->transfer.parcel = notice->parcel;
+    receive->transfer.has_parcel = notice->header.op == PACKET_EAGER;
     if (notice->header.op == PACKET_OFFER)
         move_to(&mailbox->peers[notice->peer].accepting, receive);
     else if (slice_ready(receive))
@@ -175,7 +185,7 @@ static void pair_up(struct mailbox *mailbox, covey_request *receive, const struc
         move_to(&mailbox->landing, receive);
 }
 
-static void post(struct mailbox *mailbox, covey_request *receive)
+static void post_receive(struct mailbox *mailbox, covey_request *receive)
 {
     list_append(&mailbox->posted, &receive->node);
     list_each (struct notice, notice, &mailbox->unmatched, node)
@@ -215,7 +225,7 @@ void mailbox_submit(struct mailbox *mailbox, covey_request *request)
     list_append(&mailbox->pending, &request->transfer.pending);
     count_in(mailbox, call->peer);
     if (call->signature.kind == CALL_RECV) {
-        post(mailbox, request);
+        post_receive(mailbox, request);
         return;
     }
     request->transfer.id = mailbox->next_id++;
@@ -242,17 +252,22 @@ static void note_acceptance(struct correspondent *peer, uint64_t id)
 static bool receive_packet(struct mailbox *mailbox, int rank)
 {
     struct correspondent *peer = &mailbox->peers[rank];
-    struct link_in *in = &mailbox->link->peers[rank].message_in;
-    const struct link_cell *cell = link_peek(in, 0);
+    const struct signature *header = post_peek(&mailbox->post, rank, peer->requests > 0);
     covey_request *receiver = first_of(&peer->receiving);
-    if (!cell || (cell->signature.op == PACKET_DATA && !(receiver && slice_ready(receiver))))
+    if (!header)
+        return false;
+    bool is_data = header->op == PACKET_DATA;
+    if (header->op >= PACKET_END ||
+        (is_data && (!receiver || receiver->transfer.id != header->sequence))) {
+        post_refuse(&mailbox->post, rank);
+        return false;
+    }
+    if (is_data && !slice_ready(receiver))
         return false;
 
-    struct notice notice = {.header = cell->signature, .peer = rank};
-    link_take(mailbox->link, in, cell, &notice.parcel);
-    link_release(in);
-    if (notice.header.op == PACKET_DATA) {
-        assert(receiver->transfer.id == notice.header.sequence);
+    struct notice notice = {.header = *header, .peer = rank};
+    notice.parcel = post_take(&mailbox->post, rank, parcel_of(notice.header.op));
+    if (is_data) {
         unpack(mailbox, receiver, &notice.parcel);
     } else if (notice.header.op == PACKET_ACCEPT) {
         note_acceptance(peer, notice.header.sequence);
@@ -288,26 +303,25 @@ static bool land(struct mailbox *mailbox)
 
 static bool send_packet(struct mailbox *mailbox, covey_request *request, enum packet packet)
 {
-    struct link *link = mailbox->link;
-    struct link_out *out = &link->peers[request->transfer.peer].message_out;
-    struct link_slot slot;
-    if (packet == PACKET_EAGER || packet == PACKET_DATA) {
-        enum parcel_class parcel_class = packet == PACKET_EAGER ? PARCEL_EAGER : PARCEL_BULK;
-        if (!slice_ready(request) || !link_reserve_parcel(link, out, parcel_class, &slot))
-            return false;
-        copy_slice(mailbox, request, slot.data);
-    } else if (!link_reserve(link, out, 0, false, &slot)) {
-        return false;
-    }
+    struct transfer *transfer = &request->transfer;
+    bool has_data = parcel_of(packet) != PARCEL_NONE;
     struct signature header = request->call.signature;
-    header.sequence = request->transfer.id;
+    header.sequence = transfer->id;
     header.op = (uint8_t)packet;
-    link_publish(link, out, &slot, &header);
+    if ((has_data && !slice_ready(request)) ||
+        !post_send(&mailbox->post, transfer->peer, &header, parcel_of(packet),
+                   has_data ? next_slice(request, transfer->batch.input) : NULL,
+                   has_data ? next_count(request) * width_of(request) : 0))
+        return false;
+    if (has_data && count_slice(request))
+        move_to(&mailbox->peers[transfer->peer].flushing, request);
     return true;
 }
 
 static bool send_notice(struct mailbox *mailbox, struct correspondent *peer, covey_request *send)
 {
+    if (!post_has_room(&mailbox->post, send->transfer.peer))
+        return false;
     if (send->call.signature.count * width_of(send) <= LINK_EAGER_BYTES &&
         send_packet(mailbox, send, PACKET_EAGER))
         return true;
@@ -336,6 +350,11 @@ static bool send_to(struct mailbox *mailbox, struct correspondent *peer)
     int packets = 0;
     while (packets < LINK_PAIR_CELLS && send_next(mailbox, peer))
         packets++;
+    if (post_flush(&mailbox->post, (int)(peer - mailbox->peers)))
+        list_each (covey_request, send, &peer->flushing, node) {
+            mailbox_end(mailbox, send, COVEY_OK);
+            packets++;
+        }
     return packets > 0;
 }
 
@@ -356,12 +375,13 @@ static bool receive_from_anyone(struct mailbox *mailbox)
 
 bool mailbox_advance(struct mailbox *mailbox)
 {
+    uint64_t moves = mailbox->post.remote.moves;
     bool moved = receive_from_anyone(mailbox);
     list_each (struct correspondent, peer, &mailbox->active, active) {
         moved |= receive_from(mailbox, (int)(peer - mailbox->peers));
         moved |= healthy(mailbox) && send_to(mailbox, peer);
     }
-    moved |= land(mailbox);
+    moved |= land(mailbox) || mailbox->post.remote.moves != moves;
     if (healthy(mailbox) || list_empty(&mailbox->pending))
         return moved;
     mailbox_end_all(mailbox, trace_status(&mailbox->member->trace));

@@ -1,6 +1,6 @@
 /* Point-to-point messages: matching by peer and tag, in order, over each peer's message channel.
  *
- * A small message travels at once, in a parcel that stays in the sender's memory until a receive
+ * A small message travels at once, in a parcel that is kept until a receive
  * matches it. Any other is offered, and its data follows when the receiver accepts. So an unmatched
  * message takes only a note on the receiver's side, and holds up no other.
  *
@@ -10,7 +10,6 @@
 #define EXEC_MAILBOX_H
 
 #include "exec/request.h"
-#include "reduce/reduce.h"
 
 /* The traffic with one peer. Each list is in the order of service. */
 struct correspondent {
@@ -18,6 +17,7 @@ struct correspondent {
     struct list outbox;    /* sends that the peer has not been told of */
     struct list offered;   /* sends that it has not accepted */
     struct list sending;   /* sends whose data is on its way */
+    struct list flushing;  /* sends that the link has yet to pass on */
     struct list accepting; /* receives that have matched an offer, and have yet to say so */
     struct list receiving; /* receives whose data is on its way */
     size_t requests;
@@ -25,8 +25,7 @@ struct correspondent {
 
 struct mailbox {
     struct member *member;
-    struct link *link;
-    const struct reducer *reducer;
+    struct post post;
     struct correspondent *peers;
     struct list active;    /* peers that some request names */
     struct list pending;   /* all requests, oldest first */

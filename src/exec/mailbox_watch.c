@@ -12,12 +12,11 @@ static void drain(struct mailbox *mailbox)
 }
 
 /* Whether the request is merely waiting for its own stage, with the peer's part at hand. */
-static bool has_arrived(const struct mailbox *mailbox, const covey_request *request)
+static bool has_arrived(struct mailbox *mailbox, const covey_request *request)
 {
     const struct transfer *transfer = &request->transfer;
     return request->call.stage && transfer->peer != ANY_PEER &&
-           (transfer->parcel.place ||
-            link_peek(&mailbox->link->peers[transfer->peer].message_in, 0));
+           (transfer->has_parcel || post_peek(&mailbox->post, transfer->peer, false));
 }
 
 static void fail_for_death(struct mailbox *mailbox, const covey_request *request, int rank)
@@ -37,11 +36,13 @@ static void end_for_leave(struct mailbox *mailbox, covey_request *request, int r
 static void check_peer(struct mailbox *mailbox, int rank)
 {
     struct trace *trace = &mailbox->member->trace;
+    if (mailbox->peers[rank].requests)
+        watch_ask(mailbox->member, rank);
     enum presence presence = watch_presence(mailbox->member, rank);
-    if (presence == PRESENT && !atomic_load(&trace->records[rank].finder))
+    if (presence == PRESENT && !atomic_load(&trace_record_of(trace, rank)->finder))
         return;
     if (presence != PRESENT)
-        link_recall_parcels(mailbox->link, rank);
+        link_recall_parcels(mailbox->post.link, rank);
     drain(mailbox);
     list_each (covey_request, request, &mailbox->pending, transfer.pending) {
         int peer = request->transfer.peer;
@@ -65,8 +66,10 @@ static void check_company(struct mailbox *mailbox)
     for (int rank = 0; rank < trace->size; rank++) {
         if (rank == trace->rank)
             continue;
-        if (watch_presence(mailbox->member, rank) != LEFT)
+        if (watch_presence(mailbox->member, rank) != LEFT) {
+            watch_ask(mailbox->member, rank);
             return;
+        }
         last = rank;
     }
     drain(mailbox);
@@ -78,7 +81,7 @@ static void check_company(struct mailbox *mailbox)
 static bool worth_a_probe(const struct mailbox *mailbox, int rank)
 {
     int size = mailbox->member->trace.size;
-    if (mailbox->peers[rank].requests || link_lends_to(mailbox->link, rank))
+    if (mailbox->peers[rank].requests || link_lends_to(mailbox->post.link, rank))
         return true;
     return mailbox->open_receives && (rank - mailbox->next_probe + size) % size < PROBES_PER_LOOK;
 }

@@ -18,14 +18,15 @@ struct binder {
     unsigned output_hints;
 };
 
-covey_status program_init(struct program *program, struct link *link, struct tuner *tuner,
-                          const struct reducer *reducer)
+covey_status program_init(struct program *program, struct link *link, struct remote *remote,
+                          struct tuner *tuner, const struct reducer *reducer)
 {
     *program = (struct program){
         .shape = no_shape,
         .copy = reducer->copy,
         .scratch = aligned_alloc(CACHE_PAIR, PROGRAM_SCRATCH_BYTES),
         .link = link,
+        .remote = remote,
         .tuner = tuner,
         .reducer = reducer,
     };
@@ -133,6 +134,23 @@ static void bind_combine(const struct binder *binder, const struct step *step, s
     op->code = general ? OP_GENERAL : step->k > 1 || op->finish ? OP_REDUCE : OP_COPY;
 }
 
+/* program_bind has made the channel. */
+static void bind_remote(struct program *program, const struct step *step, struct op *op)
+{
+    static const uint8_t codes[] = {[STEP_RESERVE] = OP_REMOTE_RESERVE,
+                                    [STEP_SIGNAL] = OP_REMOTE_SIGNAL,
+                                    [STEP_WAIT] = OP_REMOTE_WAIT,
+                                    [STEP_RELEASE] = OP_REMOTE_RELEASE};
+    op->code = codes[step->kind];
+    op->channel = program->remote->channels[step->peer];
+}
+
+static bool is_remote(const struct program *program, const struct step *step)
+{
+    return step->kind != STEP_COMBINE && !(step->flags & STEP_FANOUT) &&
+           !trace_is_mate(program->link->trace, step->peer);
+}
+
 static void bind_transfer(const struct binder *binder, const struct step *step, struct op *op)
 {
     struct link *link = binder->program->link;
@@ -142,11 +160,14 @@ static void bind_transfer(const struct binder *binder, const struct step *step, 
     op->slot = &binder->program->slots[step->slot.index];
     op->header_count =
         kind_is(binder->signature->kind, KIND_BLOCK_COUNTS) ? op->length : binder->signature->count;
-    if (step->kind == STEP_WAIT || step->kind == STEP_RELEASE) {
-        op->in = fanout ? &link->peers[step->peer].fanout_in : &link->peers[step->peer].direct_in;
+    if (is_remote(binder->program, step)) {
+        bind_remote(binder->program, step, op);
+    } else if (step->kind == STEP_WAIT || step->kind == STEP_RELEASE) {
+        struct link_peer *peer = link_peer(link, step->peer);
+        op->in = fanout ? &peer->fanout_in : &peer->direct_in;
         op->code = step->kind == STEP_WAIT ? OP_WAIT : op->loan ? OP_RETURN : OP_RELEASE;
     } else {
-        op->out = fanout ? &link->fanout : &link->peers[step->peer].direct_out;
+        op->out = fanout ? &link->fanout : &link_peer(link, step->peer)->direct_out;
         op->code = step->kind == STEP_RESERVE ? OP_RESERVE
                    : step->flags & STEP_RELAY ? OP_RELAY
                                               : OP_SIGNAL;
@@ -165,18 +186,23 @@ static void bind_step(const struct binder *binder, const struct step *step, stru
         bind_transfer(binder, step, op);
 }
 
-static bool is_send(const struct op *op)
+/* Whether the ops are `first`, a copy whose operand number `side` is that op's slot, and `last`. */
+static bool only_copies(const struct op *op, enum opcode first, size_t side, enum opcode last)
 {
-    return op[0].code == OP_RESERVE && op[1].code == OP_COPY && op[1].m == 1 &&
-           op[1].references[1].base == &op->slot->data && op[1].length == op->length &&
-           op[2].code == OP_SIGNAL && op[2].slot == op->slot;
+    return op[0].code == first && op[1].code == OP_COPY && op[1].m == 1 &&
+           op[1].references[side].base == &op->slot->data && op[1].length == op->length &&
+           op[2].code == last && op[2].slot == op->slot;
 }
 
 static void specialise(struct op *op)
 {
     for (; op->code != OP_END_OF_LANE; op++) {
-        if (is_send(op))
+        if (only_copies(op, OP_RESERVE, 1, OP_SIGNAL))
             op->code = OP_SEND;
+        else if (only_copies(op, OP_REMOTE_RESERVE, 1, OP_REMOTE_SIGNAL))
+            op->code = OP_REMOTE_SEND;
+        else if (only_copies(op, OP_REMOTE_WAIT, 0, OP_REMOTE_RELEASE))
+            op->code = OP_REMOTE_RECEIVE;
         for (struct op *first = op; first->code == OP_WAIT && op[1].code == OP_WAIT; op++)
             first->more_waits++;
     }
@@ -262,13 +288,28 @@ static void bind_plan(struct program *program, const struct call *call)
                                       : signature->count;
     bind_operands(&binder);
     bind_lanes(&binder, longest);
-    program->straight = plan->n_lanes == 1 && program->cursors->slices == 1 && !plan->n_scratch;
+    program->straight = plan->n_lanes == 1 && program->cursors->slices == 1 && !plan->n_scratch &&
+                        !program->has_remote_ops;
 
     size_t piece = kind_is(signature->kind, KIND_PAIRWISE) ? program->slice
                                                            : min_size(program->slice, longest);
     size_t slot_bytes = piece * binder.widths[plan->has_partials ? FORM_PARTIAL : FORM_TERM];
     link_set_footprint(program->link, plan_pool_slots(plan->n_reserves, program->window) *
                                           (slot_bytes + LINK_SLOT_OVERHEAD));
+}
+
+static covey_status make_channels(struct program *program)
+{
+    const struct plan *plan = program->plan;
+    program->has_remote_ops = false;
+    for (uint32_t i = 0; program->remote->mesh && i < plan->n_steps; i++) {
+        if (!is_remote(program, &plan->steps[i]))
+            continue;
+        program->has_remote_ops = true;
+        if (!remote_channel(program->remote, plan->steps[i].peer))
+            return error_no_memory();
+    }
+    return COVEY_OK;
 }
 
 covey_status program_bind(struct program *program, const struct call *call)
@@ -278,6 +319,7 @@ covey_status program_bind(struct program *program, const struct call *call)
     struct choice choice = tuner_choose(program->tuner, signature, NULL);
     TRY(tuner_plan(program->tuner, &choice, signature, &program->plan));
     TRY(make_room(program, program->plan));
+    TRY(make_channels(program));
     if (log_enabled(LOG_INFO))
         log_choice(program, signature);
     program->slice = choice.slice;

@@ -7,6 +7,7 @@
 
 #include "algo/tuner.h"
 #include "link/link.h"
+#include "link/remote.h"
 #include "reduce/reduce.h"
 
 #define PROGRAM_SCRATCH_BYTES (256 * KIB)
@@ -23,9 +24,16 @@ enum opcode {
     OP_RELEASE,
     OP_RETURN, /* the release of a loan */
     OP_END_OF_LANE,
+    /* The same with a rank of another host. */
+    OP_REMOTE_RESERVE,
+    OP_REMOTE_SIGNAL,
+    OP_REMOTE_SEND,
+    OP_REMOTE_WAIT,
+    OP_REMOTE_RELEASE,
+    OP_REMOTE_RECEIVE, /* a wait, with the copy out of its slot and the release that follow it */
 };
 
-#define SEND_OPS 3
+#define FUSED_OPS 3 /* that a send or a receive stands for */
 
 /* An operand lies at *base + offset: `base` is a slot's data or one of the program's `regions`. */
 struct reference {
@@ -46,6 +54,7 @@ struct op {
     union {
         struct link_out *out;
         struct link_in *in;
+        struct remote_channel *channel;
         const struct reference *references; /* k sources, then m destinations */
     };
 };
@@ -64,7 +73,7 @@ struct program {
     struct signature shape; /* that it serves, but for the sequence number */
     size_t slice, window;
     size_t width, scratch_stride; /* bytes of an element, and of a slice's scratch */
-    bool has_elements;
+    bool has_elements, has_remote_ops;
     bool straight; /* one lane and one slice, which need no cursor unless an op has to wait */
     reduce_fn *kernel;
     copy_fn *copy;
@@ -83,12 +92,13 @@ struct program {
     size_t capacity;
     uint64_t logged[CALL_KIND_END][2]; /* size classes whose choice was logged, by narrowness */
     struct link *link;
+    struct remote *remote;
     struct tuner *tuner;
     const struct reducer *reducer;
 };
 
-covey_status program_init(struct program *program, struct link *link, struct tuner *tuner,
-                          const struct reducer *reducer);
+covey_status program_init(struct program *program, struct link *link, struct remote *remote,
+                          struct tuner *tuner, const struct reducer *reducer);
 void program_destroy(struct program *program);
 
 static ALWAYS_INLINE bool program_serves(const struct program *program, const struct call *call)

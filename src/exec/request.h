@@ -6,7 +6,7 @@
 
 #include "base/list.h"
 #include "exec/stage.h"
-#include "link/link.h"
+#include "link/post.h"
 #include "member/watch.h"
 
 struct engine;
@@ -16,11 +16,12 @@ enum request_state { REQUEST_ENDED, REQUEST_RUNNING, REQUEST_RUNNING_NOTIFY };
 
 /* How far a message has come. */
 struct transfer {
-    struct list pending;     /* in the mailbox's list of all its requests */
-    uint64_t id;             /* the sender's number for it */
-    size_t done;             /* elements */
-    int peer;                /* ANY_PEER until a receive from anyone is matched */
-    struct link_slot parcel; /* an eager message that is matched but not yet copied out */
+    struct list pending; /* in the mailbox's list of all its requests */
+    uint64_t id;         /* the sender's number for it */
+    size_t done;         /* elements */
+    int peer;            /* ANY_PEER until a receive from anyone is matched */
+    bool has_parcel;     /* of an eager message that is matched but not yet copied out */
+    struct parcel parcel;
     struct batch batch;
     size_t batch_first;
     struct stall stall;

@@ -111,14 +111,14 @@ static ALWAYS_INLINE bool op_relay(const struct run *run, const struct op *op)
 }
 
 /* A message of another call shows that the two ranks differed in the earlier of the two. */
-static COLD void fail_mismatch(struct run *run, const struct op *op, const struct signature *seen)
+static COLD void fail_mismatch(struct run *run, const struct op *op, int peer,
+                               const struct signature *seen)
 {
     struct signature mine = header_of(run, op), theirs = *seen;
-    int peer = op->in->peer;
     if (theirs.sequence < mine.sequence)
         history_find(&run->trace->mine->history, theirs.sequence, &mine);
     else if (theirs.sequence > mine.sequence)
-        history_find(&run->trace->records[peer].history, mine.sequence, &theirs);
+        history_find(&trace_record_of(run->trace, peer)->history, mine.sequence, &theirs);
     if (signature_equal(&mine, &theirs))
         theirs = *seen;
     trace_mismatch(run->trace, &mine, peer, &theirs);
@@ -134,11 +134,49 @@ static ALWAYS_INLINE bool op_wait(struct run *run, const struct op *op, unsigned
         __builtin_prefetch(link_next_cell(op[i].in));
     struct signature header = header_of(run, op);
     if (UNLIKELY(!signature_equal(&cell->signature, &header))) {
-        fail_mismatch(run, op, &cell->signature);
+        fail_mismatch(run, op, op->in->peer, &cell->signature);
         return false;
     }
     link_take(run->program.link, op->in, cell, op->slot);
     return true;
+}
+
+static bool has_arrived(struct run *run, const struct op *op, enum arrival arrival)
+{
+    if (arrival == ARRIVAL_OTHER)
+        fail_mismatch(run, op, op->channel->peer, &op->channel->header.signature);
+    return arrival == ARRIVAL_WHOLE;
+}
+
+/* Gives how many ops it has done, which is none if it has to wait. Beside a system call, a function
+ * call costs nothing, and it keeps all this out of the shared-memory path. */
+static __attribute__((noinline)) size_t op_remote(struct run *run, const struct op *op,
+                                                  size_t bytes)
+{
+    struct remote_channel *channel = op->channel;
+    struct signature header = header_of(run, op);
+    switch (op->code) {
+    case OP_REMOTE_RESERVE:
+        return (op->slot->data = remote_reserve(channel, bytes)) != NULL;
+    case OP_REMOTE_SIGNAL:
+        remote_publish(channel, op->slot->data, &header, bytes);
+        return 1;
+    case OP_REMOTE_SEND:
+        return remote_send(channel, &header, bytes ? address_of(&op[1].references[0]) : NULL, bytes)
+                   ? FUSED_OPS
+                   : 0;
+    case OP_REMOTE_WAIT:
+        return has_arrived(run, op, remote_wait(channel, &header, bytes, &op->slot->data));
+    case OP_REMOTE_RECEIVE:
+        return has_arrived(run, op,
+                           remote_receive(channel, &header,
+                                          bytes ? address_of(&op[1].references[1]) : NULL, bytes))
+                   ? FUSED_OPS
+                   : 0;
+    default:
+        remote_release(channel->remote, op->slot->data);
+        return 1;
+    }
 }
 
 /* Runs ops on the slice that starts at element `first`. Gives the one at which it stopped: the end
@@ -176,7 +214,7 @@ static ALWAYS_INLINE const struct op *run_ops(struct run *run, const struct op *
         case OP_SEND:
             if (!op_send(run, op, piece_length(program, op, first) * op->width))
                 return op;
-            op += SEND_OPS - 1;
+            op += FUSED_OPS - 1;
             break;
         case OP_WAIT:
             if (!op_wait(run, op, spins))
@@ -191,6 +229,16 @@ static ALWAYS_INLINE const struct op *run_ops(struct run *run, const struct op *
             break;
         case OP_END_OF_LANE:
             return op;
+        case OP_REMOTE_RESERVE:
+        case OP_REMOTE_SIGNAL:
+        case OP_REMOTE_SEND:
+        case OP_REMOTE_WAIT:
+        case OP_REMOTE_RELEASE:
+        case OP_REMOTE_RECEIVE:
+            if (!(count = op_remote(run, op, piece_length(program, op, first) * op->width)))
+                return op;
+            op += count - 1;
+            break;
         default:
             __builtin_unreachable();
         }
@@ -251,6 +299,15 @@ static bool advance_lanes(struct run *run, size_t horizon)
     return moved;
 }
 
+/* Part of a message counts as progress. A call ends only once the kernel has all that it sent. */
+static bool advance_with_network(struct run *run, size_t horizon)
+{
+    struct remote *remote = run->program.remote;
+    uint64_t moves = remote->moves;
+    remote_flush(remote);
+    return advance_lanes(run, horizon) || remote->moves != moves;
+}
+
 static COLD bool next_batch(struct run *run)
 {
     struct program *program = &run->program;
@@ -276,13 +333,17 @@ static ALWAYS_INLINE covey_status finish(struct run *run)
 
 covey_status run_advance(struct run *run, unsigned spins, unsigned passes)
 {
+    const struct program *program = &run->program;
     for (unsigned idle = 0;;) {
-        size_t oldest = oldest_slice(&run->program);
-        if (oldest == CURSOR_FINISHED)
+        size_t oldest = oldest_slice(program);
+        bool finished = oldest == CURSOR_FINISHED, remote = program->has_remote_ops;
+        if (finished && (!remote || remote_first_backlogged(program->remote) < 0))
             return finish(run);
-        if (passes == 0 || (oldest >= run->batch_end && !next_batch(run)))
+        if (passes == 0)
             return COVEY_PENDING;
-        if (advance_lanes(run, horizon_of(run, oldest))) {
+        if (!finished && oldest >= run->batch_end && !next_batch(run) && !remote)
+            return COVEY_PENDING;
+        if ((remote ? advance_with_network : advance_lanes)(run, horizon_of(run, oldest))) {
             run->moves++;
             passes--;
             idle = 0;
@@ -305,12 +366,16 @@ int run_awaited(const struct run *run)
 {
     const struct program *program = &run->program;
     size_t horizon = horizon_of(run, oldest_slice(program));
-    int awaited = -1;
+    int awaited = remote_first_backlogged(program->remote);
     for (const struct cursor *cursor = program->cursors; cursor < program->cursors_end; cursor++) {
         if (!may_run(cursor, horizon))
             continue;
         if (cursor->op->code == OP_WAIT)
             return cursor->op->in->peer;
+        if (cursor->op->code == OP_REMOTE_WAIT || cursor->op->code == OP_REMOTE_RECEIVE)
+            return cursor->op->channel->peer;
+        if (awaited < 0 && cursor->op->code > OP_END_OF_LANE)
+            awaited = cursor->op->channel->peer;
         if (awaited < 0 && reserves(cursor->op))
             awaited = link_awaited(program->link, cursor->op->out);
     }
@@ -325,7 +390,7 @@ static void check_taken(struct run *run, struct link_out *out)
     int peer = link_awaited(link, out);
     if (peer < 0)
         return;
-    const struct history *history = &run->trace->records[peer].history;
+    const struct history *history = &trace_record_of(run->trace, peer)->history;
     if (atomic_load(&history->entered) < run->call->signature.sequence)
         return;
     uint64_t finished = atomic_load(&history->finished);
@@ -379,7 +444,7 @@ static ALWAYS_INLINE covey_status run_straight(struct run *run, const struct cal
     program->regions[REGION_INPUT] = (char *)call->input;
     program->regions[REGION_OUTPUT] = call->output;
     if (op->code == OP_SEND && op_send(run, op, op->length * op->width))
-        op += SEND_OPS;
+        op += FUSED_OPS;
     enter(run);
     if (spins && op->code == OP_WAIT)
         settle_stores();

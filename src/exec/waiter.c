@@ -33,6 +33,9 @@ static void arm(struct waiter *waiter, struct engine *const *engines, size_t cou
         waiter->bells[waiter->armed++] = bell_arm(waiter->own_bell);
     for (size_t i = 0; i < count && waiter->armed < WAITER_BELLS; i++)
         waiter->bells[waiter->armed++] = bell_arm(&engines[i]->trace->mine->bell);
+    for (size_t i = 0; i < count; i++)
+        if (engines[i]->member->mesh)
+            mesh_arm(engines[i]->member->mesh);
 }
 
 /* Gives the time for the next look. */

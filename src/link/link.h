@@ -3,10 +3,11 @@
  * bounded credit, and never block: a verb that cannot act yet says so, and the rank's bell rings
  * when that may have changed.
  *
- * This is the shared-memory link. A channel is a ring of cells with one writer. A cell holds the
- * notice, the signature and small payloads; larger ones lie in the sender's pool. Readers count
- * what they have released in their own memory, and a sender looks only when it runs short. So a
- * small message costs one cache line, and the verbs on its path are inline.
+ * This is the shared-memory link, between the ranks of a host; remote.h has the other. A channel is
+ * a ring of cells with one writer. A cell holds the notice, the signature and small payloads;
+ * larger ones lie in the sender's pool. Readers count what they have released in their own memory,
+ * and a sender looks only when it runs short. So a small message costs one cache line, and the
+ * verbs on its path are inline.
  *
  * One thread at a time uses the collective channels and the pool, and one the message channels and
  * the parcels. */
@@ -22,7 +23,7 @@ struct link_out {
     uint64_t reserved, released;    /* messages so far; `released` as of the last look */
     uint32_t capacity;
     int peer; /* the reader; for the fan-out, the slowest one as of the last look */
-    const _Atomic uint64_t *count; /* the reader's; for the fan-out, rank 0's */
+    const _Atomic uint64_t *count; /* the reader's; for the fan-out, seat 0's */
     struct bell *bell;             /* the reader's; NULL for the fan-out */
 };
 
@@ -65,17 +66,22 @@ struct link {
     char *areas;
     size_t area_bytes;
     struct link_out fanout;
-    struct link_peer *peers;
+    struct link_peer *peers; /* by seat */
     struct link_pool pool;
     char *parcels;
     unsigned next_parcel[PARCEL_CLASSES];
     int bulk_readers[LINK_BULK_PARCELS];
 };
 
-/* `areas` holds a zeroed area of at least link_area_bytes for each rank. Waits for nobody. */
+/* `areas` holds a zeroed area of at least link_area_bytes for each seat. Waits for nobody. */
 covey_status link_open(struct link *link, const struct trace *trace, char *areas,
                        size_t area_bytes);
 void link_close(struct link *link);
+
+static inline struct link_peer *link_peer(const struct link *link, int rank)
+{
+    return &link->peers[mates_seat(&link->trace->mates, rank)];
+}
 
 /* Asks the pool to cycle through about this many bytes, since fewer stay in cache. */
 void link_set_footprint(struct link *link, size_t bytes);

@@ -20,7 +20,7 @@ struct admission {
     bool warned_of_secret;
     struct caller {
         int32_t pid, thread;
-    } callers[HOST_MAX_RANKS]; /* who got an answer as each rank; zeroes if nobody did */
+    } callers[HOST_MAX_RANKS]; /* by seat: who got an answer; zeroes if nobody did */
     struct lobby lobby;
 };
 
@@ -36,9 +36,13 @@ static void fail_with(struct admission *admission, covey_status status)
         trace_fail(&admission->member->trace, status, covey_last_error());
 }
 
-static bool has_valid_rank(const struct join_hello *hello)
+/* Where the rank is noted among the callers, or 0 if it cannot be. */
+static int seat_of(const struct admission *admission, int rank)
 {
-    return hello->rank > 0 && hello->rank < HOST_MAX_RANKS;
+    const struct member_spec *spec = admission->spec;
+    int bound = spec->mates.seat_of ? spec->size : HOST_MAX_RANKS;
+    int seat = rank > 0 && rank < bound ? mates_seat(&spec->mates, rank) : 0;
+    return seat > 0 ? seat : 0;
 }
 
 static covey_status check_hello(const struct admission *admission, const struct join_hello *hello)
@@ -49,20 +53,22 @@ static covey_status check_hello(const struct admission *admission, const struct 
                          "rank %d speaks protocol version %u, but rank 0 version %d; give all "
                          "ranks the same version of Covey",
                          hello->rank, hello->version, JOIN_VERSION);
-    if (hello->size != spec->size || hello->rank <= 0 || hello->rank >= spec->size)
+    if (hello->size != spec->size || !seat_of(admission, hello->rank) || hello->rank >= spec->size)
         return error_set(COVEY_ERR_MISMATCH,
                          "the world sizes differ: rank %d (pid %d) has size %d, but rank 0 has "
                          "size %d",
                          hello->rank, hello->pid, hello->size, spec->size);
     if (hello->area_bytes != spec->area_bytes)
+        return error_set(
+            COVEY_ERR_MISMATCH,
+            "rank %d wants %zu bytes of shared memory per rank, but rank %d wants %zu; "
+            "give all ranks the same settings and version of Covey",
+            hello->rank, (size_t)hello->area_bytes, spec->rank, spec->area_bytes);
+    const struct caller *earlier = &admission->callers[seat_of(admission, hello->rank)];
+    if (earlier->thread)
         return error_set(COVEY_ERR_MISMATCH,
-                         "rank %d wants %zu bytes of shared memory per rank, but rank 0 wants %zu; "
-                         "give all ranks the same settings and version of Covey",
-                         hello->rank, (size_t)hello->area_bytes, spec->area_bytes);
-    if (admission->callers[hello->rank].thread)
-        return error_set(COVEY_ERR_MISMATCH,
-                         "duplicate rank: both pid %d and pid %d claim to be rank %d",
-                         admission->callers[hello->rank].pid, hello->pid, hello->rank);
+                         "duplicate rank: both pid %d and pid %d claim to be rank %d", earlier->pid,
+                         hello->pid, hello->rank);
     return COVEY_OK;
 }
 
@@ -76,13 +82,14 @@ static bool answer(struct admission *admission, const struct guest *guest)
     bool good = packet.verdict.status == COVEY_OK;
     struct text cause = TEXT(packet.verdict.cause);
     if (!good)
-        text_add(&cause, "%s", trace->records[atomic_load(&trace->mine->finder) - 1].cause);
+        text_add(&cause, "%s", trace_failure(trace)->cause);
     fail_with(admission, auth_sign(admission->spec->venue.key, AUTH_LISTENER, &guest->nonces,
                                    &packet.verdict, sizeof packet.verdict, packet.proof));
     if (socket_send(guest->socket, &packet, sizeof packet, good ? segment->fd : -1))
         return good;
     if (errno != EPIPE && errno != ECONNRESET)
-        fail_with(admission, error_system("rank 0 cannot hand out the shared memory"));
+        fail_with(admission,
+                  error_system("rank %d cannot hand out the shared memory", trace->rank));
     return false;
 }
 
@@ -90,15 +97,15 @@ static void fail_by_loss(struct admission *admission, int rank)
 {
     fail_with(admission, error_set(COVEY_ERR_PEER_LOST,
                                    JOINING " failed: rank %d (pid %d) has died or given up", rank,
-                                   admission->callers[rank].pid));
+                                   admission->callers[seat_of(admission, rank)].pid));
 }
 
 /* Whoever knows of the failure and calls again wants the next communicator at this venue. */
 static bool is_back(const struct admission *admission, const struct join_hello *hello)
 {
-    return has_failed(admission) && has_valid_rank(hello) &&
-           admission->callers[hello->rank].pid == hello->pid &&
-           admission->callers[hello->rank].thread == hello->thread;
+    int seat = seat_of(admission, hello->rank);
+    return has_failed(admission) && seat && admission->callers[seat].pid == hello->pid &&
+           admission->callers[seat].thread == hello->thread;
 }
 
 static void greet(struct admission *admission, struct guest *guest, const struct join_hello *hello)
@@ -108,9 +115,11 @@ static void greet(struct admission *admission, struct guest *guest, const struct
         return;
     }
     fail_with(admission, check_hello(admission, hello));
-    if (has_valid_rank(hello))
-        admission->callers[hello->rank] = (struct caller){hello->pid, hello->thread};
-    if (hello->version == JOIN_VERSION && hello->size > admission->expected)
+    int seat = seat_of(admission, hello->rank);
+    if (seat)
+        admission->callers[seat] = (struct caller){hello->pid, hello->thread};
+    if (hello->version == JOIN_VERSION && !admission->spec->mates.seat_of &&
+        hello->size > admission->expected)
         admission->expected = hello->size - 1;
     admission->answered++;
     if (answer(admission, guest)) {
@@ -150,7 +159,7 @@ static void hear_knock(struct admission *admission, struct guest *guest)
 /* A rank hangs up once it has its seat, and from then on its lock tells whether it lives. */
 static void see_off(struct admission *admission, struct guest *guest)
 {
-    if (atomic_load(&admission->member->segment->seats[guest->rank].taken))
+    if (atomic_load(&admission->member->segment->seats[seat_of(admission, guest->rank)].taken))
         admission->seated++;
     else
         fail_by_loss(admission, guest->rank);
@@ -178,12 +187,12 @@ static void seat_all(struct admission *admission)
     struct patience *patience = admission->patience;
     while (!has_failed(admission)) {
         serve(admission, patience_next(patience));
-        if (admission->seated == member->trace.size - 1)
+        if (admission->seated == member->trace.mates.count - 1)
             return;
         int64_t now = clock_now();
         if (patience_should_probe(patience, now)) {
-            for (int rank = 1; rank < member->trace.size; rank++)
-                meeting_probe(member, patience, rank);
+            for (int seat = 1; seat < member->trace.mates.count; seat++)
+                meeting_probe(member, patience, seat);
             fail_with(admission, join_look_out(admission->spec));
         }
         meeting_mind_clock(member, patience, now);
@@ -204,8 +213,9 @@ covey_status join_admit(struct member *member, const struct member_spec *spec,
                         struct patience *patience)
 {
     struct admission admission = {
-        .member = member, .spec = spec, .patience = patience, .expected = spec->size - 1};
-    covey_status status = lobby_open(&admission.lobby, spec->venue.name, patience->deadline);
+        .member = member, .spec = spec, .patience = patience, .expected = spec->mates.count - 1};
+    covey_status status =
+        lobby_open(&admission.lobby, spec->rank, spec->venue.name, patience->deadline);
     fail_with(&admission, status);
     TRY(status);
     seat_all(&admission);

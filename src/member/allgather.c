@@ -1,9 +1,11 @@
-/* Each round passes a mailbox's worth from every rank. Two mailboxes in turn need no closing
- * barrier: whoever has seen all ranks arrive at one meeting knows that they have read the last. */
+/* On one host, each round passes a mailbox's worth from every rank. Two mailboxes in turn need no
+ * closing barrier: whoever has seen all ranks arrive at one meeting knows that they have read the
+ * last. */
 #include <string.h>
 
 #include "base/error.h"
 #include "member/meeting.h"
+#include "member/mesh/mesh.h"
 
 static covey_status fail_unequal(struct member *member, size_t bytes, int peer, size_t theirs)
 {
@@ -39,6 +41,10 @@ covey_status member_allgather(struct member *member, const void *mine, size_t by
     TRY(trace_report(&member->trace));
     struct patience patience = patience_begin(member->trace.name, "set-up", member->trace.size,
                                               member->timeout, member->warn_after);
+    if (member->mesh)
+        return mesh_allgather(member->mesh, &patience, mine, bytes, all) == COVEY_OK
+                   ? COVEY_OK
+                   : trace_report(&member->trace);
     size_t offset = 0;
     do {
         if (exchange(member, &patience, mine, bytes, offset, all) != COVEY_OK)

@@ -9,13 +9,17 @@
 
 #define NOT_LISTENING "has not arrived: nobody listens"
 #define NOT_ANSWERING "does not answer"
-
 struct call {
     const struct member_spec *spec;
     struct patience *patience;
     int socket;
     struct auth_nonces nonces;
 };
+
+static int first_rank(const struct member_spec *spec)
+{
+    return mates_rank(&spec->mates, 0);
+}
 
 static covey_status mind_clock(const struct call *call, const char *problem)
 {
@@ -24,7 +28,7 @@ static covey_status mind_clock(const struct call *call, const char *problem)
         return COVEY_OK;
     char whom[160], cause[TRACE_CAUSE_MAX];
     struct text first = TEXT(whom), text = TEXT(cause);
-    text_add(&first, "rank 0 %s at @%s", problem, call->spec->venue.name);
+    text_add(&first, "rank %d %s at @%s", first_rank(call->spec), problem, call->spec->venue.name);
     if (now < call->patience->deadline) {
         patience_warn(call->patience, whom);
         return COVEY_OK;
@@ -73,7 +77,7 @@ static covey_status knock(struct call *call)
     /* If rank 0 has hung up, what it sent last tells why. */
     if (!socket_send(call->socket, &packet, sizeof packet, -1) && errno != EPIPE &&
         errno != ECONNRESET)
-        return error_system("cannot send to rank 0");
+        return error_system("cannot send to rank %d", first_rank(spec));
     return COVEY_OK;
 }
 
@@ -83,7 +87,8 @@ static covey_status hear_answer(const struct call *call, struct join_answer *ans
     TRY(await_packet(call));
     ssize_t length = socket_peek(call->socket, answer, sizeof *answer);
     if (length <= 0)
-        return error_set(COVEY_ERR_PEER_LOST, JOINING " failed: rank 0 has died");
+        return error_set(COVEY_ERR_PEER_LOST, JOINING " failed: rank %d has died",
+                         first_rank(call->spec));
     if (length == 1)
         return COVEY_PENDING;
     if (length != sizeof *answer)
@@ -91,9 +96,9 @@ static covey_status hear_answer(const struct call *call, struct join_answer *ans
     if (!auth_verify(venue->key, AUTH_LISTENER, &call->nonces, &answer->verdict,
                      sizeof answer->verdict, answer->proof))
         return error_set(COVEY_ERR_MISMATCH,
-                         "rank %d has another secret than the rank 0 that listens at @%s; give "
+                         "rank %d has another secret than the rank %d that listens at @%s; give "
                          "all ranks the same secret, and each job its own port",
-                         call->spec->rank, venue->name);
+                         call->spec->rank, first_rank(call->spec), venue->name);
     return COVEY_OK;
 }
 
@@ -125,7 +130,7 @@ covey_status join_call(struct member *member, const struct member_spec *spec,
             if (status != COVEY_PENDING)
                 return status;
         } else if (!refused && errno != EAGAIN && errno != EINTR) {
-            return error_system("cannot call rank 0 at @%s", spec->venue.name);
+            return error_system("cannot call rank %d at @%s", first_rank(spec), spec->venue.name);
         }
         if (patience_should_probe(patience, clock_now()))
             TRY(join_look_out(spec));

@@ -1,4 +1,4 @@
-/* How a rank gets the segment from rank 0, in three packets:
+/* How a rank gets the segment from its host's first rank, here called rank 0, in three packets:
  *
  *     rank 0:   its nonce
  *     the rank: a knock, with its own nonce and a signed hello
@@ -35,7 +35,7 @@ struct join_answer {
     struct join_verdict {
         uint32_t status;
         struct segment_id segment;
-        char cause[748];
+        char cause[TRACE_CAUSE_MAX];
     } verdict;
 };
 

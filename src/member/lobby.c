@@ -11,20 +11,21 @@
 /* A child that is just being forked or spawned holds the previous listener for a moment. */
 #define NAME_FREED_WITHIN (500 * MILLISECOND)
 
-covey_status lobby_open(struct lobby *lobby, const char *name, int64_t deadline)
+covey_status lobby_open(struct lobby *lobby, int rank, const char *name, int64_t deadline)
 {
+    lobby->rank = rank;
     int64_t start = clock_now();
     lobby->count = 0;
     lobby->room = LOBBY_GUESTS;
     while ((lobby->listener = socket_listen(name)) < 0) {
         if (errno != EADDRINUSE)
-            return error_system("rank 0 cannot listen at @%s", name);
+            return error_system("rank %d cannot listen at @%s", rank, name);
         int64_t now = clock_now();
         if (now >= deadline || now - start >= NAME_FREED_WITHIN)
             return error_set(COVEY_ERR_SYSTEM,
-                             "rank 0 cannot listen at @%s: the address is in use, by another job "
+                             "rank %d cannot listen at @%s: the address is in use, by another job "
                              "or by a second rank 0 of this one",
-                             name);
+                             rank, name);
         socket_poll(NULL, 0, now + MILLISECOND);
     }
     return COVEY_OK;
@@ -101,7 +102,7 @@ static covey_status let_in(struct lobby *lobby)
     if ((errno == EMFILE || errno == ENFILE) && lobby->count > 0)
         lobby->room = lobby->count;
     else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED)
-        return error_system("rank 0 cannot accept a connection");
+        return error_system("rank %d cannot accept a connection", lobby->rank);
     return COVEY_OK;
 }
 

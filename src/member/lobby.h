@@ -1,5 +1,6 @@
-/* Rank 0's listener and the connections that it is serving. Their number is bounded, and one that
- * has proved nothing soon makes way for the next, so strangers cannot hold up a join. */
+/* The listener of a host's first rank, and the connections that it is serving. Their number is
+ * bounded, and one that has proved nothing soon makes way for the next, so strangers cannot hold up
+ * a join. */
 #ifndef MEMBER_LOBBY_H
 #define MEMBER_LOBBY_H
 
@@ -18,12 +19,12 @@ struct guest {
 };
 
 struct lobby {
-    int listener;
+    int rank, listener;
     size_t count, room;                /* `room` shrinks if descriptors run out */
     struct guest guests[LOBBY_GUESTS]; /* oldest first */
 };
 
-covey_status lobby_open(struct lobby *lobby, const char *name, int64_t deadline);
+covey_status lobby_open(struct lobby *lobby, int rank, const char *name, int64_t deadline);
 /* Tells the remaining guests to call again. */
 void lobby_close(struct lobby *lobby);
 

@@ -8,39 +8,44 @@
 #define RANKS_NAMED 16
 
 /* `member->meetings` counts those that are over. */
-static bool is_missing(const struct member *member, int rank)
+static bool is_missing(const struct member *member, int seat)
 {
-    return atomic_load(&member->segment->seats[rank].meeting) <= member->meetings;
+    return atomic_load(&member->segment->seats[seat].meeting) <= member->meetings;
 }
 
 static int first_missing(const struct member *member, int from)
 {
-    while (from < member->trace.size && !is_missing(member, from))
+    while (from < member->trace.mates.count && !is_missing(member, from))
         from++;
     return from;
 }
 
-static void name_rank(struct text *text, const struct member *member, int rank)
+static int rank_at(const struct member *member, int seat)
 {
-    if (atomic_load(&member->segment->seats[rank].taken))
-        trace_describe_rank(text, &member->trace, rank);
+    return mates_rank(&member->trace.mates, seat);
+}
+
+static void name_rank(struct text *text, const struct member *member, int seat)
+{
+    if (atomic_load(&member->segment->seats[seat].taken))
+        trace_describe_rank(text, &member->trace, rank_at(member, seat));
     else
-        text_add(text, "rank %d", rank);
+        text_add(text, "rank %d", rank_at(member, seat));
 }
 
 /* "rank 2, rank 5 and 7 more have not arrived" */
 static void describe_missing(struct text *text, const struct member *member)
 {
-    int size = member->trace.size, count = 0, named = 0;
-    /* Rank 0 comes last to the first meeting by design, so it is at fault only if nobody else is.
+    int size = member->trace.mates.count, count = 0, named = 0;
+    /* Seat 0 comes last to the first meeting by design, so it is at fault only if nobody else is.
      */
     bool spare_first = member->meetings == 0 && first_missing(member, 1) < size;
-    for (int rank = first_missing(member, spare_first); rank < size;
-         rank = first_missing(member, rank + 1), count++) {
+    for (int seat = first_missing(member, spare_first); seat < size;
+         seat = first_missing(member, seat + 1), count++) {
         if (named == RANKS_NAMED || text->length > text->capacity * 2 / 3)
             continue;
         text_add(text, "%s", named++ ? ", " : "");
-        name_rank(text, member, rank);
+        name_rank(text, member, seat);
     }
     if (count > named)
         text_add(text, " and %d more", count - named);
@@ -66,38 +71,38 @@ void meeting_mind_clock(struct member *member, struct patience *patience, int64_
 }
 
 static void describe_loss(struct text *text, const struct member *member,
-                          const struct patience *patience, int rank, const char *fate)
+                          const struct patience *patience, int seat, const char *fate)
 {
     text_add(text, "%s failed: ", patience->doing);
-    name_rank(text, member, rank);
+    name_rank(text, member, seat);
     text_add(text, " %s", fate);
 }
 
-static void fail_by_death(struct member *member, const struct patience *patience, int rank)
+static void fail_by_death(struct member *member, const struct patience *patience, int seat)
 {
     char cause[TRACE_CAUSE_MAX];
     struct text text = TEXT(cause);
-    describe_loss(&text, member, patience, rank, "has died");
+    describe_loss(&text, member, patience, seat, "has died");
     trace_fail(&member->trace, COVEY_ERR_PEER_LOST, cause);
 }
 
-void meeting_probe(struct member *member, const struct patience *patience, int rank)
+void meeting_probe(struct member *member, const struct patience *patience, int seat)
 {
-    if (member_is_dead(member, rank))
-        fail_by_death(member, patience, rank);
+    if (member_is_dead(member, rank_at(member, seat)))
+        fail_by_death(member, patience, seat);
 }
 
 /* Probes a few missing ranks from `cursor` on, and gives where to go on next time. Here and below,
  * a rank may have arrived just before it went, so its seat gets a second look. */
 static int probe_missing(struct member *member, const struct patience *patience, int cursor)
 {
-    int size = member->trace.size;
+    int size = member->trace.mates.count;
     for (int seen = 0, probed = 0; seen < size && probed < PROBES_AT_ONCE; seen++) {
         cursor = (cursor + 1) % size;
         if (!is_missing(member, cursor) || !atomic_load(&member->segment->seats[cursor].taken))
             continue;
         probed++;
-        if (member_is_dead(member, cursor) && is_missing(member, cursor))
+        if (member_is_dead(member, rank_at(member, cursor)) && is_missing(member, cursor))
             fail_by_death(member, patience, cursor);
     }
     return cursor;
@@ -105,32 +110,33 @@ static int probe_missing(struct member *member, const struct patience *patience,
 
 /* A clean leave fails this rank alone: the others may be in calls that no longer need the leaver.
  */
-static void check_presence(struct member *member, const struct patience *patience, int rank)
+static void check_presence(struct member *member, const struct patience *patience, int seat)
 {
-    const struct trace_record *record = &member->trace.records[rank];
+    const struct trace_record *record = &member->trace.records[seat];
     bool gone = atomic_load(&record->left) || atomic_load(&record->finder);
-    if (!gone || !is_missing(member, rank) || trace_adopt(&member->trace, rank) != COVEY_OK)
+    if (!gone || !is_missing(member, seat) ||
+        trace_adopt(&member->trace, rank_at(member, seat)) != COVEY_OK)
         return;
     char cause[TRACE_CAUSE_MAX];
     struct text text = TEXT(cause);
-    describe_loss(&text, member, patience, rank, "has left the communicator");
+    describe_loss(&text, member, patience, seat, "has left the communicator");
     trace_fail_alone(&member->trace, COVEY_ERR_PEER_LOST, cause);
 }
 
 static covey_status sleep_until_all_arrive(struct member *member, struct patience *patience)
 {
     struct trace *trace = &member->trace;
-    for (int cursor = trace->rank;;) {
+    for (int cursor = trace->mates.seat;;) {
         struct armed_bell bell = bell_arm(&trace->mine->bell);
         /* Read first: the failure may be of a later call, by a rank that got through this one. */
         covey_status status = trace_status(trace);
-        int rank = first_missing(member, 0);
-        if (rank == trace->size)
+        int seat = first_missing(member, 0);
+        if (seat == trace->mates.count)
             return COVEY_OK;
         if (status != COVEY_OK)
             return status;
-        for (; rank < trace->size; rank = first_missing(member, rank + 1))
-            check_presence(member, patience, rank);
+        for (; seat < trace->mates.count; seat = first_missing(member, seat + 1))
+            check_presence(member, patience, seat);
         int64_t now = clock_now();
         if (patience_should_probe(patience, now))
             cursor = probe_missing(member, patience, cursor);
@@ -142,9 +148,9 @@ static covey_status sleep_until_all_arrive(struct member *member, struct patienc
 
 static bool all_arrive_soon(const struct member *member)
 {
-    for (int attempt = 0, rank = 0; attempt < SPINS + YIELDS; attempt++) {
-        rank = first_missing(member, rank);
-        if (rank == member->trace.size)
+    for (int attempt = 0, seat = 0; attempt < SPINS + YIELDS; attempt++) {
+        seat = first_missing(member, seat);
+        if (seat == member->trace.mates.count)
             return true;
         if (attempt >= SPINS)
             sched_yield();
@@ -157,10 +163,12 @@ static bool all_arrive_soon(const struct member *member)
 static void arrive(struct member *member)
 {
     const struct trace *trace = &member->trace;
-    atomic_store(&member->segment->seats[trace->rank].meeting, member->meetings + 1);
-    if ((atomic_fetch_add(&member->segment->header->arrivals, 1) + 1) % (uint64_t)trace->size == 0)
-        for (int rank = 0; rank < trace->size; rank++)
-            bell_ring(&trace->records[rank].bell);
+    atomic_store(&member->segment->seats[trace->mates.seat].meeting, member->meetings + 1);
+    if ((atomic_fetch_add(&member->segment->header->arrivals, 1) + 1) %
+            (uint64_t)trace->mates.count ==
+        0)
+        for (int seat = 0; seat < trace->mates.count; seat++)
+            bell_ring(&trace->records[seat].bell);
 }
 
 covey_status meeting_attend(struct member *member, struct patience *patience)

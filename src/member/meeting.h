@@ -13,7 +13,7 @@ covey_status meeting_attend(struct member *member, struct patience *patience);
 /* Warns of the ranks that the next meeting lacks, or fails the communicator, if it is time to. */
 void meeting_mind_clock(struct member *member, struct patience *patience, int64_t now);
 
-/* Fails the communicator if `rank` is dead. */
-void meeting_probe(struct member *member, const struct patience *patience, int rank);
+/* Fails the communicator if the rank in `seat` is dead. */
+void meeting_probe(struct member *member, const struct patience *patience, int seat);
 
 #endif

@@ -1,18 +1,24 @@
 #include "member/member.h"
 
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/error.h"
+#include "member/desk/desk.h"
+#include "member/desk/enrol.h"
 #include "member/join.h"
+#include "member/mesh/mesh.h"
 
 /* With the most ranks, this fills a quarter of a 47-bit address space. */
 #define AREA_MAX (32 * KIB * MIB)
+/* Only a peer that is stopped or cut off makes a leaving rank wait this long. */
+#define DELIVERED_WITHIN (10 * SECOND)
 
 static covey_status check_spec(const struct member_spec *spec)
 {
-    if (spec->size < 1 || spec->size > HOST_MAX_RANKS)
+    if (spec->size < 1 || spec->size > MAX_RANKS)
         return error_set(COVEY_ERR_ARGUMENT, "the size is %d, and must be from 1 to %d", spec->size,
-                         HOST_MAX_RANKS);
+                         MAX_RANKS);
     if (spec->rank < 0 || spec->rank >= spec->size)
         return error_set(COVEY_ERR_ARGUMENT, "the rank is %d, and must be from 0 to %d", spec->rank,
                          spec->size - 1);
@@ -23,17 +29,75 @@ static covey_status check_spec(const struct member_spec *spec)
     return COVEY_OK;
 }
 
-/* Rank 0 arrives only when it has stopped listening, so the venue is free once anyone goes on. */
-static covey_status meet(struct member *member, const struct member_spec *spec,
-                         struct patience *patience)
+/* ---- Finding the other ranks ---- */
+
+static covey_status visit_desk(const struct member_spec *spec, struct patience *patience,
+                               struct roster *roster)
 {
-    bool hosting = spec->rank == 0 && spec->size > 1;
-    if ((!hosting || join_admit(member, spec, patience) == COVEY_OK) &&
-        meeting_attend(member, patience) == COVEY_OK)
-        return COVEY_OK;
-    covey_status status = trace_report(&member->trace);
-    member_leave(member);
+    struct entrance entrance;
+    covey_status status = seek_entrance(spec, patience, roster, &entrance);
+    if (entrance.socket >= 0) {
+        status = enrol(spec, patience, &entrance, roster);
+        if (entrance.owns_desk || spec->venue.kind == VENUE_DESK)
+            desk_await(spec->venue.name);
+    }
+    if (entrance.owns_desk)
+        desk_close(spec->venue.name);
+    loop_enter();
+    if (entrance.holds_loop)
+        loop_drop();
+    loop_leave();
     return status;
+}
+
+/* With a roster, each host's ranks go on to meet at a venue of their own. */
+static covey_status find_place(struct member_spec *spec, struct patience *patience,
+                               struct roster *roster, struct place *out)
+{
+    if (spec->lineage && spec->size > 1)
+        TRY(roster_inherit(roster, spec));
+    else if (spec->venue.kind != VENUE_LOCAL && spec->size > 1)
+        TRY(visit_desk(spec, patience, roster));
+    else if (spec->venue.kind == VENUE_DESK)
+        desk_close(spec->venue.name);
+    if (roster->contacts) {
+        TRY(roster_place(roster, spec, out));
+        return venue_from_key(roster->key, mates_rank(&out->mates, 0), &spec->venue);
+    }
+    if (spec->size > HOST_MAX_RANKS)
+        return error_set(COVEY_ERR_ARGUMENT,
+                         "the size is %d, and must be from 1 to %d on one machine", spec->size,
+                         HOST_MAX_RANKS);
+    *out = (struct place){.mates = {spec->rank, spec->size}};
+    return COVEY_OK;
+}
+
+/* ---- Meeting them ---- */
+
+static covey_status take_seat(struct member *member, struct member_spec *spec,
+                              struct patience *patience)
+{
+    size_t bytes = spec->area_for ? spec->area_for(spec->mates.count) : spec->area_bytes;
+    spec->area_bytes = round_up(bytes, (size_t)getpagesize());
+    return spec->mates.seat == 0 ? segment_create(member, spec) : join_call(member, spec, patience);
+}
+
+/* The first seat arrives only when it has stopped listening, so the venue is free once anyone goes
+ * on. */
+static covey_status meet(struct member *member, const struct member_spec *spec,
+                         struct patience *patience, struct roster *roster)
+{
+    bool hosting = spec->mates.seat == 0 && spec->mates.count > 1;
+    if ((hosting && join_admit(member, spec, patience) != COVEY_OK) ||
+        meeting_attend(member, patience) != COVEY_OK)
+        return trace_report(&member->trace);
+    if (spec->mates.count == spec->size)
+        return COVEY_OK;
+    covey_status status = mesh_open(&member->trace, roster, &member->mesh);
+    if (status == COVEY_OK)
+        return status;
+    trace_fail(&member->trace, status, covey_last_error());
+    return trace_report(&member->trace);
 }
 
 covey_status member_join(struct member *member, const struct member_spec *spec)
@@ -41,35 +105,78 @@ covey_status member_join(struct member *member, const struct member_spec *spec)
     *member = (struct member){0};
     TRY(check_spec(spec));
     struct member_spec own = *spec;
-    own.area_bytes = round_up(spec->area_bytes, (size_t)getpagesize());
+    struct roster roster = ROSTER_INIT;
+    struct place place = {0};
     own.name = spec->name ? spec->name : "";
     struct patience patience =
         patience_begin(own.name, JOINING, own.size, own.timeout, own.warn_after);
-    covey_status status =
-        own.rank == 0 ? segment_create(member, &own) : join_call(member, &own, &patience);
+    covey_status status = find_place(&own, &patience, &roster, &place);
+    struct port_lookout ports = roster_lookout(&roster, &place.mates);
+    own.mates = place.mates;
+    if (roster.contacts)
+        own.lookout = &ports.lookout;
+    if (status == COVEY_OK)
+        status = take_seat(member, &own, &patience);
+    member->place = place;
+    if (status == COVEY_OK)
+        status = meet(member, &own, &patience, &roster);
+    else
+        error_describe("comm \"%s\": %s", own.name, covey_last_error());
+    roster_free(&roster);
     if (status != COVEY_OK)
-        return error_set(status, "comm \"%s\": %s", own.name, covey_last_error());
-    return meet(member, &own, &patience);
+        member_leave(member);
+    return status;
+}
+
+covey_status member_listen_for_child(const struct member *parent, const struct params *params,
+                                     struct listener *out)
+{
+    *out = (struct listener){.socket = -1};
+    return parent->mesh ? roster_listen(&mesh_roster(parent->mesh)->listen_ip, params->ports, out)
+                        : COVEY_OK;
+}
+
+/* ---- Leaving ---- */
+
+void member_depart(struct member *member)
+{
+    trace_leave(&member->trace);
+    if (member->mesh)
+        mesh_leave(member->mesh, clock_earlier(member->timeout, DELIVERED_WITHIN));
+}
+
+void member_note_exit(struct member *member)
+{
+    atomic_store(&member->trace.mine->exiting, 1);
+    if (member->mesh)
+        mesh_note_exit(member->mesh, clock_earlier(member->timeout, DELIVERED_WITHIN));
 }
 
 void member_leave(struct member *member)
 {
-    if (!member->segment)
-        return;
-    if (!segment_is_inherited(member->segment))
-        trace_leave(&member->trace);
-    segment_release(member->segment);
+    if (member->segment && !segment_is_inherited(member->segment))
+        member_depart(member);
+    mesh_free(member->mesh);
+    if (member->segment)
+        segment_release(member->segment);
+    free((void *)member->place.mates.seat_of);
+    member->place = (struct place){0};
+    member->mesh = NULL;
     member->segment = NULL;
 }
 
 /* A rank says that it has left before it lets go of its lock. */
 bool member_is_dead(const struct member *member, int rank)
 {
-    return segment_is_vacated(member->segment, rank) &&
-           !atomic_load(&member->trace.records[rank].left);
+    int seat = mates_seat(&member->trace.mates, rank);
+    if (seat < 0)
+        return mesh_is_dead(member->mesh, rank);
+    return segment_is_vacated(member->segment, seat) &&
+           !atomic_load(&member->trace.records[seat].left);
 }
 
 bool member_shares_process(const struct member *member, int rank)
 {
-    return atomic_load(&member->segment->local[rank]);
+    int seat = mates_seat(&member->trace.mates, rank);
+    return seat >= 0 && atomic_load(&member->segment->local[seat]);
 }

@@ -1,31 +1,19 @@
-/* Membership on one machine: ranks meet, prove the job's secret, and come away with one shared,
- * zeroed segment of memory. It is a memfd passed over an abstract Unix socket, so it does not
- * depend on /dev/shm or on PID and IPC namespaces, and nothing outlives a SIGKILL. Once the ranks
- * have met, none is special and no socket stays open. A forked child inherits neither memory nor
- * descriptor. Ranks that are threads of one process see the segment at the same address. */
+/* Membership: ranks find each other, prove the job's secret, and learn who shares a host with whom.
+ *
+ * The ranks of a host come away with one shared, zeroed segment of memory. It is a memfd passed
+ * over an abstract Unix socket, so it does not depend on /dev/shm or on PID and IPC namespaces, and
+ * nothing outlives a SIGKILL. Ranks that are threads of one process see it at the same address. If
+ * there are several hosts, each rank also has a mesh; if not, no socket stays open and no thread
+ * runs. Once the ranks have met, none is special. A forked child inherits neither memory nor
+ * descriptor. */
 #ifndef MEMBER_MEMBER_H
 #define MEMBER_MEMBER_H
 
-#include "base/params.h"
+#include "member/venue.h"
+#include "net/tcp.h"
 #include "trace/trace.h"
 
-/* Where ranks meet, and what they must know. Plain bytes, which may be sent to other ranks. */
-struct venue {
-    char name[64];
-    unsigned char key[32];
-};
-
-/* `address` is host:port, where the host is this machine. */
-covey_status venue_from_address(const char *address, const char *secret, struct venue *out);
-/* One that nobody else has or can guess. */
-covey_status venue_make(struct venue *out);
-/* Makes an id for one communicator, whose ranks meet in this process. `one_machine` says that all
- * of them are known to be on this machine. If `secret` is not blank, the id alone admits nobody. */
-covey_status venue_offer(const struct params *params, bool one_machine, const char *secret,
-                         covey_id *out);
-/* Frees what this process holds for an id that will not be used after all. */
-void venue_withdraw(const covey_id *id);
-covey_status venue_from_id(const covey_id *id, const char *secret, struct venue *out);
+struct member;
 
 /* Knows by other means of ranks that will never come, as a parent communicator does. */
 struct lookout {
@@ -33,32 +21,62 @@ struct lookout {
     covey_status (*check)(struct lookout *lookout);
 };
 
+/* How the ranks of a child find each other, if its parent spans hosts. */
+struct lineage {
+    const struct member *parent;
+    struct listener *listener; /* from member_listen_for_child; the join may take it over */
+    const struct heir {
+        int32_t rank, port; /* in the parent, and of its listener */
+    } * heirs;              /* by rank in the child */
+};
+
 struct member_spec {
     struct venue venue; /* not used if `size` is 1 */
     int rank, size;
-    size_t area_bytes; /* for the layers above, per rank; the same on all ranks */
+    const struct params *params; /* not used at a local venue */
+    /* For the layers above, per rank: what `area_for` gives for the host's ranks, or if that is
+     * NULL, `area_bytes`. It is the same on all ranks of a host. */
+    size_t area_bytes, (*area_for)(int mates);
     const char *name;
-    int64_t timeout, warn_after; /* nanoseconds, for the join and for each member_allgather */
-    struct lookout *lookout;     /* or NULL */
+    int64_t timeout, warn_after;   /* nanoseconds, for the join and for each member_allgather */
+    struct lookout *lookout;       /* or NULL */
+    const struct lineage *lineage; /* or NULL */
+    struct mates mates;            /* the module's own */
 };
 
-struct segment;
+/* Where a rank is among the others. */
+struct place {
+    struct mates mates;
+    int machine;        /* the lowest rank on it */
+    uint32_t link_mbit; /* the nominal speed of its first interface, or 0 */
+};
 
 struct member {
     struct trace trace;
-    char *areas; /* rank r's starts r * area_bytes in; untouched, and aligned to a page */
+    struct place place;
+    char *areas; /* seat s's starts s * area_bytes in; untouched, and aligned to a page */
     size_t area_bytes;
     int64_t timeout, warn_after;
+    struct mesh *mesh;       /* NULL on one host */
     struct segment *segment; /* this and what follows are the module's own */
     uint64_t meetings;
 };
 
-/* Returns once all ranks have joined. An error names the ranks at fault. `area_bytes` is rounded up
+/* Returns once all ranks have come. An error names the ranks at fault. `area_bytes` is rounded up
  * to whole pages. After a failure nothing is held, and member_leave does nothing. */
 covey_status member_join(struct member *member, const struct member_spec *spec);
 
-/* Tells the others that this rank has left, and waits for nobody. Safe in a forked child, where it
- * only frees the child's copy. */
+/* Opens the listener that this rank needs in a child. There is none if the parent has one host. */
+covey_status member_listen_for_child(const struct member *parent, const struct params *params,
+                                     struct listener *out);
+
+/* Tells the others that this rank has left, or that its process is ending. Neither needs a call of
+ * theirs, but both wait a while for the network to deliver what this rank has sent. */
+void member_depart(struct member *member);
+void member_note_exit(struct member *member);
+
+/* Departs, if it has not, and frees. Safe in a forked child, where it only frees the child's copy.
+ */
 void member_leave(struct member *member);
 
 /* For set-up: every rank gives `bytes`, and gets all ranks' in rank order. One thread at a time. A
@@ -66,8 +84,8 @@ void member_leave(struct member *member);
 covey_status member_allgather(struct member *member, const void *mine, size_t bytes, void *all);
 
 /* The kernel's word that the rank's process is gone, whether or not it has been reaped and whatever
- * its children inherited. False for a rank that left first. One system call at most. Thread-safe.
- */
+ * its children inherited. False for a rank that left first, and for one of another host until the
+ * mesh has heard of it. One system call at most. Thread-safe. */
 bool member_is_dead(const struct member *member, int rank);
 
 bool member_shares_process(const struct member *member, int rank);

@@ -20,13 +20,13 @@ static struct list segments = LIST_INIT(segments);
 static size_t areas_offset(const struct member_spec *spec)
 {
     size_t per_rank = sizeof(struct seat) + sizeof(struct trace_record);
-    return round_up(sizeof(struct segment_header) + (size_t)spec->size * per_rank,
+    return round_up(sizeof(struct segment_header) + (size_t)spec->mates.count * per_rank,
                     (size_t)getpagesize());
 }
 
 static size_t total_bytes(const struct member_spec *spec)
 {
-    return areas_offset(spec) + (size_t)spec->size * spec->area_bytes;
+    return areas_offset(spec) + (size_t)spec->mates.count * spec->area_bytes;
 }
 
 static covey_status map(struct segment *segment, const struct member_spec *spec)
@@ -42,7 +42,7 @@ static covey_status map(struct segment *segment, const struct member_spec *spec)
     }
     segment->header = base;
     segment->seats = (void *)(segment->header + 1);
-    segment->records = (void *)(segment->seats + spec->size);
+    segment->records = (void *)(segment->seats + spec->mates.count);
     segment->areas = (char *)base + areas_offset(spec);
     /* A core dump would allocate every page that nobody has touched. */
     madvise(segment->areas, segment->bytes - areas_offset(spec), MADV_DONTDUMP);
@@ -71,12 +71,14 @@ static covey_status receive_file(struct segment *segment, const struct member_sp
     struct stat file;
     segment->fd = socket_receive_descriptor(socket);
     if (segment->fd < 0 || fstat(segment->fd, &file) != 0)
-        return error_system("cannot receive the shared memory from rank 0");
+        return error_system("cannot receive the shared memory from rank %d",
+                            mates_rank(&spec->mates, 0));
     if ((size_t)file.st_size != total_bytes(spec))
         return error_set(COVEY_ERR_MISMATCH,
-                         "rank 0 made %zu bytes of shared memory, but rank %d expects %zu; give "
+                         "rank %d made %zu bytes of shared memory, but rank %d expects %zu; give "
                          "all ranks the same build of Covey",
-                         (size_t)file.st_size, spec->rank, total_bytes(spec));
+                         mates_rank(&spec->mates, 0), (size_t)file.st_size, spec->rank,
+                         total_bytes(spec));
     return COVEY_OK;
 }
 
@@ -113,15 +115,15 @@ static covey_status add(const struct member_spec *spec, const struct segment_id 
     return COVEY_OK;
 }
 
-static struct flock lock_of(int rank)
+static struct flock lock_of(int seat)
 {
-    return (struct flock){.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = rank, .l_len = 1};
+    return (struct flock){.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = seat, .l_len = 1};
 }
 
 static covey_status take_seat(struct member *member, const struct member_spec *spec,
                               struct segment *segment)
 {
-    struct flock lock = lock_of(spec->rank);
+    struct flock lock = lock_of(spec->mates.seat);
     while (fcntl(segment->fd, F_SETLK, &lock) != 0)
         if (errno != EINTR)
             return error_system("cannot lock the shared memory");
@@ -129,9 +131,9 @@ static covey_status take_seat(struct member *member, const struct member_spec *s
         .areas = segment->areas, .area_bytes = spec->area_bytes, .segment = segment};
     member->timeout = spec->timeout;
     member->warn_after = spec->warn_after;
-    trace_init(&member->trace, segment->records, spec->rank, spec->size, spec->name);
-    atomic_store(&segment->local[spec->rank], true);
-    atomic_store(&segment->seats[spec->rank].taken, 1);
+    trace_init(&member->trace, segment->records, spec->mates, spec->size, spec->name);
+    atomic_store(&segment->local[spec->mates.seat], true);
+    atomic_store(&segment->seats[spec->mates.seat].taken, 1);
     return COVEY_OK;
 }
 
@@ -180,11 +182,11 @@ bool segment_is_inherited(const struct segment *segment)
     return segment->generation != forks_generation();
 }
 
-bool segment_is_vacated(const struct segment *segment, int rank)
+bool segment_is_vacated(const struct segment *segment, int seat)
 {
     /* A process does not see its own locks. */
-    if (!atomic_load(&segment->seats[rank].taken) || atomic_load(&segment->local[rank]))
+    if (!atomic_load(&segment->seats[seat].taken) || atomic_load(&segment->local[seat]))
         return false;
-    struct flock lock = lock_of(rank);
+    struct flock lock = lock_of(seat);
     return fcntl(segment->fd, F_GETLK, &lock) == 0 && lock.l_type == F_UNLCK;
 }

@@ -1,7 +1,8 @@
-/* A communicator's memory as one process holds it: one descriptor and one mapping, however many of
- * its threads are ranks. It holds a header, a seat and a trace record per rank, and then the areas.
+/* A host's memory for a communicator, as one process holds it: one descriptor and one mapping,
+ * however many of its threads are ranks. It holds a header, a seat and a trace record per rank, and
+ * then the areas.
  *
- * A rank's process owns a POSIX lock on that rank's byte of the file. No child inherits the lock
+ * A rank's process owns a POSIX lock on its seat's byte of the file. No child inherits the lock
  * and the kernel drops it at exit, which is how a death is seen. Closing any descriptor of the file
  * would drop it too, so a process never opens a second one. */
 #ifndef MEMBER_SEGMENT_H
@@ -38,7 +39,7 @@ struct segment {
     size_t bytes;
     struct segment_id id;
     int fd;
-    _Atomic bool local[HOST_MAX_RANKS]; /* which ranks are in this process */
+    _Atomic bool local[HOST_MAX_RANKS]; /* by seat: which ranks are in this process */
     int users;
     unsigned generation;
     struct list node;
@@ -56,6 +57,6 @@ void segment_release(struct segment *segment);
 bool segment_is_inherited(const struct segment *segment);
 
 /* Whether a rank that took its seat no longer holds it, by death or because it left. */
-bool segment_is_vacated(const struct segment *segment, int rank);
+bool segment_is_vacated(const struct segment *segment, int seat);
 
 #endif

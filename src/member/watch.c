@@ -10,12 +10,18 @@
 
 enum presence watch_presence(const struct member *member, int rank)
 {
-    const struct trace_record *record = &member->trace.records[rank];
+    const struct trace_record *record = trace_record_of(&member->trace, rank);
     if (atomic_load(&record->left))
         return LEFT;
     if (!member_is_dead(member, rank))
         return PRESENT;
     return atomic_load(&record->left) || atomic_load(&record->exiting) ? LEFT : DEAD;
+}
+
+void watch_ask(const struct member *member, int rank)
+{
+    if (!trace_is_mate(&member->trace, rank))
+        mesh_ask(member->mesh, rank);
 }
 
 int64_t watch_interval(const struct member *member)
@@ -25,11 +31,14 @@ int64_t watch_interval(const struct member *member)
 
 static const struct history *history_of(const struct member *member, int rank)
 {
-    return &member->trace.records[rank].history;
+    return &trace_record_of(&member->trace, rank)->history;
 }
 
+/* A rank of another host gets the benefit of the doubt. */
 static bool has_entered(const struct member *member, int rank, const struct stall *stall)
 {
+    if (!trace_is_mate(&member->trace, rank))
+        return !mesh_is_absent(member->mesh, &stall->inquiry, rank);
     if (stall->standing)
         return stall->standing(stall, rank) >= STANDING_INSIDE;
     return atomic_load(&history_of(member, rank)->entered) >= stall->signature->sequence;
@@ -59,6 +68,8 @@ void watch_describe_loss(struct text *text, const struct member *member,
     text_add(text, " cannot finish: ");
     trace_describe_rank(text, &member->trace, rank);
     text_add(text, presence == DEAD ? " has died" : " has left the communicator");
+    if (member->mesh)
+        mesh_describe_refusal(text, member->mesh, rank);
 }
 
 static void describe_absentees(struct text *text, const struct member *member,
@@ -70,7 +81,7 @@ static void describe_absentees(struct text *text, const struct member *member,
             continue;
         if (absent == 0) {
             trace_describe_rank(text, &member->trace, rank);
-            text_add(text, " is alive but has not made this call");
+            trace_describe_absence(text, NULL);
             describe_last_call(text, member, rank);
         } else if (absent < RANKS_LISTED) {
             text_add(text, absent == 1 ? "; nor has rank %d" : ", rank %d", rank);
@@ -79,9 +90,10 @@ static void describe_absentees(struct text *text, const struct member *member,
     }
     if (absent > RANKS_LISTED)
         text_add(text, " or %d more", absent - RANKS_LISTED);
-    if (absent)
+    if (absent || (member->mesh && mesh_describe_suspect(text, member->mesh, &stall->inquiry)))
         return;
-    text_add(text, "every rank has made this call, but one is stopped or slow");
+    text_add(text, "every rank%s has made this call, but one is stopped or slow",
+             member->mesh ? " that was asked" : "");
     if (stall->peer >= 0) {
         text_add(text, "; this one waits for ");
         trace_describe_rank(text, &member->trace, stall->peer);
@@ -100,7 +112,8 @@ static void describe_culprit(struct text *text, const struct member *member,
         text_add(text,
                  "the peer is the caller's own rank, %d; put the send and its receive in one group",
                  stall->peer);
-    } else {
+    } else if (!member->mesh ||
+               !mesh_describe_silence(text, member->mesh, stall->peer, stall->timeout)) {
         trace_describe_rank(text, &member->trace, stall->peer);
         text_add(text, " is alive but has not %s it", kind == CALL_SEND ? "received" : "sent");
     }
@@ -184,7 +197,7 @@ static covey_status check_rank(struct member *member, const struct stall *stall,
                                bool probe)
 {
     covey_status status = compare_calls(member, rank, stall->signature);
-    const struct trace_record *record = &member->trace.records[rank];
+    const struct trace_record *record = trace_record_of(&member->trace, rank);
     if (status == COVEY_OK && atomic_load(&record->finder) && !has_finished(member, rank, stall))
         status = trace_adopt(&member->trace, rank);
     if (status == COVEY_OK && (probe || atomic_load(&record->left)))
@@ -198,7 +211,8 @@ static covey_status check_ranks(struct member *member, struct stall *stall, int6
     covey_status status = COVEY_OK;
     for (int i = 0; i < size && status == COVEY_OK; i++) {
         int rank = (member->trace.rank + 1 + stall->next_probe + i) % size;
-        bool probe = i < PROBES_PER_LOOK || rank == stall->peer || overdue(stall, now);
+        bool probe = i < PROBES_PER_LOOK || rank == stall->peer || overdue(stall, now) ||
+                     !trace_is_mate(&member->trace, rank);
         if (rank != member->trace.rank)
             status = check_rank(member, stall, rank, probe);
     }
@@ -227,10 +241,27 @@ static covey_status fail_passed(struct member *member, const struct stall *stall
     return trace_fail(&member->trace, COVEY_ERR_MISMATCH, cause);
 }
 
+/* On a network, what the peer sent in a call that it has finished may still be on its way. */
+static bool has_passed(const struct member *member, const struct stall *stall)
+{
+    int peer = stall->peer;
+    return peer >= 0 && has_finished(member, peer, stall) &&
+           (trace_is_mate(&member->trace, peer) || mesh_has_read_all(member->mesh, peer));
+}
+
+static void inquire(const struct member *member, struct stall *stall, int64_t now)
+{
+    stall->inquiry.sequence = stall->signature->sequence;
+    stall->inquiry.timeout = stall->timeout;
+    mesh_inquire(member->mesh, &stall->inquiry, stall->peer, now);
+}
+
 covey_status watch_collective(struct member *member, struct stall *stall, int64_t now)
 {
-    if (!stall->since)
+    if (!stall->since) {
         schedule(member, stall, now);
+        stall->moves_then = stall->moves;
+    }
     if (now < stall->due)
         return trace_status(&member->trace);
     schedule(member, stall, now);
@@ -239,8 +270,9 @@ covey_status watch_collective(struct member *member, struct stall *stall, int64_
         return status;
     if (stall->peer >= 0 && stall->passed == stall->peer + 1 && stall->moves == stall->moves_then)
         return fail_passed(member, stall);
-    stall->passed =
-        stall->peer >= 0 && has_finished(member, stall->peer, stall) ? stall->peer + 1 : 0;
+    if (member->mesh && stall->moves == stall->moves_then)
+        inquire(member, stall, now);
+    stall->passed = has_passed(member, stall) ? stall->peer + 1 : 0;
     stall->moves_then = stall->moves;
     return keep_deadline(member, stall, now);
 }

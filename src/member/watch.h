@@ -4,13 +4,16 @@
 #ifndef MEMBER_WATCH_H
 #define MEMBER_WATCH_H
 
-#include "member/member.h"
+#include "member/mesh/mesh.h"
 
 enum presence { PRESENT, LEFT, DEAD };
 
 /* A rank has left if it destroyed its handle or its process ended in good order. All that a rank
  * sent is visible once this says that it is gone. */
 enum presence watch_presence(const struct member *member, int rank);
+
+/* Has the record of a rank on another host brought up to date, by and by. */
+void watch_ask(const struct member *member, int rank);
 
 /* Where a rank is, relative to a collective. */
 enum standing { STANDING_BEFORE, STANDING_INSIDE, STANDING_PAST };
@@ -29,6 +32,7 @@ struct stall {
     int next_probe;
     int passed; /* 1 + a peer that had finished this call at the last look */
     uint64_t moves_then;
+    struct inquiry inquiry;
 };
 
 /* How often a wait is worth a look. */

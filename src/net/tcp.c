@@ -168,6 +168,11 @@ bool tcp_is_delivered(int socket)
     return info.tcpi_state == TCP_CLOSE || ioctl(socket, SIOCOUTQ, &waiting) != 0 || waiting == 0;
 }
 
+void tcp_acknowledge(int socket)
+{
+    set_option(socket, IPPROTO_TCP, TCP_QUICKACK, 1);
+}
+
 void tcp_close(int socket)
 {
     char bin[4 * KIB];

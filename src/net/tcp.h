@@ -37,6 +37,9 @@ struct in6_addr tcp_own_ip(int socket);
 /* Whether the other end's kernel has acknowledged all that was written, or never will. */
 bool tcp_is_delivered(int socket);
 
+/* Sends now any acknowledgement that the kernel is holding back. */
+void tcp_acknowledge(int socket);
+
 /* Closes, and first discards what is unread, which would reset the connection. */
 void tcp_close(int socket);
 

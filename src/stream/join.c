@@ -48,6 +48,8 @@ static enum path choose_path(struct joining *j)
 {
     int size = j->member->trace.size, crowd = 1;
     bool one_process = true;
+    if (j->member->mesh)
+        return BECAUSE(PATH_HOST, "some ranks are reached over TCP");
     if (size > SCRIPT_RANKS)
         return BECAUSE(PATH_HOST, "kernels serve at most %d ranks", SCRIPT_RANKS);
     for (int rank = 0; rank < size; rank++) {
@@ -132,7 +134,7 @@ static covey_status offer(struct joining *j)
     return device_stream_drain(seat->copier);
 }
 
-static covey_status accept(struct joining *j)
+static covey_status map_offers(struct joining *j)
 {
     for (int rank = 0; rank < j->member->trace.size; rank++)
         if (rank != j->member->trace.rank)
@@ -182,7 +184,7 @@ static covey_status agree(struct joining *j)
         return COVEY_OK;
     seat->path = choose_path(j);
     TRY(try_step(j, offer));
-    TRY(try_step(j, accept));
+    TRY(try_step(j, map_offers));
     if (seat->commons)
         watchdog_start(&seat->watchdog);
     log_path(j);

@@ -147,7 +147,7 @@ static bool has_detached_work(const struct seat *seat)
 static bool all_have_made(const struct trace *trace, uint64_t sequence)
 {
     for (int rank = 0; rank < trace->size; rank++)
-        if (trace->records[rank].history.entered < sequence)
+        if (trace_record_of(trace, rank)->history.entered < sequence)
             return false;
     return true;
 }

@@ -6,10 +6,22 @@
 
 #include "base/error.h"
 
-void trace_init(struct trace *trace, struct trace_record *records, int rank, int size,
+struct failure failure_make(covey_status status, int finder, const char *cause)
+{
+    struct failure failure = {.status = status, .finder = finder};
+    struct text text = TEXT(failure.cause);
+    text_add(&text, "%s", cause);
+    return failure;
+}
+
+void trace_init(struct trace *trace, struct trace_record *records, struct mates mates, int size,
                 const char *name)
 {
-    *trace = (struct trace){.records = records, .mine = &records[rank], .rank = rank, .size = size};
+    *trace = (struct trace){.records = records,
+                            .mine = &records[mates.seat],
+                            .rank = mates_rank(&mates, mates.seat),
+                            .size = size,
+                            .mates = mates};
     snprintf(trace->name, sizeof trace->name, "%s", name);
     trace->mine->pid = getpid();
     gethostname(trace->mine->host, sizeof trace->mine->host - 1);
@@ -22,17 +34,16 @@ static void infect(const struct trace *trace, struct trace_record *record, uint3
     uint32_t first = 0;
     if (atomic_compare_exchange_strong(&record->finder, &first, finder))
         first = finder;
-    atomic_store(&record->status, trace->records[first - 1].found);
+    atomic_store(&record->status, trace->records[first - 1].found.status);
     bell_ring(&record->bell);
 }
 
-covey_status trace_fail_alone(struct trace *trace, covey_status status, const char *cause)
+static covey_status take_on(struct trace *trace, const struct failure *failure)
 {
     struct trace_record *mine = trace->mine;
     if (!atomic_exchange(&mine->writing_cause, 1)) {
-        mine->found = status;
-        snprintf(mine->cause, sizeof mine->cause, "%s", cause);
-        infect(trace, mine, (uint32_t)trace->rank + 1);
+        mine->found = *failure;
+        infect(trace, mine, (uint32_t)(mine - trace->records) + 1);
     }
     while (trace_status(trace) == COVEY_OK)
         sched_yield(); /* another thread of this rank is between those lines */
@@ -40,36 +51,68 @@ covey_status trace_fail_alone(struct trace *trace, covey_status status, const ch
     return trace_status(trace);
 }
 
-covey_status trace_fail(struct trace *trace, covey_status status, const char *cause)
+static struct failure found_here(const struct trace *trace, covey_status status, const char *cause)
+{
+    struct failure failure = failure_make(status, trace->rank, cause);
+    failure.exchanges = trace->exchanges;
+    return failure;
+}
+
+covey_status trace_fail_alone(struct trace *trace, covey_status status, const char *cause)
+{
+    struct failure failure = found_here(trace, status, cause);
+    return take_on(trace, &failure);
+}
+
+covey_status trace_spread(struct trace *trace, const struct failure *failure)
 {
     /* Somebody else's failure may be on its way here, and is then the first cause. */
-    for (int rank = 0; rank < trace->size; rank++)
-        trace_adopt(trace, rank);
-    trace_fail_alone(trace, status, cause);
+    for (int seat = 0; seat < trace->mates.count; seat++)
+        trace_adopt(trace, mates_rank(&trace->mates, seat));
+    take_on(trace, failure);
     uint32_t finder = atomic_load(&trace->mine->finder);
-    for (int rank = 0; rank < trace->size; rank++)
-        infect(trace, &trace->records[rank], finder);
+    for (int seat = 0; seat < trace->mates.count; seat++)
+        infect(trace, &trace->records[seat], finder);
+    if (trace->abroad)
+        trace->abroad->spread(trace->abroad);
     return trace_status(trace);
+}
+
+covey_status trace_fail(struct trace *trace, covey_status status, const char *cause)
+{
+    struct failure failure = found_here(trace, status, cause);
+    return trace_spread(trace, &failure);
 }
 
 covey_status trace_adopt(struct trace *trace, int peer)
 {
-    uint32_t finder = atomic_load(&trace->records[peer].finder);
-    if (finder)
+    const struct trace_record *record = trace_record_of(trace, peer);
+    uint32_t finder = atomic_load(&record->finder);
+    if (finder && trace_is_mate(trace, peer))
         infect(trace, trace->mine, finder);
+    else if (finder)
+        take_on(trace, &record->found);
     return trace_status(trace);
+}
+
+const struct failure *trace_failure(const struct trace *trace)
+{
+    if (trace_status(trace) == COVEY_OK)
+        return NULL;
+    return &trace->records[atomic_load(&trace->mine->finder) - 1].found;
 }
 
 covey_status trace_report(const struct trace *trace)
 {
-    covey_status status = trace_status(trace);
-    if (status == COVEY_OK)
-        return status;
-    int finder = (int)atomic_load(&trace->mine->finder) - 1;
-    const char *cause = trace->records[finder].cause;
-    if (finder == trace->rank)
-        return error_set(status, "comm \"%s\": %s", trace->name, cause);
-    return error_set(status, "comm \"%s\": %s (reported by rank %d)", trace->name, cause, finder);
+    const struct failure *failure = trace_failure(trace);
+    if (!failure)
+        return COVEY_OK;
+    if (failure->finder == trace->rank)
+        error_describe("comm \"%s\": %s", trace->name, failure->cause);
+    else
+        error_describe("comm \"%s\": %s (reported by rank %d)", trace->name, failure->cause,
+                       failure->finder);
+    return trace_status(trace);
 }
 
 void trace_leave(struct trace *trace)
@@ -80,8 +123,20 @@ void trace_leave(struct trace *trace)
 
 void trace_describe_rank(struct text *text, const struct trace *trace, int rank)
 {
-    const struct trace_record *record = &trace->records[rank];
-    text_add(text, "rank %d (pid %d on %s)", rank, (int)record->pid, record->host);
+    const struct trace_record *record = trace_record_of(trace, rank);
+    if (trace_is_mate(trace, rank))
+        text_add(text, "rank %d (pid %d on %s)", rank, (int)record->pid, record->host);
+    else
+        trace->abroad->describe(text, trace->abroad, rank);
+}
+
+void trace_describe_absence(struct text *text, const struct signature *last)
+{
+    text_add(text, " is alive but has not made this call");
+    if (!last)
+        return;
+    text_add(text, "; its last was ");
+    signature_describe(text, last);
 }
 
 covey_status trace_mismatch(struct trace *trace, const struct signature *mine, int peer,

@@ -66,7 +66,12 @@ static inline void stage(int size)
                                 .name = "test",
                                 .timeout = 50 * SECOND,
                                 .warn_after = FOREVER};
-    assert_int_equal(venue_make(&play.venue), COVEY_OK);
+    static struct params params;
+    unsigned char key[AUTH_BYTES];
+    params_default(&params);
+    play.params = &params;
+    assert_int_equal(auth_random(key, sizeof key), COVEY_OK);
+    assert_int_equal(venue_from_key(key, 0, &play.venue), COVEY_OK);
 }
 
 static inline void nap(int64_t nanoseconds)

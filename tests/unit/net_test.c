@@ -27,7 +27,8 @@ static void spellings_of_one_place_meet(void **state)
     for (size_t i = 0; i < LENGTH(spellings); i++) {
         assert_int_equal(venue_from_address(spellings[i], "\t'open sesame' \r\n", &other),
                          COVEY_OK);
-        assert_memory_equal(&other, &plain, sizeof plain);
+        assert_string_equal(other.name, plain.name);
+        assert_memory_equal(other.key, plain.key, sizeof plain.key);
     }
     assert_int_equal(venue_from_address("localhost:80", "open Sesame", &other), COVEY_OK);
     assert_memory_not_equal(other.key, plain.key, sizeof plain.key);
@@ -64,14 +65,19 @@ static void bad_addresses_get_a_sentence(void **state)
     assert_refused(address_parse(endless, &address), COVEY_ERR_ARGUMENT, "255 characters");
 }
 
-static void other_machines_are_unsupported(void **state)
+static void only_loopback_keeps_a_job_off_the_network(void **state)
 {
     (void)state;
-    const char *elsewhere[] = {"203.0.113.77:80", "[2001:db8::77]:80"};
-    struct venue venue;
-    for (size_t i = 0; i < LENGTH(elsewhere); i++)
-        assert_refused(venue_from_address(elsewhere[i], "s", &venue), COVEY_ERR_UNSUPPORTED,
-                       "one machine only");
+    const char *here[] = {"LocalHost:80", "127.0.1.1:80", "[::1]:80", "[::ffff:127.0.0.1]:80"};
+    const char *open[] = {"203.0.113.77:80", "[2001:db8::77]:80", "0.0.0.0:80", "node7:80"};
+    struct address address;
+    struct in6_addr ip;
+    for (size_t i = 0; i < LENGTH(here); i++) {
+        assert_int_equal(address_parse(here[i], &address), COVEY_OK);
+        assert_true(address_is_loopback(&address, &ip));
+        assert_int_equal(address_parse(open[i], &address), COVEY_OK);
+        assert_false(address_is_loopback(&address, &ip));
+    }
 }
 
 static void a_secret_is_required(void **state)
@@ -94,19 +100,20 @@ static void ids_are_fresh_and_checked(void **state)
     covey_id id = {{0}};
     assert_refused(venue_from_id(&id, NULL, &first), COVEY_ERR_ARGUMENT, "covey_id_make");
     assert_refused(venue_from_id(NULL, NULL, &first), COVEY_ERR_ARGUMENT, "covey_id_make");
-    assert_int_equal(venue_make(&first), COVEY_OK);
-    assert_int_equal(venue_make(&second), COVEY_OK);
-    assert_string_not_equal(first.name, second.name);
-    assert_memory_not_equal(first.key, second.key, sizeof first.key);
     struct params params;
     params_default(&params);
-    assert_int_equal(venue_offer(&params, true, NULL, &id), COVEY_OK);
-    assert_int_equal(venue_from_id(&id, NULL, &first), COVEY_OK);
-    assert_int_equal(venue_from_id(&id, NULL, &second), COVEY_OK);
-    assert_memory_equal(&first, &second, sizeof first);
-    memset(id.bytes + 9, 'x', sizeof id.bytes - 9);
+    for (struct venue *venue = &first; venue; venue = venue == &first ? &second : NULL) {
+        assert_int_equal(venue_offer(&params, true, NULL, &id), COVEY_OK);
+        assert_int_equal(venue_from_id(&id, NULL, venue), COVEY_OK);
+    }
+    assert_string_not_equal(first.name, second.name);
+    assert_memory_not_equal(first.key, second.key, sizeof first.key);
+    assert_int_equal(venue_from_id(&id, "and a secret", &first), COVEY_OK);
+    assert_string_equal(first.name, second.name);
+    assert_memory_not_equal(first.key, second.key, sizeof first.key);
+    memset(id.bytes + 6, 'x', sizeof id.bytes - 6);
     assert_refused(venue_from_id(&id, NULL, &second), COVEY_ERR_ARGUMENT, "covey_id_make");
-    id.bytes[8]++;
+    id.bytes[5]++;
     assert_refused(venue_from_id(&id, NULL, &second), COVEY_ERR_MISMATCH, "format 2");
 }
 
@@ -163,7 +170,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(spellings_of_one_place_meet),
         cmocka_unit_test(bad_addresses_get_a_sentence),
-        cmocka_unit_test(other_machines_are_unsupported),
+        cmocka_unit_test(only_loopback_keeps_a_job_off_the_network),
         cmocka_unit_test(a_secret_is_required),
         cmocka_unit_test(ids_are_fresh_and_checked),
         cmocka_unit_test(a_proof_depends_on_every_byte_and_the_role),

@@ -1,12 +1,12 @@
-/* Connects the channels' ends, and keeps their credit. */
+/* Connects the channels' ends, and keeps their credit. Ranks go by their seats here. */
 #include <stdlib.h>
 
 #include "base/error.h"
 #include "link/shm/pool.h"
 
-static char *area_of(const struct link *link, int rank)
+static char *area_of(const struct link *link, int seat)
 {
-    return link->areas + (size_t)rank * link->area_bytes;
+    return link->areas + (size_t)seat * link->area_bytes;
 }
 
 static uint32_t capacity_of(enum link_channel kind)
@@ -31,13 +31,13 @@ static _Atomic uint64_t *count_of(const struct link *link, const struct area_map
 static struct link_out channel_to(const struct link *link, const struct area_map *map,
                                   enum link_channel kind, int peer)
 {
-    int me = link->trace->rank;
+    int me = link->trace->mates.seat;
     struct link_cell *cells = cells_of(link, map, kind, me, peer);
     return (struct link_out){
         .cells = cells,
         .next = &cells[link_position(0, capacity_of(kind))],
         .capacity = capacity_of(kind),
-        .peer = peer,
+        .peer = mates_rank(&link->trace->mates, peer),
         .count = count_of(link, map, kind, me, peer),
         .bell = kind == CHANNEL_FANOUT ? NULL : &link->trace->records[peer].bell,
     };
@@ -46,11 +46,11 @@ static struct link_out channel_to(const struct link *link, const struct area_map
 static struct link_in channel_from(const struct link *link, const struct area_map *map,
                                    enum link_channel kind, int peer)
 {
-    int me = link->trace->rank;
+    int me = link->trace->mates.seat;
     return (struct link_in){
         .cells = cells_of(link, map, kind, peer, me),
         .capacity = capacity_of(kind),
-        .peer = peer,
+        .peer = mates_rank(&link->trace->mates, peer),
         .count = count_of(link, map, kind, peer, me),
         .bell = &link->trace->records[peer].bell,
     };
@@ -58,18 +58,19 @@ static struct link_in channel_from(const struct link *link, const struct area_ma
 
 covey_status link_open(struct link *link, const struct trace *trace, char *areas, size_t area_bytes)
 {
-    struct area_map map = area_map(trace->size);
-    assert(map.end <= area_bytes && (size_t)trace->size * area_bytes / CACHE_LINE <= UINT32_MAX);
+    struct area_map map = area_map(trace->mates.count);
+    assert(map.end <= area_bytes &&
+           (size_t)trace->mates.count * area_bytes / CACHE_LINE <= UINT32_MAX);
     *link = (struct link){.trace = trace, .areas = areas, .area_bytes = area_bytes};
-    link->parcels = area_of(link, trace->rank) + map.parcels;
-    link->peers = calloc((size_t)trace->size, sizeof *link->peers);
+    link->parcels = area_of(link, trace->mates.seat) + map.parcels;
+    link->peers = calloc((size_t)trace->mates.count, sizeof *link->peers);
     if (!link->peers ||
-        !pool_open(&link->pool, area_of(link, trace->rank) + map.pool, trace->size)) {
+        !pool_open(&link->pool, area_of(link, trace->mates.seat) + map.pool, trace->mates.count)) {
         link_close(link);
         return error_no_memory();
     }
     link->fanout = channel_to(link, &map, CHANNEL_FANOUT, 0);
-    for (int peer = 0; peer < trace->size; peer++)
+    for (int peer = 0; peer < trace->mates.count; peer++)
         link->peers[peer] = (struct link_peer){
             .direct_out = channel_to(link, &map, CHANNEL_DIRECT, peer),
             .message_out = channel_to(link, &map, CHANNEL_MESSAGE, peer),
@@ -91,14 +92,14 @@ static void look_at_all_readers(const struct link *link, struct link_out *out)
 {
     const char *count = (const char *)out->count;
     out->released = out->reserved;
-    for (int rank = 0; rank < link->trace->size; rank++, count += link->area_bytes) {
-        if (rank == link->trace->rank)
+    for (int seat = 0; seat < link->trace->mates.count; seat++, count += link->area_bytes) {
+        if (seat == link->trace->mates.seat)
             continue;
         uint64_t released = atomic_load_explicit((const _Atomic uint64_t *)(const void *)count,
                                                  memory_order_acquire);
         if (released < out->released) {
             out->released = released;
-            out->peer = rank;
+            out->peer = mates_rank(&link->trace->mates, seat);
         }
     }
 }

@@ -1,0 +1,36 @@
+/* The desk is where ranks of several machines find each other. It runs on the service thread of
+ * rank 0's process or of an id's maker, and serves one communicator.
+ *
+ * Each rank enrols with its contact, is given an earlier rank as its parent, attaches to that and
+ * leaves the desk. So the ranks wait as a tree, and nobody holds more than a few connections. Once
+ * all have come, the desk stops listening and sends the roster down the tree. Whatever goes wrong
+ * is sent up, and the desk sends the first cause down.
+ *
+ * None of these calls needs the loop's lock. */
+#ifndef MEMBER_DESK_DESK_H
+#define MEMBER_DESK_DESK_H
+
+#include "member/venue.h"
+#include "net/tcp.h"
+
+#define DESK_CHILDREN 4 /* of each node of the tree */
+
+struct desk_spec {
+    const struct venue *venue;
+    struct in6_addr ip; /* where it and all ranks listen: in6addr_any, or loopback */
+    struct port_range ports;
+    int size; /* rank 0's, if the desk is rank 0's; else 0, and the first to come tells */
+    int64_t warn_after;
+};
+
+covey_status desk_open(const struct desk_spec *spec, uint16_t *port);
+
+/* While a desk listens, a sign of this name is up on its machine. */
+void desk_sign_name(const struct venue *venue, char name[VENUE_NAME_MAX + 8]);
+
+/* These two do nothing unless this process has a desk for the venue of that name. The first waits
+ * a moment for a desk that has come to a result to finish telling it, and then closes that desk. */
+void desk_await(const char *name);
+void desk_close(const char *name);
+
+#endif

@@ -1,0 +1,400 @@
+#include "member/desk/enrol.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "member/desk/desk.h"
+#include "net/gate.h"
+#include "net/sign.h"
+
+#define VERDICT_WITHIN (2 * SECOND) /* after a complaint; it has the tree to cross twice */
+#define REACH_WITHIN (30 * SECOND)
+#define ELECTION (-1)
+
+struct enrolment {
+    const struct member_spec *spec;
+    struct patience *patience;
+    struct roster *roster;
+    struct contact mine, parent;
+    struct sign machine_sign;
+    struct gate gate;
+    struct dial dial;
+    struct alarm unreached;
+    bool dialing;
+
+    struct wire *desk, *above; /* the desk's until it hangs up, and the parent's */
+    struct child {
+        struct enrolment *enrolment;
+        struct wire *wire;
+        int rank, pid;
+    } children[DESK_CHILDREN];
+    int n_contacts;
+
+    struct failure failure; /* this rank's complaint, until `failed` makes it the outcome */
+    bool failed;
+    int64_t verdict_due;
+    pthread_cond_t changed;
+};
+
+static bool is_complete(const struct enrolment *e)
+{
+    return e->n_contacts == e->spec->size;
+}
+
+/* ---- Failing ---- */
+
+static void tell_below(struct enrolment *e, uint32_t type, const void *data, size_t bytes)
+{
+    for (size_t i = 0; i < LENGTH(e->children); i++)
+        if (e->children[i].wire)
+            wire_send(e->children[i].wire, type, data, bytes);
+}
+
+static void tell_above(struct enrolment *e, uint32_t type, const void *data, size_t bytes)
+{
+    if (e->above || e->desk)
+        wire_send(e->above ? e->above : e->desk, type, data, bytes);
+}
+
+static void fail_by(struct enrolment *e, const struct failure *failure)
+{
+    if (e->failed)
+        return;
+    e->failed = true;
+    e->failure = *failure;
+    tell_below(e, FRAME_FAILURE, failure, sizeof *failure);
+    pthread_cond_signal(&e->changed);
+}
+
+/* The desk may know of an earlier cause, so this one stands only if the desk does not answer. */
+static bool await_verdict(struct enrolment *e, covey_status status)
+{
+    if (e->failure.status != COVEY_OK)
+        return false;
+    e->failure = failure_make(status, e->spec->rank, covey_last_error());
+    e->verdict_due = clock_now() + VERDICT_WITHIN;
+    pthread_cond_signal(&e->changed);
+    return true;
+}
+
+/* Takes the cause from the last error, unless `status` is COVEY_OK. */
+static void complain(struct enrolment *e, covey_status status)
+{
+    if (status != COVEY_OK && await_verdict(e, status))
+        tell_above(e, FRAME_FAILURE, &e->failure, sizeof e->failure);
+}
+
+static void complain_of_own(struct enrolment *e, covey_status status)
+{
+    if (status != COVEY_OK)
+        complain(e, error_set(status, "rank %d on %s: %s", e->mine.rank, e->mine.host,
+                              covey_last_error()));
+}
+
+static void lose_above(struct enrolment *e, bool desk)
+{
+    char cause[TRACE_CAUSE_MAX];
+    struct text text = TEXT(cause);
+    text_add(&text, JOINING " failed: ");
+    if (desk)
+        text_add(&text, "%s", seek_desk_owner(&e->spec->venue));
+    else
+        contact_describe(&text, &e->parent);
+    text_add(&text, " has died or given up");
+    struct failure failure = failure_make(COVEY_ERR_PEER_LOST, e->spec->rank, cause);
+    fail_by(e, &failure);
+}
+
+/* ---- Children ---- */
+
+static void hear_child(struct wire *wire, const struct wire_frame *heard)
+{
+    struct child *child = wire->owner;
+    struct enrolment *e = child->enrolment;
+    union frame frame;
+    if (heard && (heard->type == FRAME_FAILURE || heard->type == FRAME_OVERDUE) &&
+        frame_read(heard, e->spec->size, &frame)) {
+        tell_above(e, heard->type, heard->data, heard->bytes);
+        return;
+    }
+    wire_close(wire);
+    child->wire = NULL;
+    pthread_cond_signal(&e->changed);
+    if (!is_complete(e))
+        complain(e, error_set(COVEY_ERR_PEER_LOST,
+                              JOINING " failed: rank %d (pid %d) has died or given up", child->rank,
+                              child->pid));
+}
+
+static struct child *free_place(struct enrolment *e)
+{
+    for (size_t i = 0; i < LENGTH(e->children); i++)
+        if (!e->children[i].wire)
+            return &e->children[i];
+    return NULL;
+}
+
+/* A faster rank may have its roster, and call for the mesh. */
+static void judge(struct gate *gate, const struct hello *hello, struct verdict *verdict)
+{
+    if (hello->purpose != PURPOSE_TREE)
+        verdict->code = VERDICT_LATER;
+    else if (!free_place(CONTAINER(gate, struct enrolment, gate)))
+        verdict->code = VERDICT_REFUSED;
+}
+
+static void take(struct gate *gate, const struct hello *hello, int socket)
+{
+    struct enrolment *e = CONTAINER(gate, struct enrolment, gate);
+    struct child *child = free_place(e);
+    *child = (struct child){e, wire_open(socket, hear_child, child), hello->rank, hello->pid};
+    if (!child->wire)
+        complain_of_own(e, COVEY_ERR_SYSTEM);
+    else if (e->failed)
+        wire_send(child->wire, FRAME_FAILURE, &e->failure, sizeof e->failure);
+}
+
+static void starve(struct gate *gate)
+{
+    complain_of_own(CONTAINER(gate, struct enrolment, gate), COVEY_ERR_SYSTEM);
+}
+
+/* ---- The parent ---- */
+
+static void hear_above(struct wire *wire, const struct wire_frame *heard);
+
+static void complain_of_parent(struct enrolment *e)
+{
+    char cause[TRACE_CAUSE_MAX];
+    struct text text = TEXT(cause);
+    contact_describe(&text, &e->mine);
+    text_add(&text, " cannot reach ");
+    contact_describe(&text, &e->parent);
+    text_add(&text, ": ");
+    dial_describe(&text, &e->dial);
+    complain(e, error_set(COVEY_ERR_PEER_LOST, "%s; see COVEY_IFNAME and COVEY_PORTS", cause));
+}
+
+static void give_up_on_parent(struct alarm *alarm)
+{
+    complain_of_parent(CONTAINER(alarm, struct enrolment, unreached));
+}
+
+static void attach(struct dial *dial, int socket)
+{
+    struct enrolment *e = CONTAINER(dial, struct enrolment, dial);
+    e->dialing = false;
+    alarm_clear(&e->unreached);
+    if (socket < 0 && !dial_went_short(dial))
+        complain_of_parent(e);
+    else if (socket < 0 || !(e->above = wire_open(socket, hear_above, e)))
+        complain_of_own(e, COVEY_ERR_SYSTEM);
+    else if (e->desk)
+        wire_send(e->desk, FRAME_ATTACHED, "", 0);
+}
+
+static void seek_parent(struct enrolment *e, const struct contact *parent)
+{
+    e->parent = *parent;
+    if (parent->rank == e->mine.rank) {
+        e->above = e->desk;
+        e->desk = NULL;
+        wire_send(e->above, FRAME_ATTACHED, "", 0);
+        return;
+    }
+    bool near = parent->machine == e->mine.machine;
+    e->dial.endpoint = near ? endpoint_loopback(parent->endpoint.port) : parent->endpoint;
+    complain_of_own(e, roster_gate_key(e->roster, parent->rank, e->dial.key));
+    e->dialing = true;
+    dial_start(&e->dial, near ? NULL : &e->roster->interfaces);
+    alarm_set(&e->unreached, REACH_WITHIN);
+}
+
+static bool take_contacts(struct enrolment *e, const struct wire_frame *heard)
+{
+    struct contact *next = &e->roster->contacts[e->n_contacts];
+    size_t count = heard->bytes / sizeof *next;
+    if (count > (size_t)(e->spec->size - e->n_contacts))
+        return false;
+    memcpy(next, heard->data, heard->bytes);
+    e->n_contacts += (int)count;
+    tell_below(e, heard->type, heard->data, heard->bytes);
+    pthread_cond_signal(&e->changed);
+    return true;
+}
+
+/* False if the frame has no business coming by this wire. */
+static bool obey(struct enrolment *e, const struct wire *wire, const struct wire_frame *heard)
+{
+    union frame frame;
+    /* A failure may be that this rank's size is wrong, so it is not held to that. */
+    if (!frame_read(heard, heard->type == FRAME_FAILURE ? MAX_RANKS : e->spec->size, &frame))
+        return false;
+    if (heard->type == FRAME_FAILURE) {
+        fail_by(e, &frame.failure);
+    } else if (heard->type == FRAME_MISSING) {
+        patience_warn(e->patience, frame.text);
+        tell_below(e, heard->type, heard->data, heard->bytes);
+    } else if (heard->type == FRAME_PARENT && wire == e->desk && e->parent.rank < 0) {
+        seek_parent(e, &frame.contact);
+    } else {
+        return heard->type == FRAME_ROSTER && wire == e->above && take_contacts(e, heard);
+    }
+    return true;
+}
+
+static void hear_above(struct wire *wire, const struct wire_frame *heard)
+{
+    struct enrolment *e = wire->owner;
+    bool obeyed = heard && obey(e, wire, heard), from_desk = wire == e->desk;
+    if (obeyed && !is_complete(e))
+        return;
+    wire_close(wire);
+    *(from_desk ? &e->desk : &e->above) = NULL;
+    if (!is_complete(e) && !(from_desk && e->above))
+        lose_above(e, from_desk || e->parent.rank == e->mine.rank);
+}
+
+/* ---- The caller's thread ---- */
+
+/* The first rank to put up the sign gives the machine its number. Whoever can read the sign can
+ * also be handed shared memory, whatever its hostname is. */
+static covey_status find_machine(struct enrolment *e)
+{
+    struct venue place;
+    TRY(venue_from_key(e->roster->key, ELECTION, &place));
+    e->mine.machine = e->mine.rank;
+    while (!e->failed && !sign_put_up(&e->machine_sign, place.name, e->mine.rank)) {
+        if (errno != EADDRINUSE)
+            return error_system("cannot listen at @%s", place.name);
+        int32_t number;
+        loop_leave();
+        bool read = sign_read(place.name, e->patience->deadline, &number);
+        if (!read)
+            patience_pause(e->patience);
+        loop_enter();
+        if (read && number >= 0 && number < e->spec->size) {
+            e->mine.machine = number;
+            break;
+        }
+        if (clock_now() >= e->patience->deadline)
+            return error_set(COVEY_ERR_TIMEOUT, "the first rank of this machine does not answer");
+    }
+    return COVEY_OK;
+}
+
+static covey_status introduce(struct enrolment *e, const struct entrance *entrance)
+{
+    static const struct gatekeeper keeper = {judge, take, starve};
+    const struct member_spec *spec = e->spec;
+    struct roster *roster = e->roster;
+    unsigned char key[AUTH_BYTES];
+    roster->listen_ip = entrance->welcome.ip;
+    if (ip_is_any(&roster->listen_ip) && !roster->interfaces.n_own)
+        TRY(interfaces_find(spec->params->ifname, &roster->interfaces));
+    struct in6_addr working = tcp_own_ip(entrance->socket);
+    interfaces_include(&roster->interfaces, &working);
+    if (!roster->interfaces.offered.count && ip_is_any(&roster->listen_ip))
+        roster->listen_ip = endpoint_loopback(0).ips[0];
+
+    TRY(auth_derive_subkey(spec->venue.key, entrance->welcome.token, AUTH_BYTES, roster->key));
+    TRY(roster_gate_key(roster, spec->rank, key));
+    TRY(roster_listen(&roster->listen_ip, spec->params->ports, &roster->listener));
+    TRY(gate_open(&e->gate, roster->listener.socket, key, &keeper));
+    TRY(find_machine(e));
+    e->mine.endpoint = roster->interfaces.offered;
+    e->mine.endpoint.port = roster->listener.port;
+    tell_above(e, FRAME_ENROL, &e->mine, sizeof e->mine);
+    return COVEY_OK;
+}
+
+static void time_out(struct enrolment *e)
+{
+    const struct patience *patience = e->patience;
+    int64_t timeout = patience->deadline - patience->start;
+    char whom[100], cause[TRACE_CAUSE_MAX];
+    struct text text = TEXT(cause);
+    snprintf(whom, sizeof whom, "%s, or a rank that passes on its word, does not answer",
+             seek_desk_owner(&e->spec->venue));
+    patience_describe_timeout(&text, patience, whom);
+    if (e->dialing)
+        complain_of_parent(e);
+    else if (await_verdict(e, error_set(COVEY_ERR_TIMEOUT, "%s", cause)))
+        tell_above(e, FRAME_OVERDUE, &timeout, sizeof timeout);
+}
+
+static bool has_children(const struct enrolment *e)
+{
+    for (size_t i = 0; i < LENGTH(e->children); i++)
+        if (e->children[i].wire)
+            return true;
+    return false;
+}
+
+/* A child hangs up when it has the roster. One that does not is the mesh's to name. */
+static covey_status await_roster(struct enrolment *e)
+{
+    int64_t deadline = e->patience->deadline;
+    while (!e->failed && !is_complete(e)) {
+        if (e->failure.status == COVEY_OK && clock_now() >= deadline)
+            time_out(e);
+        else if (e->failure.status == COVEY_OK)
+            loop_wait(&e->changed, deadline);
+        else if (clock_now() >= e->verdict_due)
+            fail_by(e, &e->failure);
+        else
+            loop_wait(&e->changed, e->verdict_due);
+    }
+    if (e->failed)
+        return error_set((covey_status)e->failure.status, "%s", e->failure.cause);
+    while (has_children(e) && loop_wait(&e->changed, deadline))
+        continue;
+    return COVEY_OK;
+}
+
+static void leave_tree(struct enrolment *e)
+{
+    if (e->dialing)
+        dial_cancel(&e->dial);
+    alarm_clear(&e->unreached);
+    gate_close(&e->gate);
+    sign_take_down(&e->machine_sign);
+    for (size_t i = 0; i < LENGTH(e->children); i++)
+        wire_close(e->children[i].wire);
+    wire_close(e->desk);
+    wire_close(e->above);
+}
+
+covey_status enrol(const struct member_spec *spec, struct patience *patience,
+                   const struct entrance *entrance, struct roster *roster)
+{
+    struct enrolment e = {
+        .spec = spec,
+        .patience = patience,
+        .roster = roster,
+        .mine = {.rank = spec->rank, .pid = getpid(), .links = (uint32_t)spec->params->links},
+        .parent.rank = -1,
+        .machine_sign.source.fd = -1,
+        .gate.source.fd = -1,
+        .dial = {.hello = seek_hello(spec, PURPOSE_TREE), .done = attach},
+        .changed = PTHREAD_COND_INITIALIZER,
+    };
+    gethostname(e.mine.host, sizeof e.mine.host - 1);
+    alarm_init(&e.unreached, give_up_on_parent);
+    roster->contacts = malloc((size_t)spec->size * sizeof *roster->contacts);
+    loop_enter();
+    e.desk = wire_open(entrance->socket, hear_above, &e);
+    covey_status status = !roster->contacts ? error_no_memory()
+                          : e.desk          ? COVEY_OK
+                                            : COVEY_ERR_SYSTEM;
+    if (status == COVEY_OK) {
+        complain_of_own(&e, introduce(&e, entrance));
+        status = await_roster(&e);
+    }
+    leave_tree(&e);
+    loop_leave();
+    return status;
+}

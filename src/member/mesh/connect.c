@@ -1,0 +1,260 @@
+/* Makes and accepts a rank's connections. Either end may call; when both do at once, the lower
+ * rank's call wins. */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "member/mesh/peer.h"
+
+/* The peer was listening before this rank knew of it, so waiting longer is of no use. */
+#define REACH_WITHIN (30 * SECOND)
+
+struct outgoing {
+    struct dial dial;
+    struct peer *peer;
+    struct alarm overdue;
+};
+
+void mesh_wake(struct mesh *mesh)
+{
+    pthread_cond_broadcast(&mesh->changed);
+    atomic_thread_fence(memory_order_seq_cst);
+    bell_ring(&mesh->trace->mine->bell);
+}
+
+void mesh_fail(struct mesh *mesh, covey_status status)
+{
+    char cause[TRACE_CAUSE_MAX];
+    struct text text = TEXT(cause);
+    trace_describe_rank(&text, mesh->trace, mesh->trace->rank);
+    text_add(&text, ": %s", covey_last_error());
+    trace_fail(mesh->trace, status, cause);
+}
+
+struct peer *peer_get(struct mesh *mesh, int rank)
+{
+    struct peer *peer = peer_if_known(mesh, rank);
+    if (peer)
+        return peer;
+    peer = aligned_alloc(alignof(struct peer), sizeof *peer);
+    if (!peer) {
+        mesh_fail(mesh, error_no_memory());
+        return NULL;
+    }
+    *peer = (struct peer){.mesh = mesh, .rank = rank};
+    for (size_t i = 0; i < LINES; i++)
+        line_init(&peer->lines[i], peer);
+    alarm_init(&peer->farewell, peer_end_parting);
+    list_append(&mesh->known, &peer->listed);
+    atomic_store_explicit(&mesh->peers[rank], peer, memory_order_release);
+    return peer;
+}
+
+static void end_call(struct peer *peer, uint32_t purpose)
+{
+    struct outgoing *call = peer->calls[purpose];
+    if (!call)
+        return;
+    dial_cancel(&call->dial);
+    alarm_clear(&call->overdue);
+    free(call);
+    peer->calls[purpose] = NULL;
+}
+
+void peer_disconnect(struct peer *peer)
+{
+    for (uint32_t purpose = 0; purpose < LENGTH(peer->calls); purpose++)
+        end_call(peer, purpose);
+    for (size_t i = 0; i < LINES; i++)
+        line_close(&peer->lines[i]);
+    wire_close(peer->control);
+    peer->control = NULL;
+    alarm_clear(&peer->farewell);
+}
+
+static void adopt(struct peer *peer, uint32_t purpose, int socket)
+{
+    end_call(peer, purpose);
+    if (purpose < LINES) {
+        line_open(&peer->lines[purpose], socket);
+    } else if ((peer->control = wire_open(socket, peer_hear, peer))) {
+        peer_greet(peer);
+        peer_connect(peer);
+    } else {
+        mesh_fail(peer->mesh, COVEY_ERR_SYSTEM);
+    }
+    mesh_wake(peer->mesh);
+}
+
+/* ---- Calling ---- */
+
+static void fail_unreachable(struct peer *peer, const struct dial *dial)
+{
+    struct trace *trace = peer->mesh->trace;
+    char cause[TRACE_CAUSE_MAX];
+    struct text text = TEXT(cause);
+    trace_describe_rank(&text, trace, trace->rank);
+    text_add(&text, " cannot reach ");
+    trace_describe_rank(&text, trace, peer->rank);
+    text_add(&text, ": ");
+    dial_describe(&text, dial);
+    text_add(&text, "; see COVEY_IFNAME and COVEY_PORTS");
+    trace_fail(trace, COVEY_ERR_PEER_LOST, cause);
+}
+
+/* The kernel's word that the rank's port is closed, or is somebody else's by now. */
+static bool finds_it_gone(const struct dial *dial)
+{
+    return dial_met(dial, ECONNREFUSED) || dial_met(dial, DIAL_WRONG_KEY) ||
+           dial_met(dial, DIAL_STRANGER);
+}
+
+static void note_refusal(struct peer *peer, const struct dial *dial)
+{
+    char tried[TRACE_CAUSE_MAX / 2];
+    struct text text = TEXT(tried);
+    dial_describe(&text, dial);
+    if (!peer->refusal)
+        peer->refusal = strdup(tried);
+}
+
+/* If a line finds the rank gone, the control connection is about to tell why. */
+static void give_up(struct outgoing *call)
+{
+    struct peer *peer = call->peer;
+    uint32_t purpose = call->dial.hello.purpose;
+    bool gone = false;
+    if (dial_went_short(&call->dial))
+        mesh_fail(peer->mesh, COVEY_ERR_SYSTEM);
+    else if (finds_it_gone(&call->dial))
+        gone = purpose == PURPOSE_CONTROL;
+    else
+        fail_unreachable(peer, &call->dial);
+    if (gone && !peer->has_met)
+        note_refusal(peer, &call->dial);
+    end_call(peer, purpose);
+    if (gone)
+        peer_part(peer, peer->has_met ? FATE_DEAD : FATE_VANISHED);
+}
+
+/* A rank that has accepted the connection is there, though it may be stopped or not ready. */
+static void check_progress(struct alarm *alarm)
+{
+    struct outgoing *call = CONTAINER(alarm, struct outgoing, overdue);
+    const struct dial *dial = &call->dial;
+    if (dial_met(dial, DIAL_OPENED) || dial_met(dial, DIAL_KNOCKED) || dial->put_offs)
+        alarm_set(alarm, REACH_WITHIN);
+    else
+        give_up(call);
+}
+
+static void conclude(struct dial *dial, int socket)
+{
+    struct outgoing *call = CONTAINER(dial, struct outgoing, dial);
+    if (socket < 0) {
+        give_up(call);
+        return;
+    }
+    call->peer->ip = dial->ip;
+    adopt(call->peer, dial->hello.purpose, socket);
+}
+
+static covey_status start_call(struct peer *peer, enum purpose purpose)
+{
+    const struct roster *roster = &peer->mesh->roster;
+    const struct trace *trace = peer->mesh->trace;
+    const struct contact *contact = &roster->contacts[peer->rank];
+    unsigned char key[AUTH_BYTES];
+    TRY(roster_gate_key(roster, peer->rank, key));
+    struct outgoing *call = calloc(1, sizeof *call);
+    if (!call)
+        return error_no_memory();
+    struct dial *dial = &call->dial;
+    bool near = contact->machine == roster->contacts[trace->rank].machine;
+    dial->endpoint = near ? endpoint_loopback(contact->endpoint.port) : contact->endpoint;
+    if (!ip_is_any(&peer->ip))
+        dial->endpoint = (struct endpoint){contact->endpoint.port, 1, {peer->ip}};
+    memcpy(dial->key, key, sizeof key);
+    dial->hello = (struct hello){.rank = trace->rank, .size = trace->size, .purpose = purpose};
+    dial->done = conclude;
+    call->peer = peer;
+    alarm_init(&call->overdue, check_progress);
+    alarm_set(&call->overdue, REACH_WITHIN);
+    peer->calls[purpose] = call;
+    dial_start(dial, near ? NULL : &roster->interfaces);
+    return COVEY_OK;
+}
+
+static bool lacks(const struct peer *peer, enum purpose purpose)
+{
+    if (purpose == PURPOSE_CONTROL)
+        return !peer->control;
+    return peer->control && peer->lines[purpose].wanted && !peer->lines[purpose].open;
+}
+
+void peer_connect(struct peer *peer)
+{
+    if (peer->fate != FATE_HERE || peer->mesh->leaving)
+        return;
+    for (enum purpose purpose = 0; purpose <= PURPOSE_CONTROL; purpose++) {
+        covey_status status =
+            lacks(peer, purpose) && !peer->calls[purpose] ? start_call(peer, purpose) : COVEY_OK;
+        if (status != COVEY_OK)
+            mesh_fail(peer->mesh, status);
+    }
+}
+
+/* A broken connection alone is no death. To be refused the next one is. */
+void peer_lose_control(struct peer *peer)
+{
+    wire_close(peer->control);
+    peer->control = NULL;
+    if (peer->exiting)
+        peer_part(peer, FATE_LEFT);
+    peer_connect(peer);
+    pthread_cond_broadcast(&peer->mesh->changed);
+}
+
+void peer_describe_calls(struct text *text, const struct peer *peer)
+{
+    for (size_t purpose = LENGTH(peer->calls); purpose-- > 0;)
+        if (peer->calls[purpose]) {
+            text_add(text, "; ");
+            dial_describe(text, &peer->calls[purpose]->dial);
+            return;
+        }
+}
+
+/* ---- Being called ---- */
+
+static void judge(struct gate *gate, const struct hello *hello, struct verdict *verdict)
+{
+    struct mesh *mesh = CONTAINER(gate, struct mesh, gate);
+    const struct trace *trace = mesh->trace;
+    bool known = hello->version == PROTOCOL_VERSION && hello->purpose <= PURPOSE_CONTROL &&
+                 hello->rank >= 0 && hello->rank < trace->size && hello->rank != trace->rank;
+    struct peer *peer = known ? peer_get(mesh, hello->rank) : NULL;
+    if (!peer || peer->fate != FATE_HERE) {
+        verdict->code = VERDICT_REFUSED;
+        return;
+    }
+    bool taken = hello->purpose < LINES ? peer->lines[hello->purpose].open : peer->control != NULL;
+    if (taken || (peer->calls[hello->purpose] && trace->rank < peer->rank))
+        verdict->code = VERDICT_LATER;
+    /* If only the caller has seen the old connection break, this makes it show here too. */
+    if (taken && hello->purpose == PURPOSE_CONTROL)
+        peer_report(peer, FRAME_NOTICE, 0);
+}
+
+static void take(struct gate *gate, const struct hello *hello, int socket)
+{
+    struct peer *peer = peer_if_known(CONTAINER(gate, struct mesh, gate), hello->rank);
+    adopt(peer, hello->purpose, socket);
+}
+
+static void starve(struct gate *gate)
+{
+    mesh_fail(CONTAINER(gate, struct mesh, gate), COVEY_ERR_SYSTEM);
+}
+
+const struct gatekeeper mesh_gatekeeper = {judge, take, starve};

@@ -1,0 +1,138 @@
+/* The allgather of set-up, over control connections. In round k each rank passes all that it has to
+ * the rank 2^k before it, so that it takes log n rounds and no connection but the mesh's own. */
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "member/mesh/peer.h"
+
+/* Stands for set-up in an inquiry. No collective has this number, and nobody has finished it. */
+#define SET_UP ((uint64_t)INT64_MAX)
+
+struct round {
+    struct mesh *mesh;
+    struct patience *patience;
+    struct peer *to, *from;
+    char *blocks;
+    size_t have, bytes; /* held so far, and to be passed in this round */
+    bool sent;
+};
+
+/* A failure that was found after this allgather does not end it: its finder got through, so all
+ * ranks have made it, and they too are to come away with a communicator. */
+static covey_status check_failure(const struct trace *trace)
+{
+    const struct failure *failure = trace_failure(trace);
+    return failure && failure->exchanges <= trace->exchanges ? trace_status(trace) : COVEY_OK;
+}
+
+static covey_status check_presence(const struct round *round, const struct peer *peer)
+{
+    struct trace *trace = round->mesh->trace;
+    if (!peer->dead && !peer->record.left)
+        return COVEY_OK;
+    if (peer->record.finder)
+        return trace_spread(trace, &peer->record.found);
+    char cause[TRACE_CAUSE_MAX];
+    struct text text = TEXT(cause);
+    text_add(&text, "%s failed: ", round->patience->doing);
+    trace_describe_rank(&text, trace, peer->rank);
+    text_add(&text, peer->dead ? " has died" : " has died or given up");
+    mesh_describe_refusal(&text, round->mesh, peer->rank);
+    return trace_fail(trace, COVEY_ERR_PEER_LOST, cause);
+}
+
+static covey_status mind_clock(const struct round *round, struct inquiry *inquiry, int awaited)
+{
+    struct mesh *mesh = round->mesh;
+    struct patience *patience = round->patience;
+    int64_t now = clock_now();
+    if (patience_should_probe(patience, now))
+        mesh_inquire(mesh, inquiry, awaited, now);
+    if (now < patience->deadline && !patience_should_warn(patience, now))
+        return COVEY_OK;
+    char whom[TRACE_CAUSE_MAX - 100], cause[TRACE_CAUSE_MAX];
+    struct text missing = TEXT(whom), text = TEXT(cause);
+    if (!mesh_describe_suspect(&missing, mesh, inquiry)) {
+        trace_describe_rank(&missing, mesh->trace, awaited);
+        text_add(&missing, " has not arrived, or waits for a rank that has not");
+    }
+    if (now < patience->deadline) {
+        patience_warn(patience, whom);
+        return COVEY_OK;
+    }
+    patience_describe_timeout(&text, patience, whom);
+    return trace_fail(mesh->trace, COVEY_ERR_TIMEOUT, cause);
+}
+
+/* Gives the rank that the round still needs, or NULL. */
+static struct peer *advance(struct round *round)
+{
+    struct wire *wire = round->to->control;
+    for (size_t done = 0; wire && !round->sent && done < round->bytes; done += WIRE_FRAME_MAX)
+        wire_send(wire, FRAME_BYTES, round->blocks + done,
+                  min_size(round->bytes - done, WIRE_FRAME_MAX));
+    round->sent |= wire != NULL;
+    if (!round->sent || (wire && !wire_is_flushed(wire)))
+        return round->to;
+    if (buffer_length(&round->from->inbox) < round->bytes)
+        return round->from;
+    buffer_take(&round->from->inbox, round->blocks + round->have, round->bytes);
+    if (buffer_length(&round->from->inbox) == 0)
+        buffer_free(&round->from->inbox);
+    return NULL;
+}
+
+static covey_status run_round(struct round *round, struct inquiry *inquiry)
+{
+    struct mesh *mesh = round->mesh;
+    for (const struct peer *awaited; (awaited = advance(round));) {
+        TRY(check_failure(mesh->trace));
+        TRY(check_presence(round, awaited));
+        TRY(mind_clock(round, inquiry, awaited->rank));
+        loop_wait(&mesh->changed, patience_next(round->patience));
+    }
+    return COVEY_OK;
+}
+
+/* Block i of `blocks` becomes that of the rank i places after this one. */
+static covey_status circulate(struct mesh *mesh, struct patience *patience, char *blocks,
+                              size_t bytes)
+{
+    int rank = mesh->trace->rank, size = mesh->trace->size;
+    struct inquiry inquiry = {.sequence = SET_UP, .timeout = patience->deadline - patience->start};
+    for (int distance = 1; distance < size; distance *= 2) {
+        struct round round = {
+            .mesh = mesh,
+            .patience = patience,
+            .to = peer_get(mesh, (rank + size - distance) % size),
+            .from = peer_get(mesh, (rank + distance) % size),
+            .blocks = blocks,
+            .have = (size_t)distance * bytes,
+            .bytes = min_size((size_t)distance, (size_t)(size - distance)) * bytes,
+        };
+        TRY(round.to && round.from ? run_round(&round, &inquiry) : trace_status(mesh->trace));
+    }
+    return COVEY_OK;
+}
+
+covey_status mesh_allgather(struct mesh *mesh, struct patience *patience, const void *mine,
+                            size_t bytes, void *all)
+{
+    struct trace *trace = mesh->trace;
+    size_t before = (size_t)trace->rank * bytes, total = (size_t)trace->size * bytes;
+    assert(bytes > 0);
+    char *blocks = malloc(total);
+    if (!blocks)
+        return trace_fail(trace, COVEY_ERR_NO_MEMORY, "out of memory during set-up");
+    memcpy(blocks, mine, bytes);
+    loop_enter();
+    covey_status status = circulate(mesh, patience, blocks, bytes);
+    trace->exchanges += status == COVEY_OK;
+    loop_leave();
+    if (status == COVEY_OK) {
+        memcpy((char *)all + before, blocks, total - before);
+        memcpy(all, blocks + total - before, before);
+    }
+    free(blocks);
+    return status;
+}

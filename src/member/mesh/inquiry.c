@@ -1,0 +1,157 @@
+/* Finds whom a stalled collective waits for, with few questions. Each stalled rank asks only its
+ * neighbours and the rank that it awaits, and each answer names the answerer's own suspect. So the
+ * culprit's name spreads along the waits, and the account that has come the shortest way wins. */
+#include "member/mesh/peer.h"
+
+#define SHORTEST_ROUND (10 * MILLISECOND)
+#define LONGEST_ROUND SECOND
+#define NEIGHBOURS_AFTER (250 * MILLISECOND)
+#define SILENT_AFTER SECOND
+#define MOST_HOPS 64 /* so that a suspicion which only goes round in a circle dies out */
+
+static void ask(struct mesh *mesh, int rank)
+{
+    struct peer *peer = peer_get(mesh, rank);
+    if (peer)
+        peer_ask(peer);
+}
+
+static void ask_neighbours(struct mesh *mesh)
+{
+    int rank = mesh->trace->rank, size = mesh->trace->size;
+    for (int distance = 1; distance < size; distance *= 2) {
+        ask(mesh, (rank + distance) % size);
+        ask(mesh, (rank + size - distance) % size);
+    }
+}
+
+void mesh_inquire(struct mesh *mesh, struct inquiry *inquiry, int awaited, int64_t now)
+{
+    if (!inquiry->since)
+        inquiry->since = inquiry->asked = now;
+    if (now < inquiry->due)
+        return;
+    int64_t waited = now - inquiry->since;
+    int64_t round = clock_earlier(clock_earlier(waited / 4, inquiry->timeout / 16), LONGEST_ROUND);
+    inquiry->due = now + SHORTEST_ROUND + round;
+    inquiry->asked_before = inquiry->asked;
+    inquiry->asked = now;
+    loop_enter();
+    mesh->inquiry = *inquiry;
+    if (awaited >= 0)
+        ask(mesh, awaited);
+    if (waited >= clock_earlier(NEIGHBOURS_AFTER, inquiry->timeout / 8))
+        ask_neighbours(mesh);
+    loop_leave();
+}
+
+void mesh_ask(struct mesh *mesh, int rank)
+{
+    loop_enter();
+    struct peer *peer = peer_get(mesh, rank);
+    if (peer && clock_now() - peer->heard_at >= NEIGHBOURS_AFTER)
+        peer_ask(peer);
+    loop_leave();
+}
+
+/* ---- Judging ---- */
+
+/* An answer stands until the next one comes, however slow that is. */
+static bool has_answered(const struct peer *peer, const struct inquiry *inquiry)
+{
+    return inquiry->since && peer->heard_at >= inquiry->since &&
+           (peer->heard_at >= inquiry->asked_before || peer->asked_at);
+}
+
+static bool is_silent(const struct peer *peer, int64_t timeout)
+{
+    return peer->fate == FATE_HERE && peer->asked_at &&
+           clock_now() - peer->asked_at >= clock_earlier(SILENT_AFTER, timeout / 2);
+}
+
+static bool is_absent(const struct peer *peer, const struct inquiry *inquiry)
+{
+    return has_answered(peer, inquiry) && !is_silent(peer, inquiry->timeout) &&
+           peer->record.history.entered < inquiry->sequence;
+}
+
+bool mesh_is_absent(struct mesh *mesh, const struct inquiry *inquiry, int rank)
+{
+    const struct peer *peer = peer_if_known(mesh, rank);
+    if (!peer)
+        return false;
+    loop_enter();
+    bool absent = is_absent(peer, inquiry);
+    loop_leave();
+    return absent;
+}
+
+static struct suspect account_of(const struct peer *peer, const struct inquiry *inquiry)
+{
+    const struct history *history = &peer->record.history;
+    struct suspect suspect = {.rank = peer->rank};
+    if (is_silent(peer, inquiry->timeout)) {
+        suspect.suspicion = SUSPECT_SILENT;
+    } else if (is_absent(peer, inquiry)) {
+        suspect.suspicion = SUSPECT_ABSENT;
+        history_find(history, history->entered, &suspect.last);
+    } else if (has_answered(peer, inquiry) && peer->asked_about == inquiry->sequence &&
+               peer->suspect.hops < MOST_HOPS && peer->suspect.rank != peer->mesh->trace->rank) {
+        suspect = peer->suspect;
+        suspect.hops++;
+    }
+    return suspect;
+}
+
+static struct suspect find_suspect(const struct mesh *mesh, const struct inquiry *inquiry)
+{
+    struct suspect best = {0};
+    list_each (const struct peer, peer, &mesh->known, listed) {
+        struct suspect suspect = account_of(peer, inquiry);
+        if (suspect.suspicion && (!best.suspicion || suspect.hops < best.hops))
+            best = suspect;
+    }
+    return best;
+}
+
+struct suspect mesh_suspect(const struct mesh *mesh, uint64_t sequence)
+{
+    return mesh->inquiry.sequence == sequence ? find_suspect(mesh, &mesh->inquiry)
+                                              : (struct suspect){0};
+}
+
+/* ---- Telling ---- */
+
+static void describe(struct text *text, const struct mesh *mesh, const struct suspect *suspect)
+{
+    const struct peer *peer = peer_if_known(mesh, suspect->rank);
+    trace_describe_rank(text, mesh->trace, suspect->rank);
+    if (suspect->suspicion == SUSPECT_ABSENT) {
+        trace_describe_absence(text, suspect->last.sequence ? &suspect->last : NULL);
+        return;
+    }
+    text_add(text, " does not answer, so it is stopped or cut off");
+    if (peer)
+        peer_describe_calls(text, peer);
+}
+
+bool mesh_describe_silence(struct text *text, struct mesh *mesh, int rank, int64_t timeout)
+{
+    const struct peer *peer = peer_if_known(mesh, rank);
+    loop_enter();
+    bool silent = peer && is_silent(peer, timeout);
+    if (silent)
+        describe(text, mesh, &(struct suspect){.suspicion = SUSPECT_SILENT, .rank = rank});
+    loop_leave();
+    return silent;
+}
+
+bool mesh_describe_suspect(struct text *text, struct mesh *mesh, const struct inquiry *inquiry)
+{
+    loop_enter();
+    struct suspect suspect = find_suspect(mesh, inquiry);
+    if (suspect.suspicion)
+        describe(text, mesh, &suspect);
+    loop_leave();
+    return suspect.suspicion != SUSPECT_NONE;
+}

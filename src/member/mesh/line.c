@@ -1,0 +1,139 @@
+/* Lines: connections that an executor's thread reads and writes itself. */
+#include <errno.h>
+
+#include "base/error.h"
+#include "member/mesh/peer.h"
+
+#define SPILL_READ_BYTES (256 * KIB)
+#define SPILL_MAX (256 * MIB) /* far more than two kernels' buffers hold */
+
+struct line *mesh_line_if_open(const struct mesh *mesh, int rank, enum purpose purpose)
+{
+    struct peer *peer = peer_if_known(mesh, rank);
+    return peer && atomic_load(&peer->lines[purpose].open) ? &peer->lines[purpose] : NULL;
+}
+
+struct line *mesh_line(struct mesh *mesh, int rank, enum purpose purpose)
+{
+    struct peer *peer = peer_if_known(mesh, rank);
+    if (!peer || !atomic_load(&peer->lines[purpose].wanted)) {
+        loop_enter();
+        if ((peer = peer_get(mesh, rank))) {
+            peer->lines[purpose].wanted = true;
+            peer_connect(peer);
+        }
+        loop_leave();
+    }
+    return mesh_line_if_open(mesh, rank, purpose);
+}
+
+/* With the line's lock, like the next. */
+static size_t count_moved(struct line *line, ssize_t moved)
+{
+    if (moved > 0)
+        return (size_t)moved;
+    if ((moved == 0 || (errno != EAGAIN && errno != EINTR)) && !line->broken_at)
+        line->broken_at = clock_now();
+    return 0;
+}
+
+static void add(_Atomic uint64_t *counter, size_t bytes)
+{
+    atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + bytes,
+                          memory_order_release);
+}
+
+size_t line_write(struct line *line, const struct iovec *parts, size_t count)
+{
+    struct msghdr message = {.msg_iov = (struct iovec *)parts, .msg_iovlen = count};
+    size_t bytes = 0;
+    pthread_mutex_lock(&line->lock);
+    if (line->source.fd >= 0)
+        bytes = count_moved(line, sendmsg(line->source.fd, &message, MSG_NOSIGNAL));
+    add(&line->sent, bytes);
+    pthread_mutex_unlock(&line->lock);
+    return bytes;
+}
+
+size_t line_read(struct line *line, const struct iovec *parts, size_t count)
+{
+    struct msghdr message = {.msg_iov = (struct iovec *)parts, .msg_iovlen = count};
+    size_t bytes = 0;
+    pthread_mutex_lock(&line->lock);
+    for (size_t i = 0; i < count && buffer_length(&line->spill); i++)
+        bytes += buffer_take(&line->spill, parts[i].iov_base, parts[i].iov_len);
+    if (bytes == 0 && line->source.fd >= 0)
+        bytes = count_moved(line, recvmsg(line->source.fd, &message, 0));
+    add(&line->received, bytes);
+    pthread_mutex_unlock(&line->lock);
+    return bytes;
+}
+
+bool mesh_has_read_all(const struct mesh *mesh, int rank)
+{
+    const struct peer *peer = peer_if_known(mesh, rank);
+    return peer && peer->lines[PURPOSE_COLLECTIVES].received >= peer->sent_here;
+}
+
+/* ---- On the service thread ---- */
+
+static void spill(struct source *source)
+{
+    struct line *line = CONTAINER(source, struct line, source);
+    struct peer *peer = line->peer;
+    pthread_mutex_lock(&line->lock);
+    char *room = buffer_length(&line->spill) < SPILL_MAX
+                     ? buffer_room(&line->spill, SPILL_READ_BYTES)
+                     : NULL;
+    ssize_t got = room ? recv(source->fd, room, SPILL_READ_BYTES, 0) : 0;
+    bool ended = got == 0 || (got < 0 && errno != EAGAIN);
+    line->spill.end += got > 0 ? (size_t)got : 0;
+    if (buffer_length(&line->spill) == 0)
+        buffer_free(&line->spill);
+    pthread_mutex_unlock(&line->lock);
+    if (!room)
+        mesh_fail(peer->mesh,
+                  error_set(COVEY_ERR_NO_MEMORY, "no room for what rank %d sent", peer->rank));
+    if (ended)
+        line_close(line);
+    peer_review_parting(peer);
+    mesh_wake(peer->mesh);
+}
+
+void line_init(struct line *line, struct peer *peer)
+{
+    *line = (struct line){.peer = peer, .lock = PTHREAD_MUTEX_INITIALIZER, .source = {-1, spill}};
+}
+
+void line_open(struct line *line, int socket)
+{
+    struct mesh *mesh = line->peer->mesh;
+    struct epoll_event edges = {.events = EPOLLIN | EPOLLOUT | EPOLLET};
+    line->source.fd = socket;
+    if (epoll_ctl(mesh->poller.fd, EPOLL_CTL_ADD, socket, &edges) != 0)
+        mesh_fail(mesh, error_system("cannot watch a connection"));
+    line->open = true;
+    if (line->peer->exiting)
+        line_drain(line);
+}
+
+void line_drain(struct line *line)
+{
+    if (line->source.fd < 0)
+        return;
+    tcp_acknowledge(line->source.fd);
+    if (!loop_watch(&line->source, EPOLLIN))
+        mesh_fail(line->peer->mesh, error_system("cannot watch a connection"));
+}
+
+void line_close(struct line *line)
+{
+    int socket = line->source.fd;
+    if (socket < 0)
+        return;
+    loop_forget(&line->source);
+    pthread_mutex_lock(&line->lock);
+    line->source.fd = -1;
+    pthread_mutex_unlock(&line->lock);
+    tcp_close(socket);
+}

@@ -1,0 +1,193 @@
+/* The life of a mesh. */
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "member/mesh/peer.h"
+#include "net/forks.h"
+
+#define FAILED_PATIENCE (100 * MILLISECOND) /* a failed communicator owes nothing but its cause */
+
+static struct mesh *mesh_of(const struct abroad *abroad)
+{
+    return CONTAINER(abroad, struct mesh, abroad);
+}
+
+static const struct trace_record *record_of(const struct abroad *abroad, int rank)
+{
+    static const struct trace_record blank;
+    const struct peer *peer = peer_if_known(mesh_of(abroad), rank);
+    return peer ? &peer->record : &blank;
+}
+
+static void describe(struct text *text, const struct abroad *abroad, int rank)
+{
+    contact_describe(text, &mesh_of(abroad)->roster.contacts[rank]);
+}
+
+const struct roster *mesh_roster(const struct mesh *mesh)
+{
+    return &mesh->roster;
+}
+
+static void note_edges(struct source *poller)
+{
+    bell_ring(&CONTAINER(poller, struct mesh, poller)->trace->mine->bell);
+}
+
+void mesh_arm(struct mesh *mesh)
+{
+    enum { AT_ONCE = 64 };
+    struct epoll_event seen[AT_ONCE];
+    loop_enter();
+    if (!mesh->closed) {
+        while (epoll_wait(mesh->poller.fd, seen, AT_ONCE, 0) == AT_ONCE)
+            continue;
+        loop_watch(&mesh->poller, EPOLLIN | EPOLLONESHOT);
+    }
+    loop_leave();
+}
+
+static void close_all(struct mesh *mesh)
+{
+    mesh->closed = true;
+    gate_close(&mesh->gate);
+    list_each (struct peer, peer, &mesh->known, listed)
+        peer_disconnect(peer);
+    if (mesh->poller.fd >= 0) {
+        loop_forget(&mesh->poller);
+        socket_close(mesh->poller.fd);
+    }
+    loop_drop();
+}
+
+static void stop_listening(struct mesh *mesh)
+{
+    gate_close(&mesh->gate);
+    if (mesh->roster.listener.socket >= 0)
+        socket_close(mesh->roster.listener.socket);
+    mesh->roster.listener.socket = -1;
+}
+
+static covey_status start(struct mesh *mesh)
+{
+    const struct trace *trace = mesh->trace;
+    unsigned char key[AUTH_BYTES];
+    forks_hold();
+    mesh->poller.fd = forks_track(epoll_create1(EPOLL_CLOEXEC));
+    forks_release();
+    if (mesh->poller.fd < 0 || !loop_watch(&mesh->poller, 0))
+        return error_system("rank %d cannot watch its connections", trace->rank);
+    TRY(roster_gate_key(&mesh->roster, trace->rank, key));
+    TRY(gate_open(&mesh->gate, mesh->roster.listener.socket, key, &mesh_gatekeeper));
+    mesh->trace->abroad = &mesh->abroad;
+    for (int distance = 1; distance < trace->size; distance *= 2) {
+        struct peer *peer = peer_get(mesh, (trace->rank + trace->size - distance) % trace->size);
+        if (peer)
+            peer_connect(peer);
+    }
+    return COVEY_OK;
+}
+
+covey_status mesh_open(struct trace *trace, struct roster *roster, struct mesh **out)
+{
+    struct mesh *mesh = malloc(sizeof *mesh);
+    if (!mesh)
+        return error_no_memory();
+    *mesh = (struct mesh){.abroad = {record_of, describe, mesh_spread},
+                          .trace = trace,
+                          .roster = *roster,
+                          .generation = forks_generation(),
+                          .gate.source.fd = -1,
+                          .poller = {-1, note_edges},
+                          .peers = calloc((size_t)trace->size, sizeof *mesh->peers),
+                          .known = LIST_INIT(mesh->known),
+                          .changed = PTHREAD_COND_INITIALIZER};
+    *roster = (struct roster)ROSTER_INIT;
+    loop_enter();
+    covey_status status = mesh->peers ? loop_hold() : error_no_memory();
+    if (status == COVEY_OK && (status = start(mesh)) != COVEY_OK)
+        close_all(mesh);
+    loop_leave();
+    if (status == COVEY_OK)
+        *out = mesh;
+    else
+        mesh_free(mesh);
+    return status;
+}
+
+/* ---- Leaving ---- */
+
+static bool has_all(const struct peer *peer, bool lines_too)
+{
+    if (!peer->control)
+        return true;
+    for (size_t i = 0; lines_too && i < LINES; i++)
+        if (peer->lines[i].source.fd >= 0 && !tcp_is_delivered(peer->lines[i].source.fd))
+            return false;
+    return wire_is_flushed(peer->control) && tcp_is_delivered(peer->control->source.fd);
+}
+
+static bool all_have_all(const struct mesh *mesh, bool lines_too)
+{
+    list_each (const struct peer, peer, &mesh->known, listed)
+        if (!has_all(peer, lines_too))
+            return false;
+    return true;
+}
+
+/* The notice has each peer's service thread take what is still in the sockets. A socket that was
+ * closed first would lose that to any reset. */
+static void give_notice(struct mesh *mesh, int64_t patience)
+{
+    list_each (struct peer, peer, &mesh->known, listed) {
+        peer_report(peer, FRAME_NOTICE, 0);
+        for (size_t i = 0; mesh->leaving && i < LINES; i++)
+            if (peer->lines[i].source.fd >= 0)
+                shutdown(peer->lines[i].source.fd, SHUT_WR);
+    }
+    for (int64_t start = clock_now(), now = start;; now = clock_now()) {
+        bool owes = !mesh->has_spread;
+        if (mesh->closed || all_have_all(mesh, owes) ||
+            now - start >= (owes ? patience : FAILED_PATIENCE))
+            return;
+        loop_wait(&mesh->changed, now + MILLISECOND + (now - start) / 8);
+    }
+}
+
+void mesh_leave(struct mesh *mesh, int64_t patience)
+{
+    if (mesh->generation != forks_generation())
+        return;
+    loop_enter();
+    if (!mesh->leaving) {
+        mesh->leaving = true;
+        stop_listening(mesh);
+        give_notice(mesh, patience);
+        close_all(mesh);
+    }
+    loop_leave();
+}
+
+void mesh_note_exit(struct mesh *mesh, int64_t patience)
+{
+    loop_enter();
+    if (!mesh->leaving)
+        give_notice(mesh, patience);
+    loop_leave();
+}
+
+void mesh_free(struct mesh *mesh)
+{
+    if (!mesh || mesh->generation != forks_generation())
+        return;
+    list_each (struct peer, peer, &mesh->known, listed) {
+        for (size_t i = 0; i < LINES; i++)
+            buffer_free(&peer->lines[i].spill);
+        buffer_free(&peer->inbox);
+        free(peer->refusal);
+        free(peer);
+    }
+    roster_free(&mesh->roster);
+    free(mesh->peers);
+    free(mesh);
+}

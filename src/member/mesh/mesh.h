@@ -1,0 +1,91 @@
+/* How a rank reaches the ranks of other hosts, and what it knows of them. The service thread does
+ * the work, so a peer is served whatever its own threads are doing.
+ *
+ * Each rank has a control connection to those at distance 2^k on either side. They carry set-up,
+ * and failures to all ranks, by so many ways that no death cuts anyone off. Any other pair connects
+ * on first use: a control connection, and then a *line* for each kind of data.
+ *
+ * Of each rank that it is connected to, the mesh keeps a copy of the trace record. The copy is
+ * refreshed when a stalled call asks for it, and when that rank leaves.
+ *
+ * Everything here is thread-safe, and takes the loop's lock itself where it needs it. */
+#ifndef MEMBER_MESH_MESH_H
+#define MEMBER_MESH_MESH_H
+
+#include <sys/uio.h>
+
+#include "member/patience.h"
+#include "member/roster.h"
+
+struct mesh;
+struct line;
+
+/* Takes over the roster and begins to connect; it waits for nobody. */
+covey_status mesh_open(struct trace *trace, struct roster *roster, struct mesh **out);
+
+/* Tells the connected ranks that this one has left, or that its process is ending. Both wait, for
+ * `patience` at most, until what it sent has reached them, which takes no call of theirs. After the
+ * first the mesh holds no connection. */
+void mesh_leave(struct mesh *mesh, int64_t patience);
+void mesh_note_exit(struct mesh *mesh, int64_t patience);
+
+/* After mesh_leave. NULL is accepted. */
+void mesh_free(struct mesh *mesh);
+
+const struct roster *mesh_roster(const struct mesh *mesh);
+
+/* As member_allgather, but it sets no last error. */
+covey_status mesh_allgather(struct mesh *mesh, struct patience *patience, const void *mine,
+                            size_t bytes, void *all);
+
+/* ---- Lines ---- */
+
+/* The line to a rank, or NULL until there is one; the bell rings then. Only the first starts to
+ * connect. A line lasts as long as the mesh. */
+struct line *mesh_line(struct mesh *mesh, int rank, enum purpose purpose);
+struct line *mesh_line_if_open(const struct mesh *mesh, int rank, enum purpose purpose);
+
+/* Both give the bytes that they moved, without waiting. A line that has ended moves none, and the
+ * rank's record tells why. */
+size_t line_write(struct line *line, const struct iovec *parts, size_t count);
+size_t line_read(struct line *line, const struct iovec *parts, size_t count);
+
+/* Has the bell rung once, when some line may have more to read or room to write. */
+void mesh_arm(struct mesh *mesh);
+
+/* ---- Stalled calls ---- */
+
+/* One stalled collective's questions. The first two fields are the caller's; zero the rest. */
+struct inquiry {
+    uint64_t sequence;
+    int64_t timeout;
+    int64_t since, due;
+    int64_t asked, asked_before; /* answers from before the last two rounds no longer count */
+};
+
+/* Asks the awaited rank, which may be -1, and after a while the neighbours too. The longer the
+ * stall, the more rarely. */
+void mesh_inquire(struct mesh *mesh, struct inquiry *inquiry, int awaited, int64_t now);
+
+/* Asks one rank, unless it has just answered. */
+void mesh_ask(struct mesh *mesh, int rank);
+
+/* Whether the rank has said, in this inquiry, that it has yet to make the call. */
+bool mesh_is_absent(struct mesh *mesh, const struct inquiry *inquiry, int rank);
+
+/* Each adds a clause and gives true, if it knows of such a rank. The first is for one that has long
+ * left a question open; the second also takes the word of those whom the inquiry has asked. */
+bool mesh_describe_silence(struct text *text, struct mesh *mesh, int rank, int64_t timeout);
+bool mesh_describe_suspect(struct text *text, struct mesh *mesh, const struct inquiry *inquiry);
+
+/* Adds why a rank counts as gone, if that is only that it could not be called. */
+void mesh_describe_refusal(struct text *text, struct mesh *mesh, int rank);
+
+/* Whether this rank has read all that `rank` sent it in the calls that its record shows finished.
+ */
+bool mesh_has_read_all(const struct mesh *mesh, int rank);
+
+/* Like a leave in the record, this shows only once all that the rank sent can be read. */
+bool mesh_is_dead(const struct mesh *mesh, int rank);
+
+#endif

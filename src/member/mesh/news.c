@@ -1,0 +1,177 @@
+/* What travels on control connections: failures, and questions and reports about trace records. */
+#include "base/error.h"
+#include "member/mesh/peer.h"
+
+#define INBOX_MAX (1024 * MIB) /* two allgathers among the most ranks take less */
+
+void mesh_tell_all(struct mesh *mesh, enum frame_type type, const void *data, size_t bytes)
+{
+    list_each (struct peer, peer, &mesh->known, listed)
+        if (peer->control)
+            wire_send(peer->control, type, data, bytes);
+}
+
+/* Each rank passes a failure on once, so it reaches all who are still connected at all. */
+void mesh_spread(struct abroad *abroad)
+{
+    struct mesh *mesh = CONTAINER(abroad, struct mesh, abroad);
+    loop_enter();
+    if (!mesh->has_spread)
+        mesh_tell_all(mesh, FRAME_FAILURE, trace_failure(mesh->trace), sizeof(struct failure));
+    mesh->has_spread = true;
+    pthread_cond_broadcast(&mesh->changed);
+    loop_leave();
+}
+
+static void send_question(struct peer *peer)
+{
+    int64_t sequence = (int64_t)peer->mesh->inquiry.sequence;
+    wire_send(peer->control, FRAME_QUESTION, &sequence, sizeof sequence);
+}
+
+void peer_ask(struct peer *peer)
+{
+    if (peer->asked_at || peer->fate != FATE_HERE || peer->mesh->leaving)
+        return;
+    peer->asked_at = clock_now();
+    if (peer->control)
+        send_question(peer);
+    peer_connect(peer);
+}
+
+void peer_greet(struct peer *peer)
+{
+    struct mesh *mesh = peer->mesh;
+    peer->has_met = true;
+    if (mesh->has_spread)
+        wire_send(peer->control, FRAME_FAILURE, trace_failure(mesh->trace), sizeof(struct failure));
+    if (mesh->leaving || mesh->trace->mine->exiting)
+        peer_report(peer, FRAME_NOTICE, 0);
+    if (peer->asked_at)
+        send_question(peer);
+}
+
+/* ---- Reports ---- */
+
+void peer_report(struct peer *peer, enum frame_type type, uint64_t asked_about)
+{
+    const struct mesh *mesh = peer->mesh;
+    const struct trace_record *mine = mesh->trace->mine;
+    const struct failure *failure = trace_failure(mesh->trace);
+    if (!peer->control)
+        return;
+    struct report report = {
+        .flags = (mesh->leaving ? REPORT_LEFT : 0) | (mine->exiting ? REPORT_EXITING : 0),
+        .finished = mine->history.finished,
+        .asked_about = asked_about,
+    };
+    report.sent = peer->lines[PURPOSE_COLLECTIVES].sent; /* after `finished`, so it covers that */
+    if (asked_about > report.finished)
+        report.suspect = mesh_suspect(mesh, asked_about);
+    if (failure)
+        report.failure = *failure;
+    uint64_t entered = mine->history.entered;
+    for (uint64_t back = 0; back < min_size(entered, HISTORY_LENGTH); back++)
+        history_find(&mine->history, entered - back, &report.calls[HISTORY_LENGTH - 1 - back]);
+    wire_send(peer->control, type, &report, sizeof report);
+}
+
+static void copy_report(struct peer *peer, const struct report *report)
+{
+    struct trace_record *record = &peer->record;
+    for (size_t i = 0; i < HISTORY_LENGTH; i++)
+        if (report->calls[i].sequence > record->history.entered)
+            history_enter(&record->history, &report->calls[i]);
+    peer->sent_here = report->sent;
+    history_finish(&record->history, report->finished);
+    if (report->failure.status != COVEY_OK && !record->finder) {
+        record->found = report->failure;
+        record->finder = 1;
+    }
+}
+
+/* A rank that goes says so, or falls silent, before its lines end. So a line that had ended when a
+ * question was asked, and still gets an answer, was cut on the way, and its bytes are lost. */
+static void check_lines(struct peer *peer, int64_t asked_at)
+{
+    for (size_t i = 0; i < LINES; i++) {
+        int64_t broken_at = peer->lines[i].broken_at;
+        if (broken_at && broken_at < asked_at)
+            mesh_fail(peer->mesh, error_set(COVEY_ERR_PEER_LOST,
+                                            "its connection to rank %d has been reset, although "
+                                            "that rank lives",
+                                            peer->rank));
+    }
+}
+
+static void take_report(struct peer *peer, enum frame_type type, const struct report *report)
+{
+    copy_report(peer, report);
+    if (type == FRAME_ANSWER) {
+        peer->heard_at = peer->asked_at;
+        peer->asked_at = 0;
+        peer->asked_about = report->asked_about;
+        peer->suspect = report->suspect;
+    }
+    if (report->flags & REPORT_LEFT) {
+        peer_part(peer, FATE_LEFT);
+    } else if (report->flags & REPORT_EXITING) {
+        peer->exiting = true;
+        tcp_acknowledge(peer->control->source.fd);
+        for (size_t i = 0; i < LINES; i++)
+            line_drain(&peer->lines[i]);
+    } else if (type == FRAME_ANSWER) {
+        check_lines(peer, peer->heard_at);
+    }
+}
+
+/* ---- Hearing ---- */
+
+static void take_bytes(struct peer *peer, const struct wire_frame *heard)
+{
+    if (buffer_length(&peer->inbox) > INBOX_MAX ||
+        !buffer_append(&peer->inbox, heard->data, heard->bytes))
+        mesh_fail(peer->mesh, error_no_memory());
+    pthread_cond_broadcast(&peer->mesh->changed);
+}
+
+static void take_death(struct mesh *mesh, int rank)
+{
+    struct peer *dead = rank == mesh->trace->rank ? NULL : peer_get(mesh, rank);
+    if (dead)
+        peer_hear_of_death(dead);
+}
+
+/* False if the frame has no business here. */
+static bool obey(struct peer *peer, const struct wire_frame *heard)
+{
+    struct mesh *mesh = peer->mesh;
+    union frame frame;
+    if (!frame_read(heard, mesh->trace->size, &frame))
+        return false;
+    if (heard->type == FRAME_BYTES)
+        take_bytes(peer, heard);
+    else if (heard->type == FRAME_QUESTION)
+        peer_report(peer, FRAME_ANSWER, (uint64_t)frame.number);
+    else if (heard->type == FRAME_ANSWER || heard->type == FRAME_NOTICE)
+        take_report(peer, (enum frame_type)heard->type, &frame.report);
+    else if (heard->type == FRAME_FAILURE)
+        trace_spread(mesh->trace, &frame.failure);
+    else if (heard->type == FRAME_DEATH)
+        take_death(mesh, (int)frame.number);
+    else
+        return false;
+    return true;
+}
+
+void peer_hear(struct wire *wire, const struct wire_frame *heard)
+{
+    struct peer *peer = wire->owner;
+    if (!heard)
+        peer_lose_control(peer);
+    else if (!obey(peer, heard))
+        mesh_fail(peer->mesh, error_set(COVEY_ERR_SYSTEM,
+                                        "rank %d sent it a frame that makes no sense (type %u, %u "
+                                        "bytes)",
+                                        peer->rank, heard->type, heard->bytes));
+}

@@ -1,0 +1,81 @@
+/* What follows when a peer is gone. Its last data may still be on its way, so its record shows the
+ * leave or the death only once that has been read. */
+#include "member/mesh/peer.h"
+
+/* For a line to end, after its last byte. The end comes at once unless the network is cut too. */
+#define LINE_ENDS_WITHIN (5 * SECOND)
+/* A rank that refuses its first call has left, unless its neighbours soon tell of its death. */
+#define DEATH_TOLD_WITHIN (200 * MILLISECOND)
+/* One death explains a job's end. Each that is told costs a frame on every connection. */
+#define MOST_DEATHS_TOLD 8
+
+static bool has_open_lines(const struct peer *peer)
+{
+    for (size_t i = 0; i < LINES; i++)
+        if (peer->lines[i].source.fd >= 0)
+            return true;
+    return false;
+}
+
+void peer_end_parting(struct alarm *farewell)
+{
+    struct peer *peer = CONTAINER(farewell, struct peer, farewell);
+    peer_disconnect(peer);
+    if (peer->fate == FATE_DEAD)
+        peer->dead = true;
+    else
+        peer->record.left = 1;
+    mesh_wake(peer->mesh);
+}
+
+void peer_review_parting(struct peer *peer)
+{
+    if (peer->fate == FATE_VANISHED)
+        alarm_set(&peer->farewell, DEATH_TOLD_WITHIN);
+    else if (peer->fate != FATE_HERE)
+        alarm_set(&peer->farewell, has_open_lines(peer) ? LINE_ENDS_WITHIN : 0);
+}
+
+static void tell_of_death(struct peer *peer)
+{
+    struct mesh *mesh = peer->mesh;
+    int64_t rank = peer->rank;
+    if (!peer->mourned && mesh->deaths_told++ < MOST_DEATHS_TOLD)
+        mesh_tell_all(mesh, FRAME_DEATH, &rank, sizeof rank);
+    peer->mourned = true;
+}
+
+void peer_part(struct peer *peer, enum fate fate)
+{
+    if (peer->fate == FATE_LEFT || peer->fate == FATE_DEAD || peer->record.left)
+        return;
+    peer->fate = fate == FATE_VANISHED && peer->mourned ? FATE_DEAD : fate;
+    if (fate == FATE_DEAD)
+        tell_of_death(peer);
+    for (size_t i = 0; i < LINES; i++)
+        line_drain(&peer->lines[i]);
+    peer_review_parting(peer);
+}
+
+/* Whoever is connected to that rank will see for itself, and may know better. */
+void peer_hear_of_death(struct peer *peer)
+{
+    tell_of_death(peer);
+    if (!peer->has_met)
+        peer_part(peer, FATE_DEAD);
+}
+
+bool mesh_is_dead(const struct mesh *mesh, int rank)
+{
+    const struct peer *peer = peer_if_known(mesh, rank);
+    return peer && peer->dead;
+}
+
+void mesh_describe_refusal(struct text *text, struct mesh *mesh, int rank)
+{
+    const struct peer *peer = peer_if_known(mesh, rank);
+    loop_enter();
+    if (peer && peer->refusal && peer->fate == FATE_VANISHED)
+        text_add(text, ", or a firewall stands before it (see COVEY_PORTS): %s", peer->refusal);
+    loop_leave();
+}

@@ -1,0 +1,118 @@
+/* The mesh's own state. All of it is under the loop's lock, unless it is atomic or says otherwise.
+ */
+#ifndef MEMBER_MESH_PEER_H
+#define MEMBER_MESH_PEER_H
+
+#include "member/mesh/mesh.h"
+#include "net/dial.h"
+#include "net/gate.h"
+
+#define LINES PURPOSE_CONTROL
+
+struct line {
+    _Atomic bool wanted, open;
+    _Atomic uint64_t sent, received;
+    _Atomic int64_t broken_at; /* when a read or write met its end, or 0 */
+    struct peer *peer;
+
+    pthread_mutex_t lock; /* the rest, which the service thread takes over when the peer goes */
+    struct source source;
+    struct buffer spill; /* what it has read ahead */
+};
+
+struct peer {
+    struct trace_record record; /* the copy; others read it with no lock */
+    struct mesh *mesh;
+    int rank;
+    struct list listed;
+    struct wire *control;
+    struct line lines[LINES];
+    struct outgoing *calls[LINES + 1]; /* under way, by purpose */
+    bool has_met;                      /* and then at this address: */
+    struct in6_addr ip;
+    char *refusal; /* what was tried, if it was gone at the first call */
+
+    enum fate { FATE_HERE, FATE_VANISHED, FATE_LEFT, FATE_DEAD } fate;
+    bool exiting, mourned; /* its process said that it is ending; its death has been passed on */
+    struct alarm farewell;
+    _Atomic bool dead;
+
+    int64_t asked_at, heard_at; /* the open question's time or 0, and the last answered one's */
+    _Atomic uint64_t sent_here;
+    uint64_t asked_about;
+    struct suspect suspect;
+    struct buffer inbox; /* of allgathers */
+};
+
+struct mesh {
+    struct abroad abroad;
+    struct trace *trace;
+    struct roster roster;
+    unsigned generation;
+    struct gate gate;
+    struct source poller;        /* an epoll descriptor for the lines' edges */
+    struct peer *_Atomic *peers; /* by rank; NULL until there is something to know */
+    struct list known;
+    pthread_cond_t changed;
+    bool has_spread, leaving, closed;
+    int deaths_told;
+    struct inquiry inquiry; /* the latest, for those who ask in turn */
+};
+
+static inline struct peer *peer_if_known(const struct mesh *mesh, int rank)
+{
+    return atomic_load_explicit(&mesh->peers[rank], memory_order_acquire);
+}
+
+/* ---- connect.c ---- */
+
+extern const struct gatekeeper mesh_gatekeeper;
+
+/* NULL, with the communicator failed, if memory is short. */
+struct peer *peer_get(struct mesh *mesh, int rank);
+/* Starts the calls that are wanted and not under way. */
+void peer_connect(struct peer *peer);
+/* Closes all its connections, and ends its calls. */
+void peer_disconnect(struct peer *peer);
+/* The control connection has ended. */
+void peer_lose_control(struct peer *peer);
+/* "tried ...", if a call to it is under way. */
+void peer_describe_calls(struct text *text, const struct peer *peer);
+
+/* Wakes the rank's waiters. */
+void mesh_wake(struct mesh *mesh);
+/* Fails the communicator with this rank's name and the last error. */
+void mesh_fail(struct mesh *mesh, covey_status status);
+
+/* ---- line.c ---- */
+
+void line_init(struct line *line, struct peer *peer);
+void line_open(struct line *line, int socket);
+void line_close(struct line *line);
+/* From now on the service thread reads ahead, so that the peer need not wait for this rank. */
+void line_drain(struct line *line);
+
+/* ---- parting.c ---- */
+
+/* Notes why the peer is gone. Its record shows that once its lines have been read to their ends. */
+void peer_part(struct peer *peer, enum fate fate);
+void peer_review_parting(struct peer *peer);
+void peer_end_parting(struct alarm *farewell);
+void peer_hear_of_death(struct peer *peer);
+
+/* ---- news.c ---- */
+
+void peer_hear(struct wire *wire, const struct wire_frame *heard);
+/* Sends what has been waiting for the control connection. */
+void peer_greet(struct peer *peer);
+void peer_ask(struct peer *peer);
+void peer_report(struct peer *peer, enum frame_type type, uint64_t asked_about);
+void mesh_tell_all(struct mesh *mesh, enum frame_type type, const void *data, size_t bytes);
+void mesh_spread(struct abroad *abroad);
+
+/* ---- inquiry.c ---- */
+
+/* Whom this rank holds to be in the way of that collective. */
+struct suspect mesh_suspect(const struct mesh *mesh, uint64_t sequence);
+
+#endif
