@@ -1,4 +1,5 @@
 /* `covey explain`: what the library would do for one call, and why. It starts no rank. */
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -12,9 +13,11 @@
 #include "options.h"
 #include "plan/print.h"
 #include "plan/verify.h"
+#include "topo/sketch.h"
 
 /* The verifier holds all ranks' plans, which grow with the square of the ranks. */
 #define MOST_VERIFIED_RANKS 256
+#define DEFAULT_RANKS 4
 
 struct question {
     enum call_kind kind;
@@ -22,6 +25,9 @@ struct question {
     size_t bytes;
     covey_dtype dtype;
     covey_op op;
+    const char *hosts; /* or NULL */
+    bool reproducible;
+    struct topo topo;
 };
 
 /* The kinds before CALL_SPLIT are the collectives that programs call. */
@@ -55,19 +61,49 @@ static void check_question(const struct usage *usage, const struct question *q)
         options_refuse(usage, "--op %s does not apply to %s", op_table[q->op].name, type);
 }
 
+/* As if every rank were started like this process. */
+static covey_status probe_host(int ranks, struct topo *out)
+{
+    static struct topo_local locals[HOST_MAX_RANKS];
+    topo_probe(&locals[0]);
+    for (int rank = 1; rank < ranks; rank++)
+        locals[rank] = locals[0];
+    return topo_merge(locals, ranks, out);
+}
+
+static void place_ranks(const struct usage *usage, struct question *q)
+{
+    covey_status status = q->hosts ? topo_sketch("--hosts", q->hosts, &q->topo)
+                                   : probe_host(q->ranks ? q->ranks : DEFAULT_RANKS, &q->topo);
+    if (status != COVEY_OK)
+        options_refuse(usage, "%s", covey_last_error());
+    if (q->ranks && q->ranks != q->topo.ranks)
+        options_refuse(usage, "--ranks is %d, but --hosts has %d", q->ranks, q->topo.ranks);
+    q->ranks = q->topo.ranks;
+    if (q->cores) {
+        q->topo.cores = q->cores;
+        q->topo.crowded = q->cores < q->topo.most_per_host;
+    }
+}
+
 static struct question read_question(int argc, char **argv)
 {
-    struct question q = {.ranks = 4, .bytes = MIB, .dtype = COVEY_FLOAT32, .op = COVEY_SUM};
+    struct question q = {.bytes = MIB, .dtype = COVEY_FLOAT32, .op = COVEY_SUM};
     const struct option_spec options[] = {
-        {'n', "ranks", OPTION_INTEGER, &q.ranks, "how many ranks (4)", 1, HOST_MAX_RANKS},
+        {'n', "ranks", OPTION_INTEGER, &q.ranks, "how many ranks, on one host (4)", 1,
+         HOST_MAX_RANKS},
+        {0, "hosts", OPTION_TEXT, (void *)&q.hosts,
+         .help = "the ranks' machines instead: 3+1+2, 16x8, or one for each as in 0,1,0,1"},
+        {0, "reproducible", OPTION_SWITCH, &q.reproducible,
+         .help = "keep the canonical order across machines"},
         {'b', "bytes", OPTION_BYTES, &q.bytes,
          .help = "the call's count as a size; of one block, where there are several (1MiB)"},
         {'d', "dtype", OPTION_DTYPE, &q.dtype, .help = "the type of the elements (float32)"},
         {'o', "op", OPTION_OP, &q.op, .help = "the operator of a reduction (sum)"},
-        {'r', "root", OPTION_INTEGER, &q.root, "the call's root (0)", 0, HOST_MAX_RANKS - 1},
-        {0, "rank", OPTION_INTEGER, &q.rank, "whose plan to show (0)", 0, HOST_MAX_RANKS - 1},
-        {0, "cores", OPTION_INTEGER, &q.cores, "the cores that the ranks share (this machine's)", 1,
-         CPU_SETSIZE},
+        {'r', "root", OPTION_INTEGER, &q.root, "the call's root (0)", 0, MAX_RANKS - 1},
+        {0, "rank", OPTION_INTEGER, &q.rank, "whose plan to show (0)", 0, MAX_RANKS - 1},
+        {0, "cores", OPTION_INTEGER, &q.cores,
+         "the cores of a machine (this one's; with --hosts, enough)", 1, CPU_SETSIZE},
     };
     const struct usage usage = {
         .command = "explain",
@@ -75,12 +111,14 @@ static struct question read_question(int argc, char **argv)
         .about = "Shows the algorithm that a collective on host memory would use, why, one rank's\n"
                  "plan, and the verifier's verdict on all ranks' plans. COVEY_* variables apply.",
         .examples = "  covey explain allreduce -n 8 --bytes 1MiB --dtype bf16\n"
+                    "  covey explain allgather --hosts 3+1+2 --bytes 64KiB\n"
                     "  COVEY_ALGO=tree covey explain reduce -n 6 --root 2 --rank 2\n",
         .options = options,
         .option_count = LENGTH(options),
     };
     int first = options_read(&usage, argc, argv);
     q.kind = read_kind(&usage, argc - first, argv + first);
+    place_ranks(&usage, &q);
     check_question(&usage, &q);
     return q;
 }
@@ -93,22 +131,6 @@ static struct signature signature_of(const struct question *q)
                               .root = kind_is(q->kind, KIND_ROOTED) ? q->root : 0,
                               .dtype = kind_is(q->kind, KIND_NO_DATA) ? 0 : q->dtype,
                               .op = kind_is(q->kind, KIND_REDUCES) ? q->op : 0};
-}
-
-/* As if every rank were started like this process. */
-static struct topo topo_of(const struct question *q)
-{
-    static struct topo_local locals[HOST_MAX_RANKS];
-    topo_probe(&locals[0]);
-    for (int rank = 1; rank < q->ranks; rank++)
-        locals[rank] = locals[0];
-    struct topo topo;
-    (void)topo_merge(locals, q->ranks, &topo);
-    if (q->cores) {
-        topo.cores = q->cores;
-        topo.crowded = q->cores < q->ranks;
-    }
-    return topo;
 }
 
 static void print_call(const struct question *q)
@@ -135,6 +157,60 @@ static void print_slicing(const struct question *q, const struct choice *choice,
            divide_up(longest, choice->slice), choice->slice, choice->window);
 }
 
+static void print_candidate(const struct tuner *tuner, enum call_kind kind,
+                            const struct candidate *candidate)
+{
+    char name[80], time[32], bytes[32];
+    struct text name_text = TEXT(name), time_text = TEXT(time), bytes_text = TEXT(bytes);
+    const struct forecast *forecast = &candidate->forecast;
+    survey_name(&name_text, &tuner->topo, kind, &candidate->choice);
+    text_add_duration(&time_text, (int64_t)min_size(forecast->nanoseconds, INT64_MAX));
+    text_add_bytes(&bytes_text, forecast->bytes);
+    printf("%10s %6d %7" PRIu64 " %9" PRIu64 " %10s %6d  %s", time, candidate->cost.hops,
+           forecast->slices, forecast->messages, bytes, candidate->cost.peers, name);
+    puts(candidate->flaw == FLAW_FLAT    ? " (no hierarchy)"
+         : candidate->flaw == FLAW_PEERS ? " (too many peers)"
+                                         : "");
+}
+
+static void print_candidates(const struct tuner *tuner, const struct signature *signature)
+{
+    struct candidate candidates[SURVEY_MOST];
+    size_t count = tuner_survey(tuner, signature, candidates);
+    if (!candidates[0].choice.algorithm->cost || kind_is(signature->kind, KIND_PAIRWISE))
+        return;
+    printf("\nthe model, for the busiest rank:\n%10s %6s %7s %9s %10s %6s  algorithm\n", "time",
+           "hops", "slices", "messages", "bytes", "peers");
+    for (size_t i = 0; i < count; i++)
+        print_candidate(tuner, signature->kind, &candidates[i]);
+}
+
+static void print_traffic(const struct question *q, const struct plan *plan)
+{
+    static bool is_peer[MAX_RANKS];
+    int sent = 0, received = 0, peers = 0;
+    for (const struct step *step = plan->steps; step < plan->steps + plan->n_steps; step++) {
+        if ((step->kind != STEP_RESERVE && step->kind != STEP_WAIT) || step->flags & STEP_FANOUT ||
+            topo_together(&q->topo, q->rank, step->peer))
+            continue;
+        ++*(step->kind == STEP_RESERVE ? &sent : &received);
+        peers += !is_peer[step->peer];
+        is_peer[step->peer] = true;
+    }
+    printf("network    in each slice rank %d sends %d and receives %d messages, with %d peer%s\n",
+           q->rank, sent, received, peers, peers == 1 ? "" : "s");
+}
+
+static void print_plan(const struct question *q, const struct plan *plan)
+{
+    printf("\nplan of rank %d: ", q->rank);
+    if (q->ranks <= HOST_MAX_RANKS)
+        plan_print(stdout, plan);
+    else
+        plan_print_sizes(stdout, plan);
+    putchar('\n');
+}
+
 static covey_status print_verdict(const struct algorithm *algorithm, struct shape shape)
 {
     if (shape.topo->ranks > MOST_VERIFIED_RANKS) {
@@ -146,8 +222,9 @@ static covey_status print_verdict(const struct algorithm *algorithm, struct shap
     if (status != COVEY_OK)
         return error_set(status, "the verifier did not pass the plans: %s", covey_last_error());
     printf("verifier   passed every rank's plan, with windows of 1 to %d%s\n", VERIFY_MOST_WINDOW,
-           kind_is(shape.kind, KIND_REDUCES) && algorithm->canonical ? "; the order is canonical"
-                                                                     : "");
+           kind_is(shape.kind, KIND_REDUCES) && algorithm_is_canonical(algorithm, shape)
+               ? "; the order is canonical"
+               : "");
     return COVEY_OK;
 }
 
@@ -163,20 +240,23 @@ static covey_status answer(const struct question *q, struct tuner *tuner)
     print_call(q);
     printf("algorithm  %s: %s\nwhy        %s\n", choice.name, choice.algorithm->help, reasons);
     print_slicing(q, &choice, plan);
-    printf("\nplan of rank %d: ", q->rank);
-    plan_print(stdout, plan);
-    putchar('\n');
-    return print_verdict(choice.algorithm, shape_of(&signature, &tuner->topo));
+    if (q->topo.hosts > 1)
+        print_candidates(tuner, &signature);
+    print_plan(q, plan);
+    if (q->topo.hosts > 1)
+        print_traffic(q, plan);
+    return print_verdict(choice.algorithm, tuner_shape(tuner, &choice, &signature));
 }
 
 static covey_status explain(const struct question *q)
 {
     struct params params;
     struct tuner tuner;
-    struct topo topo = topo_of(q);
     TRY(params_read(&params));
-    TRY(tuner_init(&tuner, &topo, &params, engine_limits(), q->rank));
-    covey_status status = answer(q, &tuner);
+    params.reproducible |= q->reproducible;
+    covey_status status = tuner_init(&tuner, &q->topo, &params, engine_limits(&q->topo), q->rank);
+    if (status == COVEY_OK)
+        status = answer(q, &tuner);
     tuner_destroy(&tuner);
     return status;
 }
@@ -184,7 +264,9 @@ static covey_status explain(const struct question *q)
 int explain_main(int argc, char **argv)
 {
     struct question question = read_question(argc, argv);
-    if (explain(&question) == COVEY_OK)
+    covey_status status = explain(&question);
+    topo_destroy(&question.topo);
+    if (status == COVEY_OK)
         return EXIT_SUCCESS;
     fprintf(stderr, "covey explain: %s\n", covey_last_error());
     return EXIT_FAILURE;

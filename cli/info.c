@@ -59,10 +59,10 @@ static void print_algorithms(void)
 {
     printf("\nAlgorithms\n");
     for (const struct algorithm *const *each = algorithms; *each; each++) {
-        printf("  %-10s %s\n  %-10s", (*each)->name, (*each)->help, "");
+        printf("  %-11s %s\n  %-11s", (*each)->name, (*each)->help, "");
         const char *lead = " For";
         for (int kind = 0; kind < CALL_SPLIT; kind++)
-            if ((*each)->build[kind]) {
+            if (algorithm_knows(*each, kind)) {
                 printf("%s %s", lead, kind_name(kind));
                 lead = ",";
             }
@@ -76,7 +76,7 @@ static void add_values(struct text *text, const struct param *param)
         [PARAM_KIND_flag] = "on or off",  [PARAM_KIND_bytes] = "a size",
         [PARAM_KIND_duration] = "a time", [PARAM_KIND_device] = "a device",
         [PARAM_KIND_text] = "text",       [PARAM_KIND_word] = "a name",
-        [PARAM_KIND_secret] = "text"};
+        [PARAM_KIND_secret] = "text",     [PARAM_KIND_rate] = "a bit rate"};
     if (param->kind == PARAM_KIND_choice)
         text_add_choices(text, param->choices);
     else

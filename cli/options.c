@@ -29,7 +29,7 @@ static void print_option(const struct option_spec *option)
     static const char *const placeholders[] = {
         [OPTION_SWITCH] = "",       [OPTION_INTEGER] = "N",     [OPTION_BYTES] = "SIZE",
         [OPTION_DURATION] = "TIME", [OPTION_DEVICE] = "DEVICE", [OPTION_DTYPE] = "TYPE",
-        [OPTION_OP] = "OP"};
+        [OPTION_OP] = "OP",         [OPTION_TEXT] = "TEXT"};
     char form[64];
     struct text text = TEXT(form);
     text_add(&text, option->letter ? "-%c, " : "    ", option->letter);
@@ -66,6 +66,9 @@ static covey_status option_take(const struct option_spec *option, const char *va
         return parse_dtype(what, value, option->target);
     case OPTION_OP:
         return parse_op(what, value, option->target);
+    case OPTION_TEXT:
+        *(const char **)option->target = value;
+        return COVEY_OK;
     case OPTION_SWITCH:
         break;
     }

@@ -10,6 +10,7 @@ enum option_kind {
     OPTION_SWITCH,   /* bool; takes no value */
     OPTION_INTEGER,  /* int, from `least` to `most` */
     OPTION_BYTES,    /* size_t */
+    OPTION_TEXT,     /* const char * */
     OPTION_DURATION, /* int64_t */
     OPTION_DEVICE,   /* int */
     OPTION_DTYPE,    /* covey_dtype */

@@ -3,27 +3,58 @@
 #ifndef ALGO_ALGORITHM_H
 #define ALGO_ALGORITHM_H
 
-#include "plan/builder.h"
+#include "algo/level.h"
 
 /* The most that any rank's plan takes per slice. It lets the tuner size slices without a plan. */
 struct demand {
-    int reserves, scratch;
+    struct pool_use pool;
+    int scratch;
     bool partials;
+    int buffered; /* pieces in one message of each channel to or from another host that is in use */
+    int most_parts; /* STEP_PARTs of a message to another host */
 };
 
+/* What the busiest member does for one slice, from which the tuner predicts a time. Volumes count
+ * holdings (see level.h), in the direction that has more. */
+struct cost {
+    int shares;   /* of an allreduce, reduce or broadcast: how many members own one */
+    int hops;     /* messages that follow one another */
+    int messages; /* that it sends, or receives */
+    int usual;    /* the same for the average member, or 0 if that is no different */
+    int peers;
+    int terms, sums, results; /* volumes: members' own terms, partial sums, and plain data */
+    int widest;               /* the volume of its largest message, or 0 for 1 */
+    bool scratch;             /* it keeps sums of its own */
+    bool streams;             /* a slice sets out before the one ahead has arrived */
+    bool returns;             /* but stays in the window until it has made all hops */
+};
+
+/* A kind is served by one of two functions, or by none. */
 struct algorithm {
     const char *name, *help;
-    bool canonical; /* its reductions follow the canonical order */
+    bool canonical; /* its reductions follow the canonical order of its members */
     bool one_host;  /* it stands on loans or on the fan-out reaching everyone */
-    int least_ranks, most_ranks;
-    struct demand (*demand)(struct shape shape);
-    /* NULL for the kinds that it does not serve. */
+    bool direct;    /* it reduces all members' terms in one combine, which takes HOST_MAX_RANKS */
+    int least_ranks, most_ranks;                           /* or groups */
+    struct cost (*cost)(enum call_kind kind, int members); /* NULL if the model does not know it */
+
+    /* Among all ranks. */
     void (*build[CALL_KIND_END])(struct builder *b, struct team team);
+    struct demand (*demand)(struct shape shape);
+
+    /* Between groups of ranks, by kind_family. hierarchy.c adds what happens within each. */
+    void (*level[CALL_KIND_END])(struct builder *b, const struct level *level);
 };
 
 /* Each name has a file of its own, which defines algorithm_<name>. */
 #define ALGORITHMS(X) \
-    X(one_shot) X(two_shot) X(star) X(pairs) X(exchange) X(ring) X(tree) X(two_level)
+    X(one_shot)       \
+    X(two_shot)       \
+    X(star)           \
+    X(pairs)          \
+    X(exchange)       \
+    X(two_level)      \
+    X(doubling) X(tree) X(bruck) X(pairwise) X(ring) X(biring) X(halving) X(double_tree)
 
 #define ALGORITHM_DECLARATION(name) extern const struct algorithm algorithm_##name;
 ALGORITHMS(ALGORITHM_DECLARATION)
@@ -35,18 +66,33 @@ extern const struct algorithm *const algorithms[];
 /* Reads COVEY_ALGO's value, in any case, with stray spaces or - for _. "auto" gives NULL. */
 covey_status algorithm_find(const char *name, const struct algorithm **out);
 
-static inline bool algorithm_serves(const struct algorithm *algorithm, enum call_kind kind,
-                                    int ranks)
+static inline bool algorithm_is_level(const struct algorithm *algorithm, enum call_kind kind)
 {
-    return algorithm->build[kind] && ranks >= algorithm->least_ranks &&
-           ranks <= algorithm->most_ranks;
+    return algorithm->level[kind_family(kind)];
 }
 
-/* One rank's plan for a shape that the algorithm serves. The caller frees it. */
+static inline bool algorithm_knows(const struct algorithm *algorithm, enum call_kind kind)
+{
+    return algorithm->build[kind] || algorithm_is_level(algorithm, kind);
+}
+
+/* `members` are ranks, or for a level groups. */
+bool algorithm_serves(const struct algorithm *algorithm, enum call_kind kind, int members);
+int algorithm_members(const struct algorithm *algorithm, struct shape shape);
+/* Whether it has plans for the shape. The rest ask for one that it has. */
+bool algorithm_suits(const struct algorithm *algorithm, struct shape shape);
+bool algorithm_is_canonical(const struct algorithm *algorithm, struct shape shape);
+struct demand algorithm_demand(const struct algorithm *algorithm, struct shape shape);
+
+/* One rank's plan. The caller frees it. */
 covey_status algorithm_plan(const struct algorithm *algorithm, struct shape shape, int rank,
                             struct plan **out);
 
-/* Builds all ranks' plans, and checks them with plan_verify and against the algorithm's demand. */
+/* Checks one rank's plan against the algorithm's demand. */
+covey_status algorithm_check_demand(const struct algorithm *algorithm, struct shape shape, int rank,
+                                    const struct plan *plan);
+
+/* Builds the plans of all ranks, at most HOST_MAX_RANKS, and checks them with plan_verify too. */
 covey_status algorithm_verify(const struct algorithm *algorithm, struct shape shape);
 
 #endif

@@ -128,15 +128,33 @@ static struct demand demand(struct shape shape)
     void (*build)(struct builder *, struct team) = algorithm_one_shot.build[shape.kind];
     bool deals =
         build == reduce_scatter || build == scatter || build == alltoall || build == alltoallv;
-    return (struct demand){.reserves = deals ? shape.topo->most_per_host - 1 : 1};
+    return (struct demand){.pool.slots = deals ? (uint32_t)shape.topo->most_per_host - 1 : 1,
+                           .buffered = 2 * (shape.topo->ranks - shape.topo->least_per_host)};
+}
+
+/* Only an allreduce sends and receives in one lane. */
+static struct cost cost(enum call_kind kind, int members)
+{
+    int others = members - 1;
+    bool reduces = kind_is(kind, KIND_REDUCES);
+    return (struct cost){.shares = 1,
+                         .hops = 1,
+                         .messages = others,
+                         .usual = kind_is(kind, KIND_ROOTED),
+                         .peers = others,
+                         .terms = reduces ? others : 0,
+                         .results = reduces ? 0 : others,
+                         .streams = kind != CALL_ALLREDUCE};
 }
 
 const struct algorithm algorithm_one_shot = {
     .name = "one_shot",
     .help = "Data goes straight to the ranks that need it, in one hop.",
     .canonical = true,
+    .direct = true,
     .least_ranks = 1,
-    .most_ranks = HOST_MAX_RANKS,
+    .most_ranks = MAX_RANKS,
+    .cost = cost,
     .demand = demand,
     .build = {[CALL_ALLREDUCE] = allreduce,
               [CALL_REDUCE] = reduce,

@@ -68,7 +68,7 @@ static void pairs_to_owners(struct builder *b, struct team t)
         direct_deal(b, t);
         plan_lane(b);
     } else {
-        own = plan_scratch(b);
+        own = scratch(0);
         lend_to_partner(b, t);
         plan_lane(b);
         add_and_relay(b, t, own);
@@ -98,7 +98,7 @@ static void reduce_scatter(struct builder *b, struct team t)
 static struct demand demand(struct shape shape)
 {
     int reserves = shape.topo->ranks % 2 ? shape.topo->ranks : shape.topo->ranks / 2 + 1;
-    return (struct demand){.reserves = reserves, .scratch = 1, .partials = true};
+    return (struct demand){.pool.slots = (uint32_t)reserves, .scratch = 1, .partials = true};
 }
 
 const struct algorithm algorithm_pairs = {

@@ -1,55 +1,70 @@
-/* Rings: every rank talks only to its two neighbours, and each link carries each chunk once. That
- * is optimal in bandwidth, but latency grows with the ranks. A ring adds each share in its own
- * order, which is not the canonical one. */
-#include "algo/algorithm.h"
+/* Ring: every member sends only to the next, and each link carries each holding once. That is
+ * optimal in bandwidth, but latency grows with the members. A ring adds each share in its own
+ * order, which is not the canonical one. Cut at the root it is a chain, down which slices follow
+ * each other closely. */
+#include "algo/circle.h"
 
-/* Each rank starts with its own output chunk, and passes on the one that it received last. */
-static void circulate(struct builder *b, struct team t)
+static void reduce_scatter(struct builder *b, const struct level *l)
 {
-    for (int round = 0; round < t.size - 1; round++) {
-        plan_send(b, output(team_back(t, round)), team_next(t));
-        plan_recv(b, team_previous(t), output(team_back(t, round + 1)));
-    }
+    circle_reduce_scatter(b, l, l->team.size - 1);
 }
 
-static void allgather(struct builder *b, struct team t)
+static void allgather(struct builder *b, const struct level *l)
 {
-    plan_copy(b, input(0), output(t.me));
-    circulate(b, t);
+    circle_allgather(b, l, l->team.size - 1);
 }
 
-/* Share j starts after rank j and gains a term at each rank, until it ends at rank j. */
-static void allreduce(struct builder *b, struct team t)
+static void allreduce(struct builder *b, const struct level *l)
 {
-    plan_shares(b, t.size);
-    plan_send(b, input(team_back(t, 1)), team_next(t));
-    for (int terms = 1; terms < t.size; terms++) {
-        int share = team_back(t, terms + 1);
-        struct operand piece = input(share);
-        plan_from(b, plan_wait(b, team_previous(t), terms == 1 ? FORM_TERM : FORM_PARTIAL, piece));
-        plan_from(b, piece);
-        plan_to(b,
-                share == t.me ? output(share) : plan_reserve(b, team_next(t), FORM_PARTIAL, piece));
-        plan_reduce(b, piece);
-        plan_settle(b);
-    }
-    circulate(b, t);
+    reduce_scatter(b, l);
+    allgather(b, l);
 }
 
-static struct demand demand(struct shape shape)
+static void broadcast(struct builder *b, const struct level *l)
 {
-    bool reduces = kind_is(shape.kind, KIND_REDUCES);
-    return (struct demand){.reserves = (reduces ? 2 : 1) * (shape.topo->ranks - 1),
-                           .partials = reduces};
+    struct team t = l->team;
+    if (t.me != t.root)
+        level_recv(b, l, team_back(t, 1), only(0));
+    if (team_ahead(t, 1) != t.root)
+        level_send(b, l, team_ahead(t, 1), only(0));
+}
+
+/* The chain starts after the root. */
+static void reduce(struct builder *b, const struct level *l)
+{
+    struct team t = l->team;
+    if (team_back(t, 1) != t.root)
+        level_absorb(b, l, team_back(t, 1), only(0),
+                     team_back(t, 2) == t.root ? l->form : FORM_PARTIAL, t.me == t.root);
+    if (t.me != t.root)
+        level_send(b, l, team_ahead(t, 1), only(0));
+}
+
+static struct cost cost(enum call_kind kind, int members)
+{
+    if (!kind_is(kind, KIND_ROOTED))
+        return circle_cost(kind, members, members - 1);
+    bool reduces = kind == CALL_REDUCE;
+    return (struct cost){.shares = 1,
+                         .hops = members - 1,
+                         .messages = 1,
+                         .peers = members > 2 ? 2 : 1,
+                         .terms = reduces && members == 2,
+                         .sums = reduces && members > 2,
+                         .results = !reduces,
+                         .scratch = reduces && members > 2,
+                         .streams = true};
 }
 
 const struct algorithm algorithm_ring = {
     .name = "ring",
-    .help = "Chunks circle the ranks. Not canonical, so it never reduces on one machine.",
-    .canonical = false,
+    .help = "Chunks circle the hosts, or follow each other down a chain. Not canonical.",
     .least_ranks = 2,
-    .most_ranks = HOST_MAX_RANKS,
-    .demand = demand,
-    .build =
-        {[CALL_ALLREDUCE] = allreduce, [CALL_ALLGATHER] = allgather, [CALL_ALLGATHERV] = allgather},
+    .most_ranks = MAX_RANKS,
+    .cost = cost,
+    .level = {[CALL_ALLREDUCE] = allreduce,
+              [CALL_REDUCE] = reduce,
+              [CALL_BROADCAST] = broadcast,
+              [CALL_REDUCE_SCATTER] = reduce_scatter,
+              [CALL_ALLGATHER] = allgather},
 };

@@ -15,77 +15,58 @@ static int sibling(struct team t, int span)
     return (t.me - t.me % span) ^ span;
 }
 
-static int levels(int size)
+static void reduce(struct builder *b, const struct level *l)
 {
-    int count = 0;
-    while (1 << count < size)
-        count++;
-    return count;
-}
-
-/* Adds the sibling block's sum to this block's. */
-static void absorb(struct builder *b, struct team t, int span, struct operand sum,
-                   struct operand to)
-{
-    int other = sibling(t, span);
-    enum form form = span == 1 || other + 1 == t.size ? FORM_TERM : FORM_PARTIAL;
-    struct operand theirs = plan_wait(b, team_rank(t, speaker(t, other, span)), form, input(0));
-    plan_from(b, other < t.me ? theirs : sum);
-    plan_from(b, other < t.me ? sum : theirs);
-    plan_to(b, to);
-    plan_reduce(b, input(0));
-    plan_release(b, theirs);
-}
-
-static void reduce(struct builder *b, struct team t)
-{
-    struct operand sum = input(0), partial = plan_scratch(b);
+    struct team t = l->team;
     for (int span = 1; span < t.size; span *= 2) {
-        int parent = speaker(t, t.me, 2 * span);
+        int parent = speaker(t, t.me, 2 * span), other = sibling(t, span);
         if (parent != t.me) {
-            plan_send_piece(b, sum, team_rank(t, parent), input(0));
+            level_send(b, l, parent, only(0));
             return;
         }
-        if (sibling(t, span) < t.size) {
-            absorb(b, t, span, sum, 2 * span < t.size ? partial : output(0));
-            sum = partial;
-        }
+        enum form form = span == 1 || other + 1 == t.size ? l->form : FORM_PARTIAL;
+        if (other < t.size)
+            level_absorb(b, l, speaker(t, other, span), only(0), form, 2 * span >= t.size);
     }
 }
 
-/* The root's output goes to everyone's, to the largest block first. */
-static void spread(struct builder *b, struct team t)
+/* To the largest block first. */
+static void broadcast(struct builder *b, const struct level *l)
 {
-    for (int span = (1 << levels(t.size)) / 2; span > 0; span /= 2) {
+    struct team t = l->team;
+    for (int span = (1 << team_levels(t.size)) / 2; span > 0; span /= 2) {
         if (speaker(t, t.me, span) != t.me || sibling(t, span) >= t.size)
             continue;
-        int peer = team_rank(t, speaker(t, sibling(t, span), span));
+        int other = speaker(t, sibling(t, span), span);
         if (speaker(t, t.me, 2 * span) == t.me)
-            plan_send(b, output(0), peer);
+            level_send(b, l, other, only(0));
         else
-            plan_recv(b, peer, output(0));
+            level_recv(b, l, other, only(0));
     }
 }
 
-static void broadcast(struct builder *b, struct team t)
+static void allreduce(struct builder *b, const struct level *l)
 {
-    if (t.me == t.root)
-        plan_copy(b, input(0), output(0));
-    spread(b, t);
-}
-
-static void allreduce(struct builder *b, struct team t)
-{
-    reduce(b, t);
+    reduce(b, l);
     plan_trailing_lane(b);
-    spread(b, t);
+    broadcast(b, l);
 }
 
-static struct demand demand(struct shape shape)
+static struct cost cost(enum call_kind kind, int members)
 {
-    bool reduces = kind_is(shape.kind, KIND_REDUCES);
-    int reserves = shape.kind == CALL_REDUCE ? 1 : levels(shape.topo->ranks);
-    return (struct demand){.reserves = reserves, .scratch = reduces, .partials = reduces};
+    int levels = team_levels(members), ways = kind == CALL_ALLREDUCE ? 2 : 1;
+    bool reduces = kind_is(kind, KIND_REDUCES);
+    return (struct cost){.shares = 1,
+                         .hops = ways * levels,
+                         .messages = levels,
+                         .usual = ways,
+                         .peers = levels,
+                         .terms = reduces,
+                         .sums = reduces ? levels - 1 : 0,
+                         .results = reduces ? 0 : levels,
+                         .scratch = reduces && members > 2,
+                         .streams = true,
+                         .returns = kind == CALL_ALLREDUCE};
 }
 
 const struct algorithm algorithm_tree = {
@@ -93,7 +74,7 @@ const struct algorithm algorithm_tree = {
     .help = "A binomial tree: reduce up to the root, broadcast down from it.",
     .canonical = true,
     .least_ranks = 2,
-    .most_ranks = HOST_MAX_RANKS,
-    .demand = demand,
-    .build = {[CALL_ALLREDUCE] = allreduce, [CALL_REDUCE] = reduce, [CALL_BROADCAST] = broadcast},
+    .most_ranks = MAX_RANKS,
+    .cost = cost,
+    .level = {[CALL_ALLREDUCE] = allreduce, [CALL_REDUCE] = reduce, [CALL_BROADCAST] = broadcast},
 };

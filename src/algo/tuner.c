@@ -1,15 +1,15 @@
 #include "algo/tuner.h"
 
-#include "algo/algorithm.h"
+#include <stdlib.h>
+
 #include "base/error.h"
 #include "base/types.h"
 #include "plan/cache.h"
 
-/* ---- What measurements decide ---- */
+/* ---- On one host, measurements decide ---- */
 
 #define WINDOW 2
 #define MESSAGE_BYTES (32 * KIB)
-#define NET_MESSAGE_BYTES (256 * KIB)
 #define CROWDED_MESSAGE_BYTES (64 * KIB) /* each message may cost a turn on the core */
 
 /* The facts that a rule may ask for. */
@@ -50,8 +50,6 @@ static const struct rule {
      "nothing is gained by a detour, so data goes straight to the ranks that need it"},
 };
 
-/* ---- The algorithm ---- */
-
 static unsigned facts_of(const struct topo *topo, const struct signature *signature)
 {
     return (topo->crowded ? CROWDED : 0) | (topo->ranks <= 8 ? FEW_RANKS : 0) |
@@ -65,8 +63,6 @@ static const struct rule *find_rule(const struct topo *topo, const struct signat
     unsigned facts = facts_of(topo, signature);
     size_t bytes = signature->count * dtype_size(signature->dtype);
     const struct rule *rule = rules, *last = &rules[LENGTH(rules) - 1];
-    if (topo->hosts > 1)
-        return last;
     while (rule < last &&
            ((rule->facts & ~facts) || bytes < rule->least_bytes || bytes > rule->most_bytes ||
             !algorithm_serves(rule->algorithm, signature->kind, topo->ranks)))
@@ -74,103 +70,177 @@ static const struct rule *find_rule(const struct topo *topo, const struct signat
     return rule;
 }
 
-/* Why the forced algorithm cannot take the call, or NULL if it can. */
-static const char *objection(const struct tuner *tuner, enum call_kind kind)
-{
-    if (!tuner->forced->build[kind])
-        return "does not serve this operation";
-    if (!algorithm_serves(tuner->forced, kind, tuner->topo.ranks))
-        return "does not serve this number of ranks";
-    if (tuner->forced->one_host && tuner->topo.hosts > 1)
-        return "does not cross hosts";
-    if (kind_is(kind, KIND_REDUCES) && !tuner->forced->canonical)
-        return "would not keep the canonical order";
-    return NULL;
-}
-
-/* ---- The slicing ---- */
-
-static size_t widest_operand(const struct signature *signature, struct demand demand)
-{
-    bool widens = demand.partials || signature->op == COVEY_PREMUL_SUM;
-    return dtype_size(widens ? dtype_wide(signature->dtype) : signature->dtype);
-}
-
 static size_t wanted_bytes(const struct tuner *tuner)
 {
     if (tuner->forced_slice)
         return min_size(tuner->forced_slice, tuner->limits.pool_bytes);
-    if (tuner->topo.hosts > 1)
-        return NET_MESSAGE_BYTES;
     return tuner->topo.crowded ? CROWDED_MESSAGE_BYTES : MESSAGE_BYTES;
 }
 
-static bool fits(const struct tuner_limits *limits, struct demand demand, size_t bytes,
-                 size_t window)
-{
-    size_t slots = plan_pool_slots((size_t)demand.reserves, window);
-    return slots * (bytes + limits->slot_overhead) <= limits->pool_bytes &&
-           window * (size_t)demand.scratch * bytes <= limits->scratch_bytes;
-}
-
-/* Halves the slice until it fits, and gives up the overlap of slices only as a last resort. */
 static struct choice cut(const struct tuner *tuner, const struct algorithm *algorithm,
                          const struct signature *signature)
 {
-    struct demand demand = algorithm->demand(shape_of(signature, &tuner->topo));
-    size_t width = widest_operand(signature, demand);
-    size_t units = max_size((wanted_bytes(tuner) >> __builtin_ctzl(width)) / PLAN_SHARE_UNIT, 1);
-    uint32_t window = WINDOW;
-    while (!fits(&tuner->limits, demand, units * PLAN_SHARE_UNIT * width, window)) {
-        if (units > 1)
-            units /= 2;
-        else
-            window--;
-        assert(window > 0);
+    struct demand demand = algorithm_demand(algorithm, shape_of(signature, &tuner->topo));
+    size_t width = slicing_width(signature, demand);
+    size_t piece = wanted_bytes(tuner) / (demand.pool.most_parts + 1);
+    struct choice choice = {algorithm, algorithm->name, .slice = slicing_elements(piece, width),
+                            .window = WINDOW};
+    bool fits = slicing_fit(&tuner->limits, demand, width, &choice);
+    assert(fits);
+    (void)fits;
+    return choice;
+}
+
+/* ---- COVEY_ALGO ---- */
+
+static struct terms terms_of(const struct tuner *tuner)
+{
+    return (struct terms){&tuner->topo,     &tuner->limits, tuner->network,
+                          tuner->canonical, tuner->forced,  tuner->forced_slice};
+}
+
+/* Why the forced algorithm cannot take the call, or NULL if nothing but its size may stop it. */
+static const char *objection(const struct tuner *tuner, const struct signature *signature)
+{
+    const struct algorithm *forced = tuner->forced;
+    struct shape shape = shape_of(signature, &tuner->topo);
+    struct terms terms = terms_of(tuner);
+    shape.grouping.block = survey_block(&terms, shape.kind);
+    if (!algorithm_knows(forced, shape.kind))
+        return "does not serve this operation";
+    if (forced->one_host && tuner->topo.hosts > 1)
+        return "does not cross hosts";
+    if (!algorithm_suits(forced, shape))
+        return tuner->topo.hosts > 1 ? "does not serve this layout"
+                                     : "does not serve this number of ranks";
+    if (kind_is(shape.kind, KIND_REDUCES) && tuner->canonical && !forced->canonical)
+        return "would not keep the canonical order";
+    return NULL;
+}
+
+static bool is_forced(const struct tuner *tuner, const struct signature *signature)
+{
+    return tuner->forced && !objection(tuner, signature);
+}
+
+/* ---- On several hosts, the model decides ---- */
+
+size_t tuner_survey(const struct tuner *tuner, const struct signature *signature,
+                    struct candidate out[SURVEY_MOST])
+{
+    struct terms terms = terms_of(tuner);
+    size_t count = is_forced(tuner, signature) ? survey(&terms, signature, out) : 0;
+    terms.only = NULL;
+    count = count ? count : survey(&terms, signature, out);
+    assert(count > 0);
+    return count;
+}
+
+/* A program makes the same few calls over and over. */
+#define MEMO_BITS 7
+
+struct tuner_memo {
+    uint64_t count, manner;
+    struct choice choice;
+};
+
+static struct choice recall(const struct tuner *tuner, const struct signature *signature)
+{
+    uint64_t manner = signature_manner(signature->kind, signature->dtype, signature->op, 0);
+    uint64_t golden_ratio = 0x9e3779b97f4a7c15;
+    struct tuner_memo *memo =
+        &tuner->memos[(signature->count + manner) * golden_ratio >> (64 - MEMO_BITS)];
+    if (!memo->choice.algorithm || memo->count != signature->count || memo->manner != manner) {
+        struct candidate candidates[SURVEY_MOST];
+        tuner_survey(tuner, signature, candidates);
+        *memo = (struct tuner_memo){signature->count, manner, candidates[0].choice};
     }
-    return (struct choice){algorithm, algorithm->name, units * PLAN_SHARE_UNIT, window};
+    return memo->choice;
 }
 
 /* ---- The reasons ---- */
 
-static void explain_rule(struct text *why, const struct tuner *tuner,
-                         const struct signature *signature, const struct rule *rule)
+static void explain_size(struct text *why, const struct signature *signature)
 {
-    if (tuner->forced)
-        text_add(why, "COVEY_ALGO=%s %s; ", tuner->forced->name, objection(tuner, signature->kind));
-    if (!kind_is(signature->kind, KIND_NO_DATA | KIND_PAIRWISE)) {
-        text_add(why, "for ");
-        text_add_bytes(why, signature->count * dtype_size(signature->dtype));
-        text_add(why, " ");
-    }
-    const struct topo *topo = &tuner->topo;
+    if (kind_is(signature->kind, KIND_NO_DATA | KIND_PAIRWISE))
+        return;
+    text_add(why, "for ");
+    text_add_bytes(why, signature->count * dtype_size(signature->dtype));
+    text_add(why, " ");
+}
+
+static void explain_rule(struct text *why, const struct topo *topo,
+                         const struct signature *signature)
+{
+    explain_size(why, signature);
     text_add(why, "with %d rank%s on %d core%s, %s", topo->ranks, topo->ranks == 1 ? "" : "s",
              topo->cores, topo->cores == 1 ? "" : "s",
-             topo->ranks == 1 ? "there is nobody to exchange data with" : rule->reason);
+             topo->ranks == 1 ? "there is nobody to exchange data with"
+                              : find_rule(topo, signature)->reason);
+}
+
+static void explain_candidate(struct text *why, const struct tuner *tuner, enum call_kind kind,
+                              const struct candidate *candidate)
+{
+    text_add_duration(why, (int64_t)min_size(candidate->forecast.nanoseconds, INT64_MAX));
+    text_add(why, " for ");
+    survey_name(why, &tuner->topo, kind, &candidate->choice);
+}
+
+static void explain_model(struct text *why, const struct tuner *tuner,
+                          const struct signature *signature)
+{
+    struct candidate candidates[SURVEY_MOST];
+    size_t count = tuner_survey(tuner, signature, candidates);
+    explain_size(why, signature);
+    text_add(why, "with %d ranks on %d hosts", tuner->topo.ranks, tuner->topo.hosts);
+    if (!candidates[0].choice.algorithm->cost || kind_is(signature->kind, KIND_PAIRWISE)) {
+        text_add(why, ", there is no other choice");
+        return;
+    }
+    text_add(why, ", at ");
+    text_add_duration(why, (int64_t)tuner->network.latency);
+    text_add(why, " and ");
+    text_add_rate(why, tuner->network.mbit);
+    if (tuner->canonical && kind_is(signature->kind, KIND_REDUCES))
+        text_add(why, " and in the canonical order");
+    text_add(why, ", the model gives ");
+    explain_candidate(why, tuner, signature->kind, &candidates[0]);
+    if (count > 1 && !candidates[1].flaw) {
+        text_add(why, " against ");
+        explain_candidate(why, tuner, signature->kind, &candidates[1]);
+    }
 }
 
 static void explain_cut(struct text *why, const struct tuner *tuner,
                         const struct signature *signature, const struct choice *choice)
 {
-    struct demand demand = choice->algorithm->demand(shape_of(signature, &tuner->topo));
-    size_t width = widest_operand(signature, demand), bytes = choice->slice * width;
+    struct demand demand =
+        algorithm_demand(choice->algorithm, tuner_shape(tuner, choice, signature));
+    size_t width = slicing_width(signature, demand) * ((size_t)demand.most_parts + 1),
+           bytes = choice->slice * width;
     text_add(why, "; messages hold up to ");
     text_add_bytes(why, bytes);
-    if (bytes + PLAN_SHARE_UNIT * width <= wanted_bytes(tuner))
+    if (tuner->topo.hosts == 1 && bytes + PLAN_SHARE_UNIT * width <= wanted_bytes(tuner))
         text_add(why, ", to fit the executor's memory");
     else if (tuner->forced_slice)
         text_add(why, ", after COVEY_SLICE");
 }
 
-/* `rule` is NULL if COVEY_ALGO decided. */
 COLD static void explain(struct text *why, const struct tuner *tuner,
-                         const struct signature *signature, const struct rule *rule,
-                         const struct choice *choice)
+                         const struct signature *signature, const struct choice *choice)
 {
-    if (rule)
-        explain_rule(why, tuner, signature, rule);
-    else
-        text_add(why, "COVEY_ALGO names it");
+    bool forced = is_forced(tuner, signature) && choice->algorithm == tuner->forced;
+    if (forced)
+        text_add(why, "COVEY_ALGO names it%s", tuner->topo.hosts > 1 ? "; " : "");
+    else if (tuner->forced)
+        text_add(why, "COVEY_ALGO=%s %s; ", tuner->forced->name,
+                 is_forced(tuner, signature) ? "has no plan that fits"
+                                             : objection(tuner, signature));
+    if (tuner->topo.hosts > 1)
+        explain_model(why, tuner, signature);
+    else if (!forced)
+        explain_rule(why, &tuner->topo, signature);
     if (!kind_is(signature->kind, KIND_NO_DATA))
         explain_cut(why, tuner, signature, choice);
 }
@@ -180,34 +250,46 @@ COLD static void explain(struct text *why, const struct tuner *tuner,
 covey_status tuner_init(struct tuner *tuner, const struct topo *topo, const struct params *params,
                         struct tuner_limits limits, int rank)
 {
-    *tuner = (struct tuner){
-        .topo = *topo, .limits = limits, .rank = rank, .forced_slice = params->slice};
+    *tuner = (struct tuner){.topo = *topo,
+                            .limits = limits,
+                            .rank = rank,
+                            .forced_slice = params->slice,
+                            .network = model_network(topo, params),
+                            .canonical = params->reproducible || topo->machines == 1};
     TRY(algorithm_find(params->algo, &tuner->forced));
+    if (topo->hosts > 1 && !(tuner->memos = calloc(1 << MEMO_BITS, sizeof *tuner->memos)))
+        return error_no_memory();
     return plan_cache_make(PLAN_CACHE_BYTES, &tuner->cache);
 }
 
 void tuner_destroy(struct tuner *tuner)
 {
     plan_cache_free(tuner->cache);
+    free(tuner->memos);
     tuner->cache = NULL;
+    tuner->memos = NULL;
 }
 
 struct choice tuner_choose(const struct tuner *tuner, const struct signature *signature,
                            struct text *why)
 {
-    bool forced = tuner->forced && !objection(tuner, signature->kind);
-    const struct rule *rule = forced ? NULL : find_rule(&tuner->topo, signature);
-    struct choice choice = cut(tuner, forced ? tuner->forced : rule->algorithm, signature);
+    struct choice choice;
+    if (tuner->topo.hosts > 1)
+        choice = recall(tuner, signature);
+    else if (is_forced(tuner, signature))
+        choice = cut(tuner, tuner->forced, signature);
+    else
+        choice = cut(tuner, find_rule(&tuner->topo, signature)->algorithm, signature);
     if (UNLIKELY(why))
-        explain(why, tuner, signature, rule, &choice);
+        explain(why, tuner, signature, &choice);
     return choice;
 }
 
 covey_status tuner_plan(struct tuner *tuner, const struct choice *choice,
                         const struct signature *signature, const struct plan **out)
 {
-    struct shape shape = shape_of(signature, &tuner->topo);
-    struct plan_key key = {choice->algorithm, shape.kind, shape.root};
+    struct shape shape = tuner_shape(tuner, choice, signature);
+    struct plan_key key = {choice->algorithm, shape.kind, shape.root, shape.grouping};
     const struct plan *plan = plan_cache_find(tuner->cache, key);
     if (UNLIKELY(!plan)) {
         struct plan *fresh = NULL;

@@ -3,26 +3,10 @@
 #ifndef ALGO_TUNER_H
 #define ALGO_TUNER_H
 
-#include "base/params.h"
-#include "plan/plan.h"
-#include "topo/topo.h"
+#include "algo/survey.h"
 
-struct algorithm;
 struct plan_cache;
-
-/* What an executor can hold of one collective at a time. */
-struct tuner_limits {
-    size_t pool_bytes;    /* for slots */
-    size_t slot_overhead; /* what each slot takes from the pool beyond its data, at most */
-    size_t scratch_bytes; /* for `window` slices of the plan's scratch chunks */
-};
-
-struct choice {
-    const struct algorithm *algorithm;
-    const char *name;
-    size_t slice;    /* elements of each chunk per slice: a multiple of PLAN_SHARE_UNIT */
-    uint32_t window; /* slices in flight */
-};
+struct tuner_memo;
 
 /* One thread at a time uses a tuner. */
 struct tuner {
@@ -31,18 +15,34 @@ struct tuner {
     int rank;
     const struct algorithm *forced; /* by COVEY_ALGO, or NULL */
     size_t forced_slice;            /* by COVEY_SLICE, or 0 */
+    struct network network;
+    bool canonical; /* reductions must keep that order */
     struct plan_cache *cache;
+    struct tuner_memo *memos; /* on several hosts: recent choices */
 };
 
-/* Refuses a COVEY_ALGO that names no algorithm. */
+/* `topo` must outlive the tuner. Refuses a COVEY_ALGO that names no algorithm. tuner_destroy is due
+ * even on failure. */
 covey_status tuner_init(struct tuner *tuner, const struct topo *topo, const struct params *params,
                         struct tuner_limits limits, int rank);
 void tuner_destroy(struct tuner *tuner);
 
-/* Arithmetic only. If `why` is not NULL, it gets the facts that decided. The slice is small enough
+/* It cannot fail. If `why` is not NULL, it gets the facts that decided. The slice is small enough
  * that every rank's plan, with its operands at their widest, fits the limits. */
 struct choice tuner_choose(const struct tuner *tuner, const struct signature *signature,
                            struct text *why);
+
+/* On several hosts: all that the tuner chooses among, its choice first. Gives their number. */
+size_t tuner_survey(const struct tuner *tuner, const struct signature *signature,
+                    struct candidate out[SURVEY_MOST]);
+
+static inline struct shape tuner_shape(const struct tuner *tuner, const struct choice *choice,
+                                       const struct signature *signature)
+{
+    struct shape shape = shape_of(signature, &tuner->topo);
+    shape.grouping = choice->grouping;
+    return shape;
+}
 
 /* This rank's plan, from the cache if it can be. It stays valid until the next tuner_plan. */
 covey_status tuner_plan(struct tuner *tuner, const struct choice *choice,

@@ -17,7 +17,7 @@ static void allreduce(struct builder *b, struct team t)
 {
     int span = group_span(t.size);
     struct team group = team_group(t, span);
-    struct operand group_sum = plan_scratch(b);
+    struct operand group_sum = scratch(0);
 
     direct_reduce(b, group, input(0), group_sum);
     plan_trailing_lane(b);
@@ -32,8 +32,9 @@ static void allreduce(struct builder *b, struct team t)
 
 static struct demand demand(struct shape shape)
 {
+    int peers = 2 * (group_span(shape.topo->ranks) - 1);
     return (struct demand){
-        .reserves = 2 * (group_span(shape.topo->ranks) - 1), .scratch = 1, .partials = true};
+        .pool.slots = (uint32_t)peers, .scratch = 1, .partials = true, .buffered = 2 * peers};
 }
 
 const struct algorithm algorithm_two_level = {

@@ -26,7 +26,7 @@ static void reduce(struct builder *b, struct team t)
 
 static struct demand demand(struct shape shape)
 {
-    return (struct demand){.reserves = shape.topo->ranks};
+    return (struct demand){.pool.slots = (uint32_t)shape.topo->ranks};
 }
 
 const struct algorithm algorithm_two_shot = {

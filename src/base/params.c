@@ -38,6 +38,8 @@ static covey_status param_parse(const struct param *param, const char *value, st
         return parse_bytes(param->variable, value, field);
     case PARAM_KIND_duration:
         return parse_duration(param->variable, value, field);
+    case PARAM_KIND_rate:
+        return parse_rate(param->variable, value, field);
     case PARAM_KIND_choice:
         return parse_choice(param->variable, value, param->choices, field);
     case PARAM_KIND_device:
@@ -91,6 +93,9 @@ void param_describe(struct text *text, const struct param *param, const struct p
         break;
     case PARAM_KIND_duration:
         add_duration_or_never(text, *(const param_duration *)field);
+        break;
+    case PARAM_KIND_rate:
+        text_add_rate(text, *(const param_rate *)field);
         break;
     case PARAM_KIND_choice:
         text_add_choice(text, param->choices, *(const param_choice *)field);

@@ -12,6 +12,7 @@
 typedef bool param_flag;
 typedef size_t param_bytes;
 typedef int64_t param_duration; /* nanoseconds; "never" is FOREVER */
+typedef uint32_t param_rate;    /* Mbit/s */
 typedef int param_choice;       /* the index of the word among the choices */
 typedef int param_device;       /* COVEY_HOST or COVEY_CUDA(n) */
 typedef char param_text[PARAM_TEXT_MAX];
@@ -51,6 +52,10 @@ typedef param_text param_secret; /* never shown */
       "Use this algorithm wherever it applies. `covey info` lists them.")                          \
     X(slice, SLICE, bytes, "0", NULL, true,                                                        \
       "The most bytes of one message between two ranks. 0 leaves it to the tuner.")                \
+    X(net_latency, NET_LATENCY, duration, "0", NULL, true,                                         \
+      "The network's one-way latency, for the tuner. 0 assumes 20 us, or loopback's.")             \
+    X(net_bandwidth, NET_BANDWIDTH, rate, "0", NULL, true,                                         \
+      "A machine's bandwidth, for the tuner. 0 takes the slowest interface's, or else 10 Gbit/s.") \
     X(vector, VECTOR, choice, "auto", "auto scalar avx2 avx512 neon", false,                       \
       "The vector unit for reductions. Every unit gives the same bits.")                           \
     X(spin, SPIN, duration, "2ms", NULL, false,                                                    \
@@ -72,6 +77,7 @@ struct param {
         PARAM_KIND_flag,
         PARAM_KIND_bytes,
         PARAM_KIND_duration,
+        PARAM_KIND_rate,
         PARAM_KIND_choice,
         PARAM_KIND_device,
         PARAM_KIND_text,

@@ -195,6 +195,31 @@ covey_status parse_bytes(const char *what, const char *value, size_t *out)
     return COVEY_OK;
 }
 
+covey_status parse_rate(const char *what, const char *value, uint32_t *out)
+{
+    static const char units[] = "m|mb|mb/s|mbps|mbit|mbits|mbit/s|mbits/s "
+                                "g|gb|gb/s|gbps|gbit|gbits|gbit/s|gbits/s|gbe "
+                                "t|tb|tb/s|tbps|tbit|tbits|tbit/s|tbits/s";
+    static const uint64_t megabits[] = {1, 1000, 1000000};
+    struct span span = span_of(value);
+    struct decimal number;
+    bool found = span_take_decimal(&span, &number), zero = !number.whole && !number.fraction;
+    span = span_trim(span);
+    int unit = !found ? -1 : zero && span.at == span.end ? 0 : span_find(span, units);
+    if (strchr(value, ','))
+        return refuse(what, value, NO_COMMAS);
+    if (unit < 0)
+        return refuse(what, value, "write a bit rate such as 25Gbit or 100 Mbit/s");
+    if (span_length(span) >= 2 && span.at[1] == 'B' &&
+        (span_length(span) == 2 || span.at[2] == '/'))
+        return refuse(what, value, "a capital B may mean bytes; write bits, as in 25Gbit");
+    uint128 rate = decimal_times(number, megabits[unit]);
+    if (rate > UINT32_MAX || (!rate && !zero))
+        return refuse(what, value, "write a rate from 1 Mbit/s to 4000 Tbit/s");
+    *out = (uint32_t)rate;
+    return COVEY_OK;
+}
+
 /* Adds one number and its unit to `total`. Gives what is wrong with them, or NULL. */
 static const char *span_take_time(struct span *span, uint128 *total)
 {

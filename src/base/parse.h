@@ -15,6 +15,9 @@ covey_status parse_integer(const char *what, const char *value, int least, int m
 covey_status parse_bytes(const char *what, const char *value, size_t *out);
 /* "500 ms", "1.5s", "1h30m", or "never" for FOREVER. Only 0 goes without a unit. */
 covey_status parse_duration(const char *what, const char *value, int64_t *out);
+/* "25Gbit", "2.5 Gb/s", "100 Mbps", "10G", in Mbit/s. Prefixes are decimal, and a unit of bytes,
+ * as in "1 GB/s", is refused. Only 0 goes without a unit. */
+covey_status parse_rate(const char *what, const char *value, uint32_t *out);
 covey_status parse_flag(const char *what, const char *value, bool *out);
 /* "host" or "cpu", "cuda:N", or "cuda" for the first GPU. */
 covey_status parse_device(const char *what, const char *value, int *out);

@@ -41,6 +41,14 @@ void text_add_bytes(struct text *text, size_t bytes)
     add_scaled(text, bytes, (uint64_t)1 << (10 * i), units[i]);
 }
 
+void text_add_rate(struct text *text, uint32_t mbit)
+{
+    if (mbit && mbit % 1000 == 0)
+        text_add(text, "%u Gbit/s", mbit / 1000);
+    else
+        text_add(text, "%u Mbit/s", mbit);
+}
+
 void text_add_duration(struct text *text, int64_t nanoseconds)
 {
     static const struct {

@@ -11,9 +11,16 @@
 #define REMOTE_SPINS 200   /* the same, where a poll is a system call */
 #define PASSES_PER_TURN 16 /* so that a long collective lets other work take its turn */
 
-struct tuner_limits engine_limits(void)
+/* Only the scratch that a plan uses is ever touched. */
+#define SCRATCH_BYTES (256 * KIB)
+#define NETWORK_SCRATCH_BYTES (8 * MIB)
+#define NETWORK_BUFFER_BYTES (16 * MIB)
+
+struct tuner_limits engine_limits(const struct topo *topo)
 {
-    return (struct tuner_limits){LINK_POOL_BYTES, LINK_SLOT_OVERHEAD, PROGRAM_SCRATCH_BYTES};
+    return (struct tuner_limits){LINK_POOL_BYTES, LINK_SLOT_OVERHEAD,
+                                 topo->hosts > 1 ? NETWORK_SCRATCH_BYTES : SCRATCH_BYTES,
+                                 NETWORK_BUFFER_BYTES};
 }
 
 static covey_status find_reducer(const struct params *params, const struct reducer **out)
@@ -32,7 +39,7 @@ static covey_status open_parts(struct engine *engine, const struct topo *topo,
     struct member *member = engine->member;
     const struct reducer *reducer;
     TRY(find_reducer(params, &reducer));
-    TRY(tuner_init(&engine->tuner, topo, params, engine_limits(), member->trace.rank));
+    TRY(tuner_init(&engine->tuner, topo, params, engine_limits(topo), member->trace.rank));
     TRY(link_open(&engine->link, &member->trace, member->areas, member->area_bytes));
     TRY(remote_open(&engine->remote, member->mesh, &member->trace, PURPOSE_COLLECTIVES));
     TRY(program_init(&engine->run.program, &engine->link, &engine->remote, &engine->tuner,

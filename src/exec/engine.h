@@ -50,7 +50,7 @@ struct engine {
     void (*release)(struct engine *engine);
 };
 
-struct tuner_limits engine_limits(void);
+struct tuner_limits engine_limits(const struct topo *topo);
 
 /* Starts with one hold. `release` is called when the last one is dropped, and is to call
  * engine_destroy. After a failure there is nothing to destroy. */

@@ -24,7 +24,7 @@ covey_status program_init(struct program *program, struct link *link, struct rem
     *program = (struct program){
         .shape = no_shape,
         .copy = reducer->copy,
-        .scratch = aligned_alloc(CACHE_PAIR, PROGRAM_SCRATCH_BYTES),
+        .scratch = aligned_alloc(CACHE_PAIR, tuner->limits.scratch_bytes),
         .link = link,
         .remote = remote,
         .tuner = tuner,
@@ -118,6 +118,11 @@ void program_restride(struct program *program, size_t stride)
 
 /* ---- Steps ---- */
 
+static size_t length_of(const struct program *program, const struct step *step)
+{
+    return layout_chunk(&program->layouts[step->piece.region], step->piece.index).count;
+}
+
 static void bind_combine(const struct binder *binder, const struct step *step, struct op *op)
 {
     const struct program *program = binder->program;
@@ -147,7 +152,7 @@ static void bind_remote(struct program *program, const struct step *step, struct
 
 static bool is_remote(const struct program *program, const struct step *step)
 {
-    return step->kind != STEP_COMBINE && !(step->flags & STEP_FANOUT) &&
+    return step->kind != STEP_COMBINE && step->kind != STEP_PART && !(step->flags & STEP_FANOUT) &&
            !trace_is_mate(program->link->trace, step->peer);
 }
 
@@ -160,7 +165,9 @@ static void bind_transfer(const struct binder *binder, const struct step *step, 
     op->slot = &binder->program->slots[step->slot.index];
     op->header_count =
         kind_is(binder->signature->kind, KIND_BLOCK_COUNTS) ? op->length : binder->signature->count;
-    if (is_remote(binder->program, step)) {
+    if (step->kind == STEP_PART) {
+        op->code = OP_PART;
+    } else if (is_remote(binder->program, step)) {
         bind_remote(binder->program, step, op);
     } else if (step->kind == STEP_WAIT || step->kind == STEP_RELEASE) {
         struct link_peer *peer = link_peer(link, step->peer);
@@ -174,16 +181,30 @@ static void bind_transfer(const struct binder *binder, const struct step *step, 
     }
 }
 
+/* In an uneven call, the count in the signature is that of all parts together. */
+static void bind_bundle(const struct binder *binder, const struct step *step, struct op *op)
+{
+    const struct step *opener = step;
+    while ((opener->kind != STEP_RESERVE && opener->kind != STEP_WAIT) ||
+           opener->slot.index != step->slot.index)
+        opener--;
+    op->bundle = 1 + (unsigned)(step - opener);
+    for (uint32_t i = 1; kind_is(binder->signature->kind, KIND_BLOCK_COUNTS) && i <= step->parts;
+         i++)
+        op->header_count += length_of(binder->program, &opener[i]);
+}
+
 static void bind_step(const struct binder *binder, const struct step *step, struct op *op)
 {
     struct program *program = binder->program;
-    *op = (struct op){
-        .length = layout_chunk(&program->layouts[step->piece.region], step->piece.index).count};
+    *op = (struct op){.length = length_of(program, step)};
     program->has_elements |= op->length > 0;
     if (step->kind == STEP_COMBINE)
         bind_combine(binder, step, op);
     else
         bind_transfer(binder, step, op);
+    if (UNLIKELY(step->kind != STEP_COMBINE && step->parts))
+        bind_bundle(binder, step, op);
 }
 
 /* Whether the ops are `first`, a copy whose operand number `side` is that op's slot, and `last`. */
@@ -254,7 +275,8 @@ static void log_choice(struct program *program, const struct signature *signatur
 /* An output that cannot stay in cache until the caller reads it is better written around it. */
 static unsigned output_hints(const struct topo *topo, size_t bytes)
 {
-    size_t share = min_size(topo->shared_cache / 2, TRUSTED_CACHE) / (size_t)topo->ranks;
+    size_t share = min_size(topo->shared_cache / 2, TRUSTED_CACHE) /
+                   divide_up((size_t)topo->ranks, (size_t)topo->machines);
     bool large = bytes >= max_size(2 * topo->core_cache, share);
     return large ? COMBINE_STREAM_LAST : 0;
 }
@@ -294,8 +316,8 @@ static void bind_plan(struct program *program, const struct call *call)
     size_t piece = kind_is(signature->kind, KIND_PAIRWISE) ? program->slice
                                                            : min_size(program->slice, longest);
     size_t slot_bytes = piece * binder.widths[plan->has_partials ? FORM_PARTIAL : FORM_TERM];
-    link_set_footprint(program->link, plan_pool_slots(plan->n_reserves, program->window) *
-                                          (slot_bytes + LINK_SLOT_OVERHEAD));
+    link_set_footprint(program->link,
+                       plan_pool_span(plan->pool, program->window, slot_bytes, LINK_SLOT_OVERHEAD));
 }
 
 static covey_status make_channels(struct program *program)

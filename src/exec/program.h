@@ -10,8 +10,6 @@
 #include "link/remote.h"
 #include "reduce/reduce.h"
 
-#define PROGRAM_SCRATCH_BYTES (256 * KIB)
-
 enum opcode {
     OP_RESERVE,
     OP_COPY,    /* a combine of one source, with nothing to convert */
@@ -23,6 +21,7 @@ enum opcode {
     OP_WAIT,
     OP_RELEASE,
     OP_RETURN, /* the release of a loan */
+    OP_PART,   /* finds the next piece of the message that the op before it has opened */
     OP_END_OF_LANE,
     /* The same with a rank of another host. */
     OP_REMOTE_RESERVE,
@@ -47,7 +46,10 @@ struct op {
     bool loan, finish;
     uint16_t k, m;
     uint16_t more_waits; /* in the first of several waits in a row */
-    unsigned hints;
+    union {
+        unsigned hints;  /* of a combine */
+        unsigned bundle; /* of a message with parts: 1 + how far back the op that opens it lies */
+    };
     size_t length;         /* of the chunk whose pieces it works on */
     uint64_t header_count; /* the count in its message's signature */
     struct link_slot *slot;

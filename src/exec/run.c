@@ -17,6 +17,26 @@ static ALWAYS_INLINE size_t piece_length(const struct program *program, const st
     return op->length > first ? min_size(op->length - first, program->slice) : 0;
 }
 
+static __attribute__((noinline)) size_t bundle_length(const struct program *program,
+                                                      const struct op *op, size_t first)
+{
+    const struct op *part = op - (op->bundle - 1);
+    size_t length = 0;
+    do
+        length += piece_length(program, part, first == WHOLE ? 0 : first);
+    while ((++part)->code == OP_PART);
+    return length;
+}
+
+/* Of the whole message that the op works on. */
+static ALWAYS_INLINE size_t message_bytes(const struct program *program, const struct op *op,
+                                          size_t first)
+{
+    return (UNLIKELY(op->bundle) ? bundle_length(program, op, first)
+                                 : piece_length(program, op, first)) *
+           op->width;
+}
+
 static ALWAYS_INLINE void *address_of(const struct reference *reference)
 {
     return *reference->base + reference->offset;
@@ -188,8 +208,8 @@ static ALWAYS_INLINE const struct op *run_ops(struct run *run, const struct op *
     for (size_t count;; op++) {
         switch ((enum opcode)op->code) {
         case OP_RESERVE:
-            count = piece_length(program, op, first);
-            if (!link_reserve(program->link, op->out, count * op->width, op->loan, op->slot))
+            if (!link_reserve(program->link, op->out, message_bytes(program, op, first), op->loan,
+                              op->slot))
                 return op;
             break;
         case OP_COPY:
@@ -227,6 +247,9 @@ static ALWAYS_INLINE const struct op *run_ops(struct run *run, const struct op *
         case OP_RELEASE:
             link_release(op->in);
             break;
+        case OP_PART:
+            op->slot->data = op[-1].slot->data + piece_length(program, op - 1, first) * op->width;
+            break;
         case OP_END_OF_LANE:
             return op;
         case OP_REMOTE_RESERVE:
@@ -235,7 +258,7 @@ static ALWAYS_INLINE const struct op *run_ops(struct run *run, const struct op *
         case OP_REMOTE_WAIT:
         case OP_REMOTE_RELEASE:
         case OP_REMOTE_RECEIVE:
-            if (!(count = op_remote(run, op, piece_length(program, op, first) * op->width)))
+            if (!(count = op_remote(run, op, message_bytes(program, op, first))))
                 return op;
             op += count - 1;
             break;

@@ -37,6 +37,8 @@ static void add_operand(struct builder *b, struct operand operand)
 {
     APPEND(b, b->plan.operands, b->plan.n_operands, b->operands_room, operand);
     b->plan.has_partials |= operand.form == FORM_PARTIAL;
+    if (operand.region == REGION_SCRATCH && operand.index >= b->plan.n_scratch)
+        b->plan.n_scratch = operand.index + 1;
 }
 
 /* ---- Lanes ---- */
@@ -79,20 +81,29 @@ void builder_start(struct builder *b, struct shape shape, int rank)
 covey_status builder_finish(struct builder *b, struct plan **out)
 {
     drop_empty_lane(&b->plan);
+    b->plan.pool = plan_pool_use(&b->plan, b->topo, b->rank);
     struct plan *plan = b->failed ? NULL : plan_clone(&b->plan);
     free(b->plan.lanes);
     free(b->plan.steps);
     free(b->plan.operands);
     free(b->slots);
+    for (void **table; (table = b->tables); free((void *)table))
+        b->tables = (void **)*table;
     if (!plan)
         return error_no_memory();
     *out = plan;
     return COVEY_OK;
 }
 
-struct operand plan_scratch(struct builder *b)
+void *plan_table(struct builder *b, size_t items, size_t item_size)
 {
-    return (struct operand){REGION_SCRATCH, FORM_PARTIAL, b->plan.n_scratch++};
+    void **table = b->failed ? NULL : (void **)calloc(1, sizeof(void *) + items * item_size);
+    b->failed = !table;
+    if (!table)
+        return NULL;
+    *table = (void *)b->tables;
+    b->tables = table;
+    return (void *)(table + 1);
 }
 
 enum form plan_form(const struct builder *b, struct operand operand)
@@ -115,7 +126,7 @@ static struct operand open_slot(struct builder *b, enum step_kind kind, uint8_t 
     struct opening opening = {.step = b->plan.n_steps};
     APPEND(b, b->slots, b->plan.n_slots, b->slots_room, opening);
     add_step(b, (struct step){(uint8_t)kind, flags, .peer = peer, .slot = slot, .piece = piece});
-    b->plan.n_reserves += kind == STEP_RESERVE && (flags & STEP_FANOUT || plan_is_near(b, peer));
+    b->message = slot.index;
     b->plan.has_partials |= form == FORM_PARTIAL;
     return slot;
 }
@@ -149,6 +160,21 @@ struct operand plan_wait(struct builder *b, int peer, enum form form, struct ope
 struct operand plan_wait_loan(struct builder *b, int peer, enum form form, struct operand piece)
 {
     return open_slot(b, STEP_WAIT, STEP_LOAN, peer, form, piece);
+}
+
+struct operand plan_part(struct builder *b, struct operand piece)
+{
+    if (b->failed)
+        return (struct operand){REGION_SLOT, FORM_PLAIN, 0};
+    struct step *opener = &b->plan.steps[b->slots[b->message].step];
+    struct step part = {STEP_PART, opener->flags, .peer = opener->peer, .slot = opener->slot,
+                        .piece = piece};
+    part.slot.index = b->plan.n_slots;
+    opener->parts++;
+    struct opening opening = {.step = b->plan.n_steps, .closed = true};
+    APPEND(b, b->slots, b->plan.n_slots, b->slots_room, opening);
+    add_step(b, part);
+    return part.slot;
 }
 
 void plan_signal(struct builder *b, struct operand slot)
@@ -261,8 +287,8 @@ void plan_reduce(struct builder *b, struct operand piece)
 
 /* ---- Whole transfers ---- */
 
-static void copy_piece(struct builder *b, struct operand from, struct operand to,
-                       struct operand piece)
+void plan_copy_piece(struct builder *b, struct operand from, struct operand to,
+                     struct operand piece)
 {
     plan_from(b, from);
     plan_to(b, to);
@@ -271,14 +297,14 @@ static void copy_piece(struct builder *b, struct operand from, struct operand to
 
 void plan_copy(struct builder *b, struct operand from, struct operand to)
 {
-    copy_piece(b, from, to,
-               from.region == REGION_INPUT || from.region == REGION_OUTPUT ? from : to);
+    plan_copy_piece(b, from, to,
+                    from.region == REGION_INPUT || from.region == REGION_OUTPUT ? from : to);
 }
 
 void plan_send_piece(struct builder *b, struct operand from, int peer, struct operand piece)
 {
     struct operand slot = plan_reserve(b, peer, plan_form(b, from), piece);
-    copy_piece(b, from, slot, piece);
+    plan_copy_piece(b, from, slot, piece);
     plan_signal(b, slot);
 }
 

@@ -20,6 +20,8 @@ struct builder {
         uint32_t step; /* the reserve or wait that gave the slot */
         bool closed;
     } * slots;
+    void **tables;       /* the last of plan_table's, which starts with the one before */
+    uint32_t message;    /* the slot that was last reserved or waited for */
     uint32_t first_open; /* all slots before this one are closed */
     uint32_t lanes_room, steps_room, operands_room, slots_room;
 };
@@ -28,6 +30,10 @@ struct builder {
 void builder_start(struct builder *b, struct shape shape, int rank);
 /* Ends the builder either way. The plan is the caller's, for plan_free. */
 covey_status builder_finish(struct builder *b, struct plan **out);
+
+/* Zeroed memory for an algorithm's own use, until builder_finish. NULL if the builder has failed.
+ */
+void *plan_table(struct builder *b, size_t items, size_t item_size);
 
 static inline bool plan_is_near(const struct builder *b, int peer)
 {
@@ -56,8 +62,12 @@ static inline struct operand as_form(struct operand operand, enum form form)
     return operand;
 }
 
-/* A fresh scratch chunk, for a partial reduction. */
-struct operand plan_scratch(struct builder *b);
+/* For a partial reduction. A plan has as many scratch chunks as it names. */
+static inline struct operand scratch(int chunk)
+{
+    return (struct operand){REGION_SCRATCH, FORM_PARTIAL, (uint32_t)chunk};
+}
+
 /* The form in which the operand's data travels: a reduction's input does as a term. */
 enum form plan_form(const struct builder *b, struct operand operand);
 /* Cuts the buffer of an allreduce, reduce or broadcast into this many chunks. */
@@ -75,6 +85,8 @@ struct operand plan_reserve(struct builder *b, int peer, enum form form, struct 
 struct operand plan_reserve_loan(struct builder *b, int peer, enum form form, struct operand piece);
 struct operand plan_wait(struct builder *b, int peer, enum form form, struct operand piece);
 struct operand plan_wait_loan(struct builder *b, int peer, enum form form, struct operand piece);
+/* Adds a piece to the message that was reserved or waited for just before. */
+struct operand plan_part(struct builder *b, struct operand piece);
 void plan_signal(struct builder *b, struct operand slot);
 void plan_relay(struct builder *b, struct operand loan, int peer);
 void plan_release(struct builder *b, struct operand slot);
@@ -104,6 +116,8 @@ void plan_reduce(struct builder *b, struct operand piece);
 /* ---- Whole transfers, of an input or output chunk ---- */
 
 void plan_copy(struct builder *b, struct operand from, struct operand to);
+void plan_copy_piece(struct builder *b, struct operand from, struct operand to,
+                     struct operand piece);
 void plan_send(struct builder *b, struct operand from, int peer);
 void plan_recv(struct builder *b, int peer, struct operand to);
 /* Receives what `member` sent to all of the team. */

@@ -22,7 +22,8 @@ struct plan_cache {
 
 static bool key_equal(struct plan_key a, struct plan_key b)
 {
-    return a.algorithm == b.algorithm && a.kind == b.kind && a.root == b.root;
+    return a.algorithm == b.algorithm && a.kind == b.kind && a.root == b.root &&
+           a.grouping.block == b.grouping.block && a.grouping.rails == b.grouping.rails;
 }
 
 /* The link that points at the key's entry, or else the one that ends its bucket. */

@@ -12,6 +12,7 @@ struct plan_key {
     const void *algorithm;
     enum call_kind kind;
     int root; /* 0 where the kind has none */
+    struct grouping grouping;
 };
 
 struct plan_cache;

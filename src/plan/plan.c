@@ -2,6 +2,24 @@
 
 #include <stdlib.h>
 
+struct pool_use plan_pool_use(const struct plan *plan, const struct topo *topo, int rank)
+{
+    struct pool_use use = {.one_channel = true};
+    int channel = ANY_PEER;
+    for (uint32_t i = 0; i < plan->n_steps; i++) {
+        const struct step *step = &plan->steps[i];
+        int peer = step->flags & STEP_FANOUT ? rank : step->peer;
+        if (step->kind != STEP_RESERVE || !topo_together(topo, rank, peer))
+            continue;
+        use.one_channel &= !(step->flags & STEP_LOAN) && (!use.slots || peer == channel);
+        channel = peer;
+        use.slots++;
+        use.parts += step->parts;
+        use.most_parts = (uint32_t)max_size(use.most_parts, step->parts);
+    }
+    return use;
+}
+
 size_t plan_bytes(const struct plan *plan)
 {
     return sizeof *plan + plan->n_lanes * sizeof(struct lane) +

@@ -45,6 +45,9 @@ enum step_kind {
     STEP_WAIT,    /* takes the next message from `peer` as `slot` */
     STEP_RESERVE, /* waits for credit towards `peer`, and takes a fresh `slot` */
     STEP_RELEASE, /* gives `slot`, which came from `peer`, back to its owner */
+    /* Follows a reserve, a wait or another part: the message has one more piece, packed right after
+     * the last. `slot` names it, and is held as long as the message's own. Loans have no parts. */
+    STEP_PART,
 };
 
 enum step_flag {
@@ -66,7 +69,10 @@ struct step {
     int32_t peer;
     struct operand slot;  /* its form gives the message's width; a loan keeps its reserver's */
     struct operand piece; /* the input or output chunk whose length this step works on */
-    uint32_t operands;    /* combine: where its sources, then its destinations, start */
+    union {
+        uint32_t operands; /* combine: where its sources, then its destinations, start */
+        uint32_t parts;    /* reserve, wait, signal, release: the message's STEP_PARTs */
+    };
 };
 
 #define LANE_NONE UINT32_MAX
@@ -76,39 +82,79 @@ struct lane {
     uint32_t trails;     /* an earlier lane that must have finished a slice first, or LANE_NONE */
 };
 
+/* What one slice takes from the pool. */
+struct pool_use {
+    uint32_t slots;
+    uint32_t parts, most_parts; /* STEP_PARTs, in all those slots and in any one */
+    bool one_channel;           /* they are all for one channel, and none is a loan */
+};
+
 /* In a KIND_PAIRWISE plan all steps of a lane have the same `piece`. That chunk's count travels in
  * the lane's signatures, and decides the lane's own number of slices, which is at least one. */
 struct plan {
     uint32_t shares; /* allreduce, reduce, broadcast: how many chunks the buffer is cut into */
     uint32_t n_lanes, n_steps, n_operands, n_slots, n_scratch;
-    uint32_t n_reserves; /* reserves from the pool, which with the window bound what it must hold */
-    bool has_partials;   /* some operand is FORM_PARTIAL */
+    struct pool_use pool;
+    bool has_partials; /* some operand is FORM_PARTIAL */
     struct lane *lanes;
     struct step *steps;
     struct operand *operands;
 };
+
+/* The kind whose plans serve this one too. */
+static inline enum call_kind kind_family(enum call_kind kind)
+{
+    if (kind == CALL_ALLGATHERV || kind == CALL_SPLIT)
+        return CALL_ALLGATHER;
+    return kind == CALL_REDUCE_SCATTERV ? CALL_REDUCE_SCATTER : kind;
+}
+
+/* Whether the call has one buffer's worth of data, which a plan may cut into shares. */
+static inline bool kind_has_shares(enum call_kind kind)
+{
+    return kind == CALL_ALLREDUCE || kind == CALL_REDUCE || kind == CALL_BROADCAST;
+}
 
 /* What the plans of all ranks are for. */
 struct shape {
     enum call_kind kind;
     const struct topo *topo;
     int root; /* 0 where the kind has none */
+    /* For an algorithm that runs between groups of ranks; see algo/hierarchy.h. */
+    struct grouping {
+        int block; /* groups are aligned blocks of this many ranks, or with 0 the hosts */
+        int rails; /* how many ranks of each group talk to other groups */
+    } grouping;
 };
 
 static inline struct shape shape_of(const struct signature *signature, const struct topo *topo)
 {
     enum call_kind kind = signature->kind;
-    return (struct shape){kind, topo, kind_is(kind, KIND_ROOTED) ? signature->root : 0};
+    return (struct shape){
+        .kind = kind, .topo = topo, .root = kind_is(kind, KIND_ROOTED) ? signature->root : 0};
 }
 
 /* Every link grants each channel at least this many unreleased messages, and no plan needs more. */
 #define PLAN_LEAST_CREDIT 2
 
 /* Slots come from one pool and are reused in the order of their reserving. A rank can hold those of
- * window - 1 slices on either side of the oldest unfinished one; one more is lost at the wrap. */
-static inline size_t plan_pool_slots(size_t reserves, size_t window)
+ * window - 1 slices on either side of the oldest unfinished one; one more is lost at the wrap.
+ * `piece` is the size of the largest piece, and `overhead` what each slot takes beside its data. */
+static inline size_t plan_pool_span(struct pool_use use, size_t window, size_t piece,
+                                    size_t overhead)
 {
-    return (2 * window - 1) * reserves + 1;
+    size_t slice = use.slots * (piece + overhead) + use.parts * piece;
+    return (2 * window - 1) * slice + (use.most_parts + 1) * piece + overhead;
+}
+
+/* The least pool with which a plan does not deadlock. The slots of a single channel come back in
+ * their order, so a pool that holds its credit never makes it wait where the credit would not. */
+static inline size_t plan_pool_need(struct pool_use use, size_t window, size_t piece,
+                                    size_t overhead)
+{
+    size_t span = plan_pool_span(use, window, piece, overhead);
+    size_t credit = (PLAN_LEAST_CREDIT + 1) * ((use.most_parts + 1) * piece + overhead);
+    return use.one_channel ? min_size(span, credit) : span;
 }
 
 /* Shares start on multiples of this many elements, so that ranks do not split a cache line. */
@@ -122,16 +168,8 @@ static inline struct layout plan_layout(const struct plan *plan, struct layout w
     return whole;
 }
 
-/* No plan has as many slots or lanes as these, so executors may size their arrays by them. */
-static inline size_t plan_slots_bound(size_t ranks)
-{
-    return 4 * ranks + 8;
-}
-
-static inline size_t plan_lanes_bound(size_t ranks)
-{
-    return 2 * ranks + 4;
-}
+/* What the steps of rank `rank`'s plan take from its pool. */
+struct pool_use plan_pool_use(const struct plan *plan, const struct topo *topo, int rank);
 
 /* A copy in one block of plan_bytes, or NULL if memory is short. */
 struct plan *plan_clone(const struct plan *plan);

@@ -30,7 +30,7 @@ static void print_operands(FILE *file, const struct operand *operands, int count
 
 static const char *verb(const struct step *step)
 {
-    static const char *const verbs[] = {"combine", "signal", "wait", "reserve", "release"};
+    static const char *const verbs[] = {"combine", "signal", "wait", "reserve", "release", "part"};
     if (step->flags & STEP_FINISH)
         return "finish";
     if (step->flags & STEP_RELAY)
@@ -50,12 +50,14 @@ static void print_transfer(FILE *file, const struct step *step)
     bool outbound = step->kind == STEP_RESERVE || step->kind == STEP_SIGNAL;
     bool fanout = step->flags & STEP_FANOUT;
     print_operand(file, step->slot);
-    if (outbound && fanout)
+    if (step->kind == STEP_PART)
+        fputs(" in the same message", file);
+    else if (outbound && fanout)
         fputs(" to all", file);
     else
         fprintf(file, " %s rank %d%s", outbound ? "to" : "from", step->peer,
                 fanout ? "'s fan-out" : "");
-    if (step->kind != STEP_RESERVE && step->kind != STEP_WAIT)
+    if (step->kind == STEP_SIGNAL || step->kind == STEP_RELEASE)
         return;
     fputs(step->flags & STEP_LOAN ? ", a loan as long as " : ", as long as ", file);
     print_operand(file, step->piece);
@@ -79,11 +81,16 @@ static void print_lane(FILE *file, const struct plan *plan, uint32_t number)
     }
 }
 
+void plan_print_sizes(FILE *file, const struct plan *plan)
+{
+    fprintf(file, "shares %u, lanes %u, steps %u, slots %u (%u from the pool), scratch %u\n",
+            plan->shares, plan->n_lanes, plan->n_steps, plan->n_slots, plan->pool.slots,
+            plan->n_scratch);
+}
+
 void plan_print(FILE *file, const struct plan *plan)
 {
-    fprintf(file, "shares %u, lanes %u, steps %u, slots %u (%u reserved), scratch %u\n",
-            plan->shares, plan->n_lanes, plan->n_steps, plan->n_slots, plan->n_reserves,
-            plan->n_scratch);
+    plan_print_sizes(file, plan);
     for (uint32_t lane = 0; lane < plan->n_lanes; lane++)
         print_lane(file, plan, lane);
 }

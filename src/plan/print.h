@@ -7,6 +7,8 @@
 #include "plan/plan.h"
 
 void plan_print(FILE *file, const struct plan *plan);
+/* Only its first line. */
+void plan_print_sizes(FILE *file, const struct plan *plan);
 
 /* "input", "slot"; "plain", "partial" */
 const char *region_name(enum region region);

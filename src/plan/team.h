@@ -31,6 +31,12 @@ static inline int team_back(struct team team, int distance)
     return team_ahead(team, team.size - distance % team.size);
 }
 
+/* How many doublings reach `size`. */
+static inline int team_levels(int size)
+{
+    return size > 1 ? 32 - __builtin_clz((unsigned)size - 1) : 0;
+}
+
 /* The ranks of this member's two neighbours. */
 static inline int team_next(struct team team)
 {

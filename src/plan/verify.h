@@ -4,8 +4,8 @@
  * - every output holds the right data; a reduction counts each input once, in the same tree on
  *   every rank, and is finished and rounded once;
  * - no slot or scratch chunk is used before it is ready or after it is given up, or leaked;
- * - the rules of plan.h for channels, lanes and loans hold;
- * - nothing deadlocks at PLAN_LEAST_CREDIT with a pool of plan_pool_slots.
+ * - the rules of plan.h for channels, lanes, hosts, parts and loans hold;
+ * - nothing deadlocks at PLAN_LEAST_CREDIT with a pool of plan_pool_need.
  *
  * It may refuse a plan that is right for a reason that it cannot see. */
 #ifndef PLAN_VERIFY_H
@@ -13,7 +13,7 @@
 
 #include "plan/plan.h"
 
-/* Windows from 1 to this are run. */
+/* Windows from 1 to this are run. A wider one only lets steps run sooner. */
 #define VERIFY_MOST_WINDOW 4
 
 /* `plans` has one per rank. `canonical` also demands the canonical tree. A fault gives

@@ -177,7 +177,7 @@ covey_status enqueue_collective(struct seat *seat, const covey_request *request,
     lower_begin(&script, &request->call, trace->rank, trace->size);
     size_t longest = lower_plan(&script, plan, request);
     cut(seat, &script,
-        (size_t)pick.algorithm->demand(shape_of(signature, &seat->tuner.topo)).reserves, longest);
+        (size_t)pick.algorithm->demand(shape_of(signature, &seat->tuner.topo)).pool.slots, longest);
     script.beacon = &seat_station(seat)->beacon;
     script.outcome = capture ? NULL : &script.beacon->outcome;
     script.tally = (struct tally *)(void *)seat->pools.small.bases[trace->rank];

@@ -9,11 +9,20 @@
 
 #define BIT(verb) (1U << (verb))
 #define SCATTERS (BIT(DO_REDUCE_SCATTER) | BIT(DO_REDUCE_SCATTERV))
+#define GATHERS (BIT(DO_ALLGATHER) | BIT(DO_ALLGATHERV))
+#define REDUCTIONS (BIT(DO_ALLREDUCE) | BIT(DO_REDUCE) | SCATTERS)
+#define TREE_VERBS (BIT(DO_ALLREDUCE) | BIT(DO_REDUCE) | BIT(DO_BROADCAST))
+
+enum forcing_trait {
+    OWN_ORDER = 1,  /* it does not reduce where the canonical order must hold */
+    HIERARCHIC = 2, /* its `least_ranks` are hosts, where those hold several ranks */
+};
 
 struct forcing {
     const char *algorithm;
     unsigned verbs;
     int least_ranks, most_ranks;
+    unsigned traits;
 };
 
 static void forced_calls(struct rank *self)
@@ -30,7 +39,8 @@ static void forced_calls(struct rank *self)
                 trial_run(self->comm, &recipe);
         }
     }
-    if (self->size == forcing->least_ranks || self->size == 7)
+    if (forcing->verbs & BIT(DO_ALLREDUCE) &&
+        (self->size == forcing->least_ranks || self->size == 7))
         sweep_types(self->comm, DO_ALLREDUCE, 523);
 }
 
@@ -42,11 +52,12 @@ static void assert_ran(enum verb verb, const char *algorithm)
     job_assert_logged(call, choice);
 }
 
-static void force_on(const struct forcing *forcing, int size, const char *slice)
+static void force_on(const struct forcing *forcing, const char *network, int size,
+                     const char *slice)
 {
     char env[128];
     snprintf(env, sizeof env, "COVEY_DEBUG=info COVEY_ALGO=%s %s", forcing->algorithm, slice);
-    JOB(size, forced_calls, forcing, .env = env);
+    JOB(size, forced_calls, forcing, .env = env, .network = network);
     EACH_COLLECTIVE (verb)
         if (forcing->verbs & BIT(verb))
             assert_ran(verb, forcing->algorithm);
@@ -54,59 +65,101 @@ static void force_on(const struct forcing *forcing, int size, const char *slice)
         job_assert_logged(forcing->algorithm, "COVEY_SLICE");
 }
 
-static void force(struct forcing forcing)
+static struct forcing where_canonical(struct forcing forcing)
+{
+    forcing.verbs &= forcing.traits & OWN_ORDER ? ~REDUCTIONS : ~0U;
+    return forcing;
+}
+
+static void force_on_one_host(void **state)
 {
     static const int sizes[] = {2, 3, 4, 5, 6, 7, 8, 9, 16, 33};
+    struct forcing forcing = where_canonical(*(const struct forcing *)*state);
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         if (sizes[i] < forcing.least_ranks || sizes[i] > forcing.most_ranks)
             continue;
-        force_on(&forcing, sizes[i], "COVEY_SLICE=128");
+        force_on(&forcing, "shm", sizes[i], "COVEY_SLICE=128");
         if (sizes[i] == forcing.least_ranks || sizes[i] == 7)
-            force_on(&forcing, sizes[i], "");
+            force_on(&forcing, "shm", sizes[i], "");
+    }
+}
+
+static void force_over_tcp(void **state)
+{
+    struct forcing forcing = where_canonical(*(const struct forcing *)*state);
+    force_on(&forcing, "tcp", forcing.least_ranks, "");
+    force_on(&forcing, "tcp", SCALED(13, 5), "COVEY_SLICE=512");
+}
+
+/* The reproducible ones take whole hosts, blocks of two ranks and single ranks as their groups. */
+static void force_across_machines(void **state)
+{
+    static const struct place {
+        const char *network;
+        int ranks, groups;
+        bool sanitized; /* it runs under a sanitizer too */
+    } places[] = {{"1+1", 2, 2, false},
+                  {"2+2", 4, 2, false},
+                  {"3+1+2", 6, 3, true},
+                  {"ABCABCA", 7, 3, false},
+                  {"1+1+2+1+1+1+1", 8, 7, false},
+                  {"2+2+1 reproducible", 5, 3, false},
+                  {"AABBAAB reproducible", 7, 4, true},
+                  {"3+1+2 reproducible", 6, 6, false}};
+    for (const struct place *place = places; place < places + COUNT_OF(places); place++) {
+        struct forcing forcing = *(const struct forcing *)*state;
+        forcing = strstr(place->network, "reproducible") ? where_canonical(forcing) : forcing;
+        int members = forcing.traits & HIERARCHIC ? place->groups : place->ranks;
+        bool in_blocks = forcing.verbs & REDUCTIONS || !strstr(place->network, "reproducible");
+        if (in_blocks && members >= forcing.least_ranks && SCALED(true, place->sanitized))
+            force_on(&forcing, place->network, place->ranks,
+                     place->ranks % 2 ? "COVEY_SLICE=512" : "");
     }
 }
 
 #define MOST SCALED(33, 9)
 
-TEST(one_shot)
+/* clang-format off */
+/* X(name, verbs, least ranks, most ranks, traits) */
+#define ON_ONE_HOST(X)                                                                             \
+    X(two_shot, BIT(DO_ALLREDUCE) | BIT(DO_REDUCE), 2, MOST, 0)                                    \
+    X(pairs, REDUCTIONS, 3, MOST, 0)                                                               \
+    X(exchange, BIT(DO_ALLREDUCE), 2, 2, 0)
+#define ANYWHERE(X)                                                                                \
+    X(one_shot, BIT(COLLECTIVES) - 1, 2, MOST, 0)                                                  \
+    X(star, BIT(DO_ALLREDUCE), 2, MOST, 0)                                                         \
+    X(two_level, BIT(DO_ALLREDUCE), 3, MOST, 0)                                                    \
+    X(tree, TREE_VERBS, 2, MOST, HIERARCHIC)                                                       \
+    X(doubling, BIT(DO_ALLREDUCE), 2, MOST, HIERARCHIC)                                            \
+    X(halving, REDUCTIONS, 2, MOST, HIERARCHIC)                                                    \
+    X(pairwise, REDUCTIONS | GATHERS | BIT(DO_ALLTOALL), 2, 9, HIERARCHIC)                         \
+    X(bruck, GATHERS | BIT(DO_ALLTOALL) | BIT(DO_BARRIER), 2, MOST, HIERARCHIC)                    \
+    X(ring, REDUCTIONS | GATHERS | BIT(DO_BROADCAST), 2, MOST, HIERARCHIC | OWN_ORDER)             \
+    X(biring, BIT(DO_ALLREDUCE) | SCATTERS | GATHERS, 3, 9, HIERARCHIC | OWN_ORDER)                \
+    X(double_tree, TREE_VERBS, 2, 9, HIERARCHIC | OWN_ORDER)
+/* clang-format on */
+
+#define FORCING(name, ...) static struct forcing name = {#name, __VA_ARGS__};
+ON_ONE_HOST(FORCING)
+ANYWHERE(FORCING)
+
+static void large_calls(struct rank *self)
 {
-    force((struct forcing){"one_shot", BIT(COLLECTIVES) - 1, 2, MOST});
+    uint64_t dice = 1;
+    EACH_COLLECTIVE (verb)
+        for (int i = 0; (BIT(DO_ALLREDUCE) | SCATTERS | GATHERS) & BIT(verb) && i < 3; i++) {
+            struct recipe recipe =
+                sweep_draw(&dice, verb, verb == DO_ALLREDUCE ? 1000003 : 100003, self->size);
+            trial_run(self->comm, &recipe);
+        }
 }
 
-TEST(star)
+TEST(a_fast_network_gets_several_rails)
 {
-    force((struct forcing){"star", BIT(DO_ALLREDUCE), 2, MOST});
-}
-
-TEST(two_shot)
-{
-    force((struct forcing){"two_shot", BIT(DO_ALLREDUCE) | BIT(DO_REDUCE), 2, MOST});
-}
-
-TEST(pairs)
-{
-    force((struct forcing){"pairs", BIT(DO_ALLREDUCE) | BIT(DO_REDUCE) | SCATTERS, 3, MOST});
-}
-
-TEST(exchange)
-{
-    force((struct forcing){"exchange", BIT(DO_ALLREDUCE), 2, 2});
-}
-
-TEST(tree)
-{
-    force(
-        (struct forcing){"tree", BIT(DO_ALLREDUCE) | BIT(DO_REDUCE) | BIT(DO_BROADCAST), 2, MOST});
-}
-
-TEST(two_level)
-{
-    force((struct forcing){"two_level", BIT(DO_ALLREDUCE), 3, MOST});
-}
-
-TEST(ring)
-{
-    force((struct forcing){"ring", BIT(DO_ALLGATHER) | BIT(DO_ALLGATHERV), 2, MOST});
+    JOB(5, large_calls, .network = "ABABA", .env = "COVEY_DEBUG=info COVEY_NET_BANDWIDTH=400Gbit");
+    job_assert_logged(": allreduce #", " on 2 rails against");
+    job_assert_logged(": reduce_scatter #", " on 2 rails against");
+    job_assert_logged(": allgather #", " on 2 rails against");
 }
 
 static void one_sum(struct rank *self)
@@ -116,7 +169,7 @@ static void one_sum(struct rank *self)
 
 TEST(a_ring_is_not_allowed_to_reduce)
 {
-    JOB(5, one_sum, .env = "COVEY_DEBUG=info COVEY_ALGO=ring");
+    JOB(5, one_sum, .network = "shm", .env = "COVEY_DEBUG=info COVEY_ALGO=ring");
     job_assert_logged("allreduce", "canonical");
 }
 
@@ -216,20 +269,17 @@ TEST(the_callers_rounding_mode_is_neither_used_nor_changed)
 
 int main(int argc, char **argv)
 {
+#define HOST_TEST(name, ...) {#name, force_on_one_host, NULL, NULL, &(name)},
+#define NETWORK_TESTS(name, ...)                              \
+    {#name "_over_tcp", force_over_tcp, NULL, NULL, &(name)}, \
+        {#name "_across_machines", force_across_machines, NULL, NULL, &(name)},
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(one_shot),
-        cmocka_unit_test(two_shot),
-        cmocka_unit_test(star),
-        cmocka_unit_test(pairs),
-        cmocka_unit_test(exchange),
-        cmocka_unit_test(tree),
-        cmocka_unit_test(two_level),
-        cmocka_unit_test(ring),
+        cmocka_unit_test(a_fast_network_gets_several_rails),
         cmocka_unit_test(a_ring_is_not_allowed_to_reduce),
         cmocka_unit_test(each_vector_unit_gives_the_same_bits_or_is_refused),
         cmocka_unit_test(ranks_may_use_different_vector_units),
         cmocka_unit_test(an_element_does_not_depend_on_its_bucket),
         cmocka_unit_test(the_callers_rounding_mode_is_neither_used_nor_changed),
-    };
+        ON_ONE_HOST(HOST_TEST) ANYWHERE(HOST_TEST) ANYWHERE(NETWORK_TESTS)};
     return JOB_MAIN(tests, argc, argv);
 }

@@ -59,6 +59,21 @@ test_explain() {
     has err 'name an operation'
 }
 
+test_explain_on_hosts() {
+    exits 0 covey explain allreduce --hosts 3+1+2 --bytes 32MiB
+    has out 'ring between hosts$'
+    has out '^verifier +passed'
+    exits 0 covey explain allreduce --hosts 0,1,0,1 --reproducible
+    has out '^verifier .*canonical$'
+    COVEY_NET_LATENCY=2us COVEY_NET_BANDWIDTH='400 Gb/s' exits 0 covey explain allreduce --hosts 12500x8 -b 8
+    has out '^why .*100000 ranks on 12500 hosts, at 2 us and 400 Gbit/s'
+    has out '^network .* rank 0 sends 14 and receives 14 messages, with 14 peers$'
+    exits 2 covey explain barrier --hosts 3+
+    has err 'lacks a number'
+    exits 2 covey explain barrier --hosts 2+2 -n 5
+    has err 'but --hosts has 4'
+}
+
 test_training_example() {
     exits 0 covey run -n 3 train
     has out '^\[0\] the loss fell .* the same bits on 3 ranks'

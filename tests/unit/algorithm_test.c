@@ -7,55 +7,73 @@
 #include <cmocka.h>
 
 #include "algo/algorithm.h"
-#include "topo/sketch.h"
 #include "unit/shapes.h"
 
 #define MOST_RANKS 64
-#define ALL_ROOTS_UP_TO 17
+#define EVERY_COUNT_UP_TO 36
+#define ALL_ROOTS_UP_TO 13
 
 static bool worth_trying(struct shape shape)
 {
+    int ranks = shape.topo->ranks;
     if (!kind_is(shape.kind, KIND_ROOTED))
         return shape.root == 0;
-    return shape.topo->ranks <= ALL_ROOTS_UP_TO || shape.root == 0 ||
-           shape.root == shape.topo->ranks / 3 || shape.root == shape.topo->ranks - 1;
+    return ranks <= ALL_ROOTS_UP_TO || shape.root == 0 || shape.root == ranks / 3 ||
+           shape.root == ranks - 1;
 }
 
-static int verify_roots(const struct algorithm *algorithm, enum call_kind kind, int ranks)
+static int verify_kinds(const struct algorithm *algorithm, struct shape shape, const char *layout)
 {
     int verified = 0;
-    for (struct shape shape = on_one_host(kind, ranks, 0); shape.root < ranks; shape.root++) {
-        if (!algorithm_serves(algorithm, kind, ranks) || !worth_trying(shape))
+    for (shape.kind = 0; shape.kind < CALL_KIND_END; shape.kind++) {
+        bool plain = shape.grouping.block == 0 && shape.grouping.rails <= 1;
+        if (!algorithm_suits(algorithm, shape) ||
+            (!plain && !algorithm_is_level(algorithm, shape.kind)) ||
+            shape.grouping.rails > hierarchy_most_rails(shape.kind, shape.topo) ||
+            (shape.grouping.block > 1 && !kind_is(shape.kind, KIND_REDUCES)))
             continue;
-        if (algorithm_verify(algorithm, shape) != COVEY_OK)
-            fail_msg("%s, %s on %d ranks, root %d: %s", algorithm->name, kind_name(kind), ranks,
-                     shape.root, covey_last_error());
+        for (shape.root = 0; shape.root < shape.topo->ranks; shape.root++) {
+            if (worth_trying(shape) && algorithm_verify(algorithm, shape) != COVEY_OK)
+                fail_msg("%s, %s on %d ranks (%s), root %d, block %d, rails %d: %s",
+                         algorithm->name, kind_name(shape.kind), shape.topo->ranks, layout,
+                         shape.root, shape.grouping.block, shape.grouping.rails,
+                         covey_last_error());
+        }
         verified++;
     }
     return verified;
 }
 
-static void passes_the_verifier(void **state)
+static int verify_groupings(const struct algorithm *algorithm, const char *layout)
 {
+    struct topo topo = sketched(layout);
     int verified = 0;
-    for (int kind = 0; kind < CALL_KIND_END; kind++)
-        for (int ranks = 1; ranks <= MOST_RANKS; ranks++)
-            verified += verify_roots(*state, kind, ranks);
-    assert_true(verified > 0);
+    for (int rails = 1; rails <= topo.least_per_host; rails++)
+        verified +=
+            verify_kinds(algorithm, (struct shape){.topo = &topo, .grouping.rails = rails}, layout);
+    for (int block = 1; block <= topo.block && topo.most_per_host > 1; block *= 2)
+        verified +=
+            verify_kinds(algorithm, (struct shape){.topo = &topo, .grouping.block = block}, layout);
+    topo_destroy(&topo);
+    return verified;
 }
 
-static void one_shot_crosses_hosts(void **state)
+static void passes_the_verifier(void **state)
 {
-    (void)state;
-    static const char *const layouts[] = {"1+1", "2+2", "3+1+2", "0,1,0,1", "5x1"};
-    for (size_t i = 0; i < LENGTH(layouts); i++) {
-        struct topo topo;
-        assert_int_equal(topo_sketch("the layout", layouts[i], &topo), COVEY_OK);
-        for (int kind = 0; kind <= CALL_SPLIT; kind++)
-            if (algorithm_verify(&algorithm_one_shot, (struct shape){kind, &topo, 0}) != COVEY_OK)
-                fail_msg("%s on %s: %s", kind_name(kind), layouts[i], covey_last_error());
-        topo_destroy(&topo);
-    }
+    const struct algorithm *algorithm = *state;
+    static const char *const layouts[] = {
+        "1+1",    "3x1",   "4x1", "5x1",     "6x1",     "7x1",           "13x1",
+        "2+2",    "2+1",   "1+4", "3+1+2",   "0,1,0,1", "0,1,2,0,1,2,2", "0,0,1,1,0,0,1,1,2,2",
+        "4+4",    "4+4+3", "2x6", "3+5+4+3", "5x2",     "6x3",           "9x2",
+        "8+4+8+1"};
+    int verified = 0, across = 0;
+    for (int ranks = 1; ranks <= MOST_RANKS; ranks++)
+        if (ranks <= EVERY_COUNT_UP_TO || ranks % 16 == 0 || ranks % 7 == 0)
+            verified += verify_kinds(algorithm, on_one_host(0, ranks, 0), "one host");
+    for (size_t i = 0; i < LENGTH(layouts); i++)
+        across += verify_groupings(algorithm, layouts[i]);
+    assert_true(verified > 0);
+    assert_int_equal(across == 0, algorithm->one_host);
 }
 
 static void one_shot_serves_every_collective(void **state)
@@ -95,16 +113,29 @@ static void a_demand_that_is_too_low_is_found(void **state)
 static void a_builder_out_of_memory_says_so_at_the_end(void **state)
 {
     (void)state;
-    for (const struct algorithm *const *row = algorithms; *row; row++) {
-        int ranks = (*row)->least_ranks + ((*row)->most_ranks > (*row)->least_ranks);
-        struct builder builder;
-        builder_start(&builder, on_one_host(CALL_ALLREDUCE, ranks, 0), 0);
-        builder.failed = true;
-        (*row)->build[CALL_ALLREDUCE](&builder, (struct team){.size = ranks, .stride = 1});
-        struct plan *plan = NULL;
-        assert_int_equal(builder_finish(&builder, &plan), COVEY_ERR_NO_MEMORY);
-        assert_null(plan);
-    }
+    struct topo topo = sketched("2+3+2");
+    for (const struct algorithm *const *row = algorithms; *row; row++)
+        for (enum call_kind kind = 0; kind < CALL_KIND_END; kind++) {
+            struct shape shape = {.kind = kind, .topo = &topo};
+            if (!algorithm_knows(*row, kind))
+                continue;
+            for (int rank = 0; rank < 2; rank++) {
+                struct builder builder;
+                builder_start(&builder, shape, rank);
+                builder.failed = true;
+                if (algorithm_is_level(*row, kind))
+                    hierarchy_build(&builder, shape, *row);
+                else
+                    (*row)->build[kind](&builder,
+                                        (struct team){.size = (*row)->most_ranks > 2 ? 3 : 2,
+                                                      .me = rank,
+                                                      .stride = 1});
+                struct plan *plan = NULL;
+                assert_int_equal(builder_finish(&builder, &plan), COVEY_ERR_NO_MEMORY);
+                assert_null(plan);
+            }
+        }
+    topo_destroy(&topo);
 }
 
 static void names_are_read_as_people_type_them(void **state)
@@ -144,8 +175,7 @@ int main(void)
 {
 #define VERIFY(name) \
     {#name "_passes_the_verifier", passes_the_verifier, NULL, NULL, (void *)&algorithm_##name},
-    const struct CMUnitTest tests[] = {cmocka_unit_test(one_shot_crosses_hosts),
-                                       cmocka_unit_test(one_shot_serves_every_collective),
+    const struct CMUnitTest tests[] = {cmocka_unit_test(one_shot_serves_every_collective),
                                        cmocka_unit_test(a_small_allreduce_has_no_step_to_spare),
                                        cmocka_unit_test(a_demand_that_is_too_low_is_found),
                                        cmocka_unit_test(a_builder_out_of_memory_says_so_at_the_end),

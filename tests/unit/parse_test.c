@@ -105,6 +105,24 @@ static void durations(void **state)
     CHECK(parse_duration, int64_t, good, bad);
 }
 
+static void rates(void **state)
+{
+    (void)state;
+    static const struct accepted good[] = {
+        {"0", 0},       {"25Gbit", 25000},  {" 2.5 Gb/s\n", 2500}, {"'100 Mbps'", 100},
+        {"10G", 10000}, {"100GbE", 100000}, {"1 GBIT/S", 1000},    {"3.2t", 3200000}};
+    static const struct refused bad[] = {{"1000", "such as"},
+                                         {"1 GB/s", "bytes"},
+                                         {"100MB", "bytes"},
+                                         {"1 GiB/s", "such as"},
+                                         {"2,5G", "comma"},
+                                         {"-1G", "such as"},
+                                         {"", "such as"},
+                                         {"0.1M", "from 1 Mbit/s"},
+                                         {"99999999999999999999T", "from 1 Mbit/s"}};
+    CHECK(parse_rate, uint32_t, good, bad);
+}
+
 static void flags(void **state)
 {
     (void)state;
@@ -186,9 +204,9 @@ static void distances(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(sizes),    cmocka_unit_test(durations), cmocka_unit_test(flags),
-        cmocka_unit_test(devices),  cmocka_unit_test(types),     cmocka_unit_test(operators),
-        cmocka_unit_test(integers), cmocka_unit_test(distances),
+        cmocka_unit_test(sizes),     cmocka_unit_test(durations), cmocka_unit_test(rates),
+        cmocka_unit_test(flags),     cmocka_unit_test(devices),   cmocka_unit_test(types),
+        cmocka_unit_test(operators), cmocka_unit_test(integers),  cmocka_unit_test(distances),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

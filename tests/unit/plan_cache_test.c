@@ -13,7 +13,7 @@
 
 static struct plan_key key(int root)
 {
-    return (struct plan_key){&algorithm_one_shot, CALL_GATHER, root};
+    return (struct plan_key){&algorithm_one_shot, CALL_GATHER, .root = root};
 }
 
 /* The last rank's plans for other roots are all of one size, and show their root. */
@@ -62,9 +62,14 @@ static void every_part_of_the_key_counts(void **state)
     for (int root = 0; root < RANKS; root++)
         add(cache, root);
     for (int root = 0; root < RANKS; root++) {
-        assert_null(plan_cache_find(cache, (struct plan_key){&algorithm_tree, CALL_GATHER, root}));
         assert_null(
-            plan_cache_find(cache, (struct plan_key){&algorithm_one_shot, CALL_SCATTER, root}));
+            plan_cache_find(cache, (struct plan_key){&algorithm_tree, CALL_GATHER, .root = root}));
+        assert_null(plan_cache_find(
+            cache, (struct plan_key){&algorithm_one_shot, CALL_SCATTER, .root = root}));
+        struct plan_key blocks = key(root), rails = key(root);
+        blocks.grouping.block = rails.grouping.rails = 2;
+        assert_null(plan_cache_find(cache, blocks));
+        assert_null(plan_cache_find(cache, rails));
     }
     plan_cache_free(cache);
 }

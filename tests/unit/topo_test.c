@@ -13,6 +13,7 @@
 #include <sys/stat.h>
 
 #include "topo/probe.h"
+#include "topo/sketch.h"
 
 static struct topo_local local_of(unsigned cpus, uint64_t group, uint32_t millicores)
 {
@@ -94,6 +95,116 @@ static void the_smallest_caches_are_described(void **state)
     topo_describe(&text, &topo);
     assert_string_equal(line,
                         "2 ranks on 1 core (crowded), 512 KiB of cache per core, 32 MiB shared");
+}
+
+static struct topo_local placed(unsigned cpus, int machine, int host, uint32_t link_mbit)
+{
+    struct topo_local local = local_of(cpus, 0, 0);
+    local.machine = machine;
+    local.host = host;
+    local.link_mbit = link_mbit;
+    return local;
+}
+
+static void cores_are_judged_machine_by_machine(void **state)
+{
+    (void)state;
+    char line[128];
+    struct text text = TEXT(line);
+    struct topo_local locals[] = {placed(3, 0, 0, 25000), placed(7, 1, 1, 0),
+                                  placed(3, 0, 0, 25000), placed(7, 1, 3, 1000),
+                                  placed(3, 0, 0, 0)};
+    struct topo topo = merged(locals, 4);
+    assert_int_equal(topo.machines, 2);
+    assert_int_equal(topo.link_mbit, 1000);
+    topo_describe(&text, &topo);
+    assert_non_null(strstr(line, "4 ranks on 3 hosts, 2 cores a machine, "));
+    topo_destroy(&topo);
+    topo = merged(locals, 5);
+    assert_true(topo.crowded);
+    topo_destroy(&topo);
+}
+
+static void places_that_contradict_each_other_are_refused(void **state)
+{
+    (void)state;
+    static const int places[][2] = {{0, 3}, {0, -1}, {-1, 2},           {0, 1},
+                                    {1, 2}, {2, 0},  {INT_MAX, INT_MAX}};
+    for (size_t i = 0; i < LENGTH(places); i++) {
+        struct topo_local locals[] = {placed(1, 0, 0, 0), placed(1, 0, 0, 0),
+                                      placed(1, places[i][0], places[i][1], 0)};
+        struct topo topo;
+        assert_int_equal(topo_merge(locals, 3, &topo), COVEY_ERR_MISMATCH);
+        assert_non_null(strstr(covey_last_error(), "rank 2 says"));
+        topo_destroy(&topo);
+    }
+}
+
+static void the_most_ranks_merge_on_one_machine(void **state)
+{
+    (void)state;
+    struct topo_local *locals = calloc(MAX_RANKS, sizeof *locals);
+    assert_non_null(locals);
+    for (int rank = 0; locals && rank < MAX_RANKS; rank++) {
+        locals[rank] = local_of(0xff, (uint64_t)rank + 1, 1000);
+        locals[rank].host = rank;
+    }
+    struct topo topo = merged(locals, MAX_RANKS);
+    assert_true(topo.hosts == MAX_RANKS && topo.machines == 1 && topo.cores == 8 && topo.crowded);
+    topo_destroy(&topo);
+    free(locals);
+}
+
+static void layouts_are_read_as_people_type_them(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *typed, *residents;
+        int block;
+    } cases[] = {{"3+1+2", "012|3|45|", 1},   {" '2 X 4' ", "0123|4567|", 4},
+                 {"2*2+3", "01|23|456|", 2},  {"7, 3,7,3", "02|13|", 1},
+                 {"1,1,0,0,1", "014|23|", 2}, {"3", "012|", 1}};
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        char residents[32];
+        struct text text = TEXT(residents);
+        struct topo topo;
+        assert_int_equal(topo_sketch("--hosts", cases[i].typed, &topo), COVEY_OK);
+        for (int host = 0; host < topo.hosts; host++) {
+            for (int index = 0; index < topo_host_size(&topo, host); index++) {
+                assert_int_equal(topo_host(&topo, topo_resident(&topo, host, index)), host);
+                text_add(&text, "%d", topo_resident(&topo, host, index));
+            }
+            text_add(&text, "|");
+        }
+        assert_string_equal(residents, cases[i].residents);
+        assert_int_equal(topo.block, cases[i].block);
+        topo_destroy(&topo);
+    }
+}
+
+static void a_bad_layout_is_refused_with_its_fault(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {{"", "lacks a number"},
+                                           {"3+", "lacks a number"},
+                                           {"-1", "lacks a number"},
+                                           {"0,1,", "lacks a number"},
+                                           {"2+0", "without ranks"},
+                                           {"0x8", "without ranks"},
+                                           {"2x2x2", "is no layout"},
+                                           {"1,2+3", "is no layout"},
+                                           {"1.5", "is no layout"},
+                                           {"99999999999999999999", "too large a number"},
+                                           {"131072x2", "too many ranks:"},
+                                           {"1025", "too many ranks on a host"},
+                                           {"1+1025", "too many ranks on a host"}};
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        struct topo topo;
+        assert_int_equal(topo_sketch("--hosts", cases[i][0], &topo), COVEY_ERR_ARGUMENT);
+        if (!strstr(covey_last_error(), "--hosts") || !strstr(covey_last_error(), cases[i][1]))
+            fail_msg("expected \"%s\" in \"%s\"", cases[i][1], covey_last_error());
+        topo_destroy(&topo);
+    }
 }
 
 static void the_probe_follows_the_affinity(void **state)
@@ -212,6 +323,11 @@ int main(void)
         cmocka_unit_test(every_pinning_of_four_ranks_is_judged_right),
         cmocka_unit_test(each_quota_counts_once),
         cmocka_unit_test(the_smallest_caches_are_described),
+        cmocka_unit_test(cores_are_judged_machine_by_machine),
+        cmocka_unit_test(places_that_contradict_each_other_are_refused),
+        cmocka_unit_test(the_most_ranks_merge_on_one_machine),
+        cmocka_unit_test(layouts_are_read_as_people_type_them),
+        cmocka_unit_test(a_bad_layout_is_refused_with_its_fault),
         cmocka_unit_test(the_probe_follows_the_affinity),
         IN_A_TREE(the_tightest_quota_of_version_2_binds),
         IN_A_TREE(a_container_finds_its_quota_of_version_1),

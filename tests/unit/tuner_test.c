@@ -11,7 +11,7 @@
 #include "algo/tuner.h"
 #include "base/types.h"
 
-static const struct tuner_limits limits = {2 * MIB, 128, 256 * KIB};
+static const struct tuner_limits limits = {2 * MIB, 128, 256 * KIB, 16 * MIB};
 
 struct setting {
     int ranks;
@@ -58,12 +58,11 @@ static void assert_fits(struct tuner *tuner, const struct signature *signature,
     bool widens = plan->has_partials || signature->op == COVEY_PREMUL_SUM;
     covey_dtype widest = widens ? dtype_wide(signature->dtype) : signature->dtype;
     size_t bytes = choice.slice * dtype_size(widest);
-    assert_true(choice.slice > 0 && choice.slice % PLAN_SHARE_UNIT == 0 && choice.window > 0);
-    assert_true(plan_pool_slots(plan->n_reserves, choice.window) * (bytes + limits.slot_overhead) <=
-                limits.pool_bytes);
+    assert_true(choice.slice > 0 && choice.window > 0);
+    assert_true(choice.slice % PLAN_SHARE_UNIT == 0 || choice.window == 1);
+    assert_true(!plan->pool.slots || plan_pool_need(plan->pool, choice.window, bytes,
+                                                    limits.slot_overhead) <= limits.pool_bytes);
     assert_true(bytes * choice.window * plan->n_scratch <= limits.scratch_bytes);
-    assert_true(plan->n_slots < plan_slots_bound((size_t)tuner->topo.ranks));
-    assert_true(plan->n_lanes < plan_lanes_bound((size_t)tuner->topo.ranks));
     assert_true(choice.algorithm->canonical || !kind_is(signature->kind, KIND_REDUCES));
 }
 

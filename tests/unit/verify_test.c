@@ -119,10 +119,23 @@ static void swap_sources(struct operand *sources, int a, int b)
     X(trails_a_later_lane, two_shot, ALLREDUCE, 2, "not earlier", p->lanes[0].trails = 1)          \
     X(two_pieces_in_a_lane, one_shot, ALLTOALLV, 2, "two pieces", p->steps[1].piece = input(1))    \
     X(shares_differ, two_shot, ALLREDUCE, 2, "3 shares", p->shares = 3)                            \
-    X(reserves_understated, two_shot, ALLREDUCE, 2, "declares 1", p->n_reserves = 1)               \
+    X(reserves_understated, two_shot, ALLREDUCE, 2, "declares 1", p->pool.slots = 1)               \
     X(partials_unstated, pairs, ALLREDUCE, 4, "has_partials", p->has_partials = false)             \
-    X(too_many_slots, one_shot, ALLREDUCE, 2, "too many slots", p->n_slots = 4 * 2 + 8)            \
-    X(too_many_lanes, one_shot, ALLREDUCE, 2, "too many lanes", p->n_lanes = 2 * 2 + 4)
+    X(pool_understated, two_shot, ALLREDUCE, 2, "use of the pool", p->pool.one_channel = true)     \
+    X(parts_understated, bruck, ALLGATHER, 4, "another number of parts",                           \
+      nth(p, STEP_RESERVE, 1)->parts = 0)                                                          \
+    X(parts_overstated, bruck, ALLGATHER, 4, "another number of parts",                            \
+      nth(p, STEP_WAIT, 0)->parts = 1)                                                             \
+    X(part_of_another_piece, bruck, ALLGATHER, 4, "sent another piece",                            \
+      nth(p, STEP_PART, 1)->piece = output(2))                                                     \
+    X(part_in_another_form, halving, ALLREDUCE, 4, "another form than its message",                \
+      nth(p, STEP_PART, 0)->slot.form = FORM_PARTIAL)                                              \
+    X(part_not_written, bruck, ALLGATHER, 4, "a part that was never written",                      \
+      remove_step(p, nth(p, STEP_COMBINE, 4)))                                                     \
+    X(part_used_after_release, bruck, ALLGATHER, 4, "after it was signalled or released",          \
+      swap_with_next(nth(p, STEP_COMBINE, 6)))                                                     \
+    X(blocks_passed_on_crosswise, bruck, ALLTOALL, 4, "output[",                                   \
+      operands(p, 0)[0] = input(0); operands(p, 1)[0] = input(2))
 /* clang-format on */
 
 #define EDIT_FUNCTION(name, algorithm, kind, ranks, reason, ...) \
@@ -212,7 +225,7 @@ static void input_read_too_late(struct builder *b, struct team t)
 
 static void scratch_never_read(struct builder *b, struct team t)
 {
-    plan_copy(b, input(0), plan_scratch(b));
+    plan_copy(b, input(0), scratch(0));
     direct_allreduce(b, t, input(0), output(0));
 }
 
@@ -286,6 +299,43 @@ static void is_rejected(void **state)
         fail_msg("expected \"%s\" in \"%s\"", fault->reason, covey_last_error());
 }
 
+/* Plans that are right where all ranks share memory. */
+static void assert_refused_on(const char *layout, const struct algorithm *algorithm,
+                              const char *reason)
+{
+    struct topo topo = sketched(layout);
+    struct plan *plans[MOST_RANKS] = {0};
+    struct shape shape = on_one_host(CALL_ALLREDUCE, topo.ranks, 0);
+    build_all(algorithm, shape, plans);
+    shape.topo = &topo;
+    assert_int_equal(verify_and_free(plans, shape, true), COVEY_ERR_MISMATCH);
+    if (!strstr(covey_last_error(), reason))
+        fail_msg("expected \"%s\" in \"%s\"", reason, covey_last_error());
+    topo_destroy(&topo);
+}
+
+static void shared_memory_does_not_reach_another_host(void **state)
+{
+    (void)state;
+    assert_refused_on("1+1", &algorithm_exchange, "a loan does not reach rank 1");
+    assert_refused_on("2+1", &algorithm_one_shot, "a fan-out does not reach rank 2");
+    assert_refused_on("1+2", &algorithm_one_shot, "its host has no other rank");
+    assert_refused_on("1+1", &algorithm_doubling, "reserves 0 slots, but declares 1");
+}
+
+static void hosts_that_are_no_subtrees_are_not_canonical(void **state)
+{
+    (void)state;
+    struct topo topo = sketched("0,1,0,1");
+    struct plan *plans[MOST_RANKS] = {0};
+    struct shape shape = {.kind = CALL_ALLREDUCE, .topo = &topo};
+    assert_false(algorithm_is_canonical(&algorithm_doubling, shape));
+    build_all(&algorithm_doubling, shape, plans);
+    assert_int_equal(verify_and_free(plans, shape, true), COVEY_ERR_MISMATCH);
+    assert_non_null(strstr(covey_last_error(), "not in the canonical order"));
+    topo_destroy(&topo);
+}
+
 static void a_ring_is_not_canonical(void **state)
 {
     (void)state;
@@ -329,8 +379,11 @@ static void no_step_can_be_removed_unnoticed(void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_ring_is_not_canonical),
-                                       cmocka_unit_test(no_step_can_be_removed_unnoticed),
-                                       EDITS(EDIT_TEST) BLUNDERS(BLUNDER_TEST)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(shared_memory_does_not_reach_another_host),
+        cmocka_unit_test(hosts_that_are_no_subtrees_are_not_canonical),
+        cmocka_unit_test(a_ring_is_not_canonical),
+        cmocka_unit_test(no_step_can_be_removed_unnoticed),
+        EDITS(EDIT_TEST) BLUNDERS(BLUNDER_TEST)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

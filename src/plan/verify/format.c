@@ -13,6 +13,7 @@ struct end {
 struct slot {
     const struct step *opener; /* NULL before it is reserved or waited for */
     uint32_t turn;             /* on its channel */
+    uint32_t message;          /* the slot itself, or the one that it is a part of */
     bool closed;
 };
 
@@ -24,7 +25,7 @@ struct reading {
     uint32_t lane;
     struct slot *slots;
     struct end (*ends)[2][2]; /* by peer, fan-out or not, outbound or not */
-    uint32_t reserves;
+    uint32_t parts_due;       /* of the message that was opened last */
     bool partials;
 };
 
@@ -64,7 +65,8 @@ static covey_status check_operand(struct reading *r, struct operand operand)
 static covey_status check_held(const struct reading *r, uint32_t slot)
 {
     REQUIRE(r->slots[slot].opener, "slot %u is used before it is reserved or waited for", slot);
-    REQUIRE(!r->slots[slot].closed, "slot %u is used after it was signalled or released", slot);
+    REQUIRE(!r->slots[r->slots[slot].message].closed,
+            "slot %u is used after it was signalled or released", slot);
     return COVEY_OK;
 }
 
@@ -144,8 +146,22 @@ static covey_status open_slot(struct reading *r, const struct step *step)
     struct slot *slot = &r->slots[step->slot.index];
     REQUIRE(!slot->opener, "slot %u is taken twice", step->slot.index);
     slot->opener = step;
-    r->reserves += step->kind == STEP_RESERVE && subject_is_near(r->subject, r->rank, step);
+    slot->message = step->slot.index;
+    r->parts_due = step->parts;
+    REQUIRE(!step->parts || !(step->flags & STEP_LOAN), "a loan has parts");
     return take_turn(r, step, &slot->turn);
+}
+
+static covey_status add_part(struct reading *r, const struct step *step)
+{
+    const struct step *before = step - 1;
+    REQUIRE(step->slot.region == REGION_SLOT && step->slot.form == before->slot.form,
+            "a part has another form than its message");
+    TRY(check_operand(r, step->slot));
+    REQUIRE(!r->slots[step->slot.index].opener, "slot %u is taken twice", step->slot.index);
+    r->slots[step->slot.index] = r->slots[before->slot.index];
+    r->parts_due--;
+    return COVEY_OK;
 }
 
 /* Whether `step` is a way to give up the slot that `opener` took. */
@@ -156,7 +172,7 @@ static covey_status check_closes(const struct step *opener, const struct step *s
     REQUIRE(outbound(opener) == (outbound(step) && !relay),
             "slot %u must be signalled if it was reserved, and else released or relayed", slot);
     REQUIRE(!relay || opener->flags & STEP_LOAN, "slot %u is relayed, but is not a loan", slot);
-    REQUIRE((step->flags & ~STEP_RELAY) == opener->flags &&
+    REQUIRE((step->flags & ~STEP_RELAY) == opener->flags && step->parts == opener->parts &&
                 (relay || !has_peer(step) || step->peer == opener->peer) &&
                 same_operand(step->slot, opener->slot) && same_operand(step->piece, opener->piece),
             "slot %u was taken with another peer, flag, form or piece", slot);
@@ -202,18 +218,25 @@ static covey_status check_transfer(struct reading *r, const struct step *step)
 static covey_status check_step(struct reading *r, const struct step *step)
 {
     const struct step *first = &r->plan->steps[r->plan->lanes[r->lane].first];
-    REQUIRE(step->kind <= STEP_RELEASE, "it is of no known kind");
+    REQUIRE(step->kind <= STEP_PART, "it is of no known kind");
+    REQUIRE((step->kind == STEP_PART) == (r->parts_due > 0),
+            "a message has another number of parts than it declares");
     REQUIRE(step->piece.region <= REGION_OUTPUT, "its piece is not of the input or output");
     TRY(check_chunk(r, step->piece, false));
     REQUIRE(!kind_is(r->subject->shape.kind, KIND_PAIRWISE) ||
                 same_operand(step->piece, first->piece),
             "a lane of a pairwise call works on two pieces");
+    REQUIRE(!kind_is(r->subject->shape.kind, KIND_PAIRWISE) || step->kind != STEP_PART,
+            "a message of a pairwise call has parts");
+    if (step->kind == STEP_PART)
+        return add_part(r, step);
     return step->kind == STEP_COMBINE ? check_combine(r, step) : check_transfer(r, step);
 }
 
 static covey_status check_no_leak(const struct reading *r, const struct step *step)
 {
-    REQUIRE(step->kind == STEP_COMBINE || r->slots[step->slot.index].closed,
+    REQUIRE(step->kind == STEP_COMBINE || step->kind == STEP_PART ||
+                r->slots[step->slot.index].closed,
             "slot %u leaks: its lane does not signal or release it", step->slot.index);
     return COVEY_OK;
 }
@@ -240,8 +263,12 @@ static covey_status check_lanes(struct reading *r)
         TRY(check_lane(r));
     REQUIRE(plan->n_lanes && plan->lanes[plan->n_lanes - 1].end == plan->n_steps,
             "rank %d has no lane, or steps outside its lanes", r->rank);
-    REQUIRE(r->reserves == plan->n_reserves, "rank %d reserves %u slots, but declares %u", r->rank,
-            r->reserves, plan->n_reserves);
+    struct pool_use use = plan_pool_use(plan, r->subject->shape.topo, r->rank);
+    REQUIRE(use.slots == plan->pool.slots, "rank %d reserves %u slots, but declares %u", r->rank,
+            use.slots, plan->pool.slots);
+    REQUIRE(use.parts == plan->pool.parts && use.most_parts == plan->pool.most_parts &&
+                use.one_channel == plan->pool.one_channel,
+            "rank %d declares its use of the pool wrongly", r->rank);
     REQUIRE(r->partials == plan->has_partials, "rank %d declares has_partials wrongly", r->rank);
     return COVEY_OK;
 }
@@ -249,9 +276,6 @@ static covey_status check_lanes(struct reading *r)
 static covey_status check_sizes(const struct subject *subject, int rank)
 {
     const struct plan *plan = subject->plans[rank];
-    size_t ranks = (size_t)subject->shape.topo->ranks;
-    REQUIRE(plan->n_slots < plan_slots_bound(ranks), "rank %d has too many slots", rank);
-    REQUIRE(plan->n_lanes < plan_lanes_bound(ranks), "rank %d has too many lanes", rank);
     REQUIRE(plan->shares == 1 || (plan->shares > 1 && subject_has_shares(subject)),
             "rank %d has %u shares, which this call cannot", rank, plan->shares);
     REQUIRE(plan->shares == subject->plans[0]->shares, "rank %d has %u shares, but rank 0 has %u",

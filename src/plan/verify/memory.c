@@ -80,15 +80,15 @@ static covey_status fetch(const struct memory *memory, const struct actor *actor
     return note_read(memory, actor, cell, from);
 }
 
-static covey_status check_block(struct operand operand, uint32_t block, uint32_t wanted)
+static covey_status check_block(struct operand operand, bool right)
 {
-    REQUIRE(block == wanted, "%s[%u] belongs to another piece than the step's",
-            region_name(operand.region), operand.index);
+    REQUIRE(right, "%s[%u] belongs to another piece than the step's", region_name(operand.region),
+            operand.index);
     return COVEY_OK;
 }
 
 static covey_status read_source(const struct memory *memory, const struct actor *actor,
-                                struct operand from, uint32_t block, symbol *out)
+                                struct operand from, uint32_t block, struct value *out)
 {
     struct value value;
     TRY(fetch(memory, actor, from, &value));
@@ -96,8 +96,8 @@ static covey_status read_source(const struct memory *memory, const struct actor 
             from.index);
     REQUIRE(value.form == from.form, "%s[%u] is read as %s, but was written as %s",
             region_name(from.region), from.index, form_name(from.form), form_name(value.form));
-    *out = value.symbol;
-    return check_block(from, value.block, block);
+    *out = value;
+    return check_block(from, subject_same_length(memory->subject, value.block, block));
 }
 
 /* ---- Writing ---- */
@@ -147,7 +147,7 @@ static covey_status write_cell(struct memory *memory, const struct actor *actor,
 {
     struct cell *cell = cell_of(memory, actor, to);
     if (to.region == REGION_OUTPUT) {
-        TRY(check_block(to, subject_block(memory->subject, actor->rank, to), value.block));
+        TRY(check_block(to, subject_block(memory->subject, actor->rank, to) == value.block));
         TRY(check_result(memory, to.index, value));
     }
     if (cell->value.symbol && !follows(memory, actor, cell->writer))
@@ -169,7 +169,7 @@ static covey_status write_destination(struct memory *memory, const struct actor 
             region_name(to.region), to.index);
     if (!slot)
         return write_cell(memory, actor, to, value);
-    TRY(check_block(to, old->block, value.block));
+    TRY(check_block(to, subject_same_length(memory->subject, old->block, value.block)));
     *old = value;
     return COVEY_OK;
 }
@@ -181,8 +181,10 @@ covey_status memory_combine(struct memory *memory, const struct actor *actor,
     uint32_t block = subject_block(memory->subject, actor->rank, step->piece);
     bool finishes = step->flags & STEP_FINISH;
     symbol terms[HOST_MAX_RANKS];
+    struct value source = {0};
     for (int i = 0; i < step->k; i++) {
-        TRY(read_source(memory, actor, operands[i], block, &terms[i]));
+        TRY(read_source(memory, actor, operands[i], block, &source));
+        terms[i] = source.symbol;
         REQUIRE((step->k == 1 && !finishes) || !symbol_is_finished(&memory->symbols, terms[i]),
                 "a finished result is reduced or finished again");
     }
@@ -190,7 +192,7 @@ covey_status memory_combine(struct memory *memory, const struct actor *actor,
     if (finishes)
         result = symbols_finish(&memory->symbols, result);
     for (const struct operand *to = operands + step->k; to < operands + step->k + step->m; to++)
-        TRY(write_destination(memory, actor, *to, (struct value){result, block, to->form}));
+        TRY(write_destination(memory, actor, *to, (struct value){result, source.block, to->form}));
     return COVEY_OK;
 }
 

@@ -2,7 +2,8 @@
  *
  * A block names a run of elements across ranks: chunks that data may flow between have the same
  * block, and so the same length. In an allgather, rank r's input and everyone's output chunk r are
- * block r. All blocks are taken to differ in length, as they do in the uneven forms. */
+ * block r. All blocks are taken to differ in length, as they do in the uneven forms. Only in an
+ * alltoall, where a rank may pass on blocks that are not its own, are they known to be alike. */
 #ifndef PLAN_VERIFY_SUBJECT_H
 #define PLAN_VERIFY_SUBJECT_H
 
@@ -49,6 +50,11 @@ bool subject_has_shares(const struct subject *subject);
 bool subject_uses(const struct subject *subject, int rank, enum region region);
 uint32_t subject_chunks(const struct subject *subject, enum region region);
 uint32_t subject_block(const struct subject *subject, int rank, struct operand chunk);
+
+static inline bool subject_same_length(const struct subject *subject, uint32_t a, uint32_t b)
+{
+    return a == b || subject->shape.kind == CALL_ALLTOALL;
+}
 
 /* The output chunk that lies on this input chunk when the call is in place, or CHUNK_NONE. */
 uint32_t subject_alias(const struct subject *subject, int rank, uint32_t input_chunk);

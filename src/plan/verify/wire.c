@@ -7,6 +7,8 @@
 /* A slot of a pool, or of a channel between hosts. */
 struct message {
     struct value value;
+    struct value *parts; /* the pieces after the first */
+    uint32_t n_parts;
     struct channel *came_by; /* to the one who holds a loan */
     uint32_t slice;
     int readers; /* who have yet to release it */
@@ -76,14 +78,18 @@ static struct channel *route_channel(const struct route *route, int reader)
     return &route->row[topo_resident(route->topo, host, reader + past_sender)];
 }
 
-static bool take_credit(struct route route)
+static bool has_credit(struct route route)
 {
     for (int reader = 0; reader < route.readers; reader++)
         if (route_channel(&route, reader)->credit_used == PLAN_LEAST_CREDIT)
             return false;
+    return true;
+}
+
+static void take_credit(struct route route)
+{
     for (int reader = 0; reader < route.readers; reader++)
         route_channel(&route, reader)->credit_used++;
-    return true;
 }
 
 static void post(struct route route, struct message *message)
@@ -101,6 +107,21 @@ static bool pool_has_room(struct pool *pool)
     return pool->reserved - pool->reclaimed < pool->size;
 }
 
+static covey_status make_parts(const struct wire *wire, const struct actor *actor,
+                               const struct step *step, struct message *message)
+{
+    message->parts = calloc(step->parts, sizeof *message->parts);
+    if (!message->parts)
+        return error_no_memory();
+    for (; message->n_parts < step->parts; message->n_parts++) {
+        const struct step *part = step + 1 + message->n_parts;
+        struct value *value = &message->parts[message->n_parts];
+        value->block = subject_block(wire->subject, actor->rank, part->piece);
+        actor->slots[part->slot.index] = value;
+    }
+    return COVEY_OK;
+}
+
 static covey_status reserve(struct wire *wire, const struct actor *actor, const struct step *step)
 {
     struct pool *pool = &wire->pools[actor->rank];
@@ -109,12 +130,14 @@ static covey_status reserve(struct wire *wire, const struct actor *actor, const 
         subject_is_near(wire->subject, actor->rank, step) ? NULL : route_channel(&route, 0);
     if (far && !far->own && !(far->own = calloc(PLAN_LEAST_CREDIT, sizeof *far->own)))
         return error_no_memory();
+    if (!has_credit(route))
+        return lack(wire, "credit");
     if (!far && !pool_has_room(pool))
         return lack(wire, "room in the pool");
-    if (!take_credit(route))
-        return lack(wire, "credit");
+    take_credit(route);
     struct message *message = far ? &far->own[far->reserved++ % PLAN_LEAST_CREDIT]
                                   : &pool->slots[pool->reserved++ % pool->size];
+    free(message->parts);
     *message = (struct message){
         .value.block = subject_block(wire->subject, actor->rank, step->piece),
         .slice = actor->slice,
@@ -123,6 +146,16 @@ static covey_status reserve(struct wire *wire, const struct actor *actor, const 
         .loan = step->flags & STEP_LOAN,
     };
     actor->slots[step->slot.index] = &message->value;
+    return step->parts ? make_parts(wire, actor, step, message) : COVEY_OK;
+}
+
+static covey_status dispatch(struct wire *wire, const struct actor *actor, const struct step *step)
+{
+    struct message *message = message_of(actor, step);
+    for (uint32_t i = 0; i < message->n_parts; i++)
+        REQUIRE(message->value.symbol && message->parts[i].symbol,
+                "it sends a part that was never written");
+    post(route_of(wire, actor->rank, step), message);
     return COVEY_OK;
 }
 
@@ -131,8 +164,9 @@ static covey_status relay(struct wire *wire, const struct actor *actor, const st
     struct message *message = message_of(actor, step);
     struct route route = route_of(wire, actor->rank, step);
     REQUIRE(!message->relayed, "a loan is relayed twice");
-    if (!take_credit(route))
+    if (!has_credit(route))
         return lack(wire, "credit");
+    take_credit(route);
     message->came_by->credit_used--;
     message->relayed = true;
     post(route, message);
@@ -141,6 +175,15 @@ static covey_status relay(struct wire *wire, const struct actor *actor, const st
 
 /* ---- Receiving ---- */
 
+static covey_status check_piece(const struct wire *wire, const struct actor *actor,
+                                const struct step *step, const struct value *value)
+{
+    uint32_t block = subject_block(wire->subject, actor->rank, step->piece);
+    REQUIRE(subject_same_length(wire->subject, value->block, block),
+            "rank %d sent another piece than it waits for", step->peer);
+    return COVEY_OK;
+}
+
 static covey_status check_message(const struct wire *wire, const struct actor *actor,
                                   const struct step *step, const struct message *message)
 {
@@ -148,8 +191,9 @@ static covey_status check_message(const struct wire *wire, const struct actor *a
             actor->slice, message->slice);
     REQUIRE(message->form == step->slot.form, "it waits for the form %s, but rank %d sent %s",
             form_name(step->slot.form), step->peer, form_name(message->form));
-    REQUIRE(message->value.block == subject_block(wire->subject, actor->rank, step->piece),
-            "rank %d sent another piece than it waits for", step->peer);
+    REQUIRE(message->n_parts == step->parts, "it waits for %u pieces, but rank %d sent %u",
+            step->parts + 1, step->peer, message->n_parts + 1);
+    TRY(check_piece(wire, actor, step, &message->value));
     REQUIRE(message->loan == !!(step->flags & STEP_LOAN),
             "only one end of the message from rank %d takes it for a loan", step->peer);
     return COVEY_OK;
@@ -163,7 +207,12 @@ static covey_status take(struct wire *wire, const struct actor *actor, const str
     struct message *message = channel->queue[channel->taken++ % PLAN_LEAST_CREDIT];
     message->came_by = channel;
     actor->slots[step->slot.index] = &message->value;
-    return check_message(wire, actor, step, message);
+    TRY(check_message(wire, actor, step, message));
+    for (uint32_t i = 0; i < step->parts; i++) {
+        actor->slots[step[i + 1].slot.index] = &message->parts[i];
+        TRY(check_piece(wire, actor, &step[i + 1], &message->parts[i]));
+    }
+    return COVEY_OK;
 }
 
 covey_status wire_step(struct wire *wire, const struct actor *actor, const struct step *step)
@@ -174,9 +223,9 @@ covey_status wire_step(struct wire *wire, const struct actor *actor, const struc
         return take(wire, actor, step);
     if (step->flags & STEP_RELAY)
         return relay(wire, actor, step);
-    if (step->kind == STEP_SIGNAL) {
-        post(route_of(wire, actor->rank, step), message_of(actor, step));
-    } else {
+    if (step->kind == STEP_SIGNAL)
+        return dispatch(wire, actor, step);
+    if (step->kind == STEP_RELEASE) {
         inbound(wire, actor->rank, step)->credit_used--;
         message_of(actor, step)->readers--;
     }
@@ -194,7 +243,7 @@ covey_status wire_init(struct wire *wire, const struct subject *subject, uint32_
     if (!wire->pools || !wire->channels)
         return error_no_memory();
     for (size_t rank = 0; rank < ranks; rank++) {
-        size_t slots = plan_pool_slots(subject->plans[rank]->n_reserves, window);
+        size_t slots = plan_pool_need(subject->plans[rank]->pool, window, 0, 1);
         struct pool *pool = &wire->pools[rank];
         pool->size = slots - 1; /* a real pool may lose one at the wrap */
         pool->slots = calloc(slots, sizeof *pool->slots);
@@ -204,13 +253,20 @@ covey_status wire_init(struct wire *wire, const struct subject *subject, uint32_
     return COVEY_OK;
 }
 
+static void free_messages(struct message *messages, size_t count)
+{
+    for (size_t i = 0; messages && i < count; i++)
+        free(messages[i].parts);
+    free(messages);
+}
+
 void wire_destroy(struct wire *wire)
 {
     size_t ranks = wire->subject ? (size_t)wire->subject->shape.topo->ranks : 0;
     for (size_t rank = 0; wire->pools && rank < ranks; rank++)
-        free(wire->pools[rank].slots);
+        free_messages(wire->pools[rank].slots, wire->pools[rank].size);
     for (size_t direct = 0; wire->channels && direct < ranks * ranks; direct++)
-        free(wire->channels[direct].own);
+        free_messages(wire->channels[direct].own, PLAN_LEAST_CREDIT);
     free(wire->pools);
     free(wire->channels);
 }
