@@ -213,6 +213,17 @@ bool params_agree(const struct params *a, int rank_a, const struct params *b, in
     return true;
 }
 
+/* FNV-1a. Texts are filled up with zeroes, so equal values have equal bytes. */
+uint64_t params_digest(const struct params *params)
+{
+    uint64_t digest = UINT64_C(0xcbf29ce484222325);
+    for (const struct param *param = param_table; param < param_table + param_count; param++)
+        for (size_t i = 0; param->agreed && i < param->size; i++)
+            digest = (digest ^ ((const unsigned char *)params)[param->offset + i]) *
+                     UINT64_C(0x100000001b3);
+    return digest;
+}
+
 covey_status params_read_integer(const char *variable, int least, int most, int *out)
 {
     const char *value = getenv(variable);

@@ -106,6 +106,9 @@ void params_default(struct params *out);
 bool params_agree(const struct params *a, int rank_a, const struct params *b, int rank_b,
                   struct text *why);
 
+/* Equal for parameters that agree, and all but surely different for any others. */
+uint64_t params_digest(const struct params *params);
+
 /* Reads a whole-number variable such as RANK. Leaves `out` alone if it is unset or blank. */
 covey_status params_read_integer(const char *variable, int least, int most, int *out);
 

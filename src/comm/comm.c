@@ -12,7 +12,8 @@
 
 /* What each rank shows the others before the first call. */
 struct introduction {
-    struct params params;
+    uint64_t params_digest;
+    int64_t device;
     struct topo_local topo;
 };
 
@@ -40,32 +41,48 @@ covey_status founding_prepare(struct founding *founding, const covey_config *giv
     return COVEY_OK;
 }
 
-/* Every rank finds the same difference, so none has to tell another. */
+/* Every rank finds the same difference, so all come here, and none has to tell another. */
+static covey_status name_difference(covey_comm *comm, int rank)
+{
+    const struct trace *trace = &comm->member.trace;
+    struct params *all = malloc((size_t)trace->size * sizeof *all);
+    if (!all)
+        return error_no_memory();
+    char why[ERROR_MAX];
+    struct text text = TEXT(why);
+    covey_status status = member_allgather(&comm->member, &comm->params, sizeof *all, all);
+    if (status == COVEY_OK) {
+        params_agree(&all[rank], rank, &all[0], 0, &text);
+        status = error_set(COVEY_ERR_MISMATCH, "comm \"%s\": the ranks' settings differ: %s",
+                           trace->name, why);
+    }
+    free(all);
+    return status;
+}
+
 static covey_status compare(covey_comm *comm, const struct introduction *all,
                             struct topo_local *locals)
 {
-    const struct trace *trace = &comm->member.trace;
-    for (int rank = 0; rank < trace->size; rank++) {
-        char why[ERROR_MAX];
-        struct text text = TEXT(why);
-        if (!params_agree(&all[rank].params, rank, &all[0].params, 0, &text))
-            return error_set(COVEY_ERR_MISMATCH, "comm \"%s\": the ranks' settings differ: %s",
-                             trace->name, why);
+    int size = comm->member.trace.size;
+    for (int rank = 0; rank < size; rank++) {
+        if (all[rank].params_digest != all[0].params_digest)
+            return name_difference(comm, rank);
         locals[rank] = all[rank].topo;
-        comm->has_gpus |= all[rank].params.device != COVEY_HOST;
+        comm->has_gpus |= all[rank].device != COVEY_HOST;
     }
-    return topo_merge(locals, trace->size, &comm->topo);
+    return topo_merge(locals, size, &comm->topo);
 }
 
 static covey_status agree(covey_comm *comm, const struct founding *founding)
 {
-    struct introduction mine = {founding->params, founding->topo};
+    struct introduction mine = {params_digest(&founding->params), founding->params.device,
+                                founding->topo};
     const struct place *place = &comm->member.place;
     mine.topo.machine = place->machine;
     mine.topo.host = mates_rank(&place->mates, 0);
     mine.topo.link_mbit = place->link_mbit;
-    memset(mine.params.secret, 0, sizeof mine.params.secret);
-    comm->params = mine.params;
+    comm->params = founding->params;
+    memset(comm->params.secret, 0, sizeof comm->params.secret);
     struct introduction *all = malloc((size_t)founding->size * sizeof *all);
     struct topo_local *locals = malloc((size_t)founding->size * sizeof *locals);
     covey_status status = all && locals ? member_allgather(&comm->member, &mine, sizeof mine, all)

@@ -171,7 +171,7 @@ static int64_t watch_collectives(struct engine *engine, int64_t now, struct list
     advance_collectives(engine, ended);
     if (!engine->current)
         return now;
-    stall->peer = run_awaited(&engine->run);
+    stall->peer = run_awaited(&engine->run, &stall->wants_room);
     stall->moves = engine->run.moves;
     bool has_waited = stall->since;
     /* The histories come first, since they can name both calls. */

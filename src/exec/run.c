@@ -385,11 +385,12 @@ static bool reserves(const struct op *op)
     return op->code == OP_RESERVE || op->code == OP_SEND || op->code == OP_RELAY;
 }
 
-int run_awaited(const struct run *run)
+int run_awaited(const struct run *run, bool *wants_room)
 {
     const struct program *program = &run->program;
     size_t horizon = horizon_of(run, oldest_slice(program));
     int awaited = remote_first_backlogged(program->remote);
+    *wants_room = false;
     for (const struct cursor *cursor = program->cursors; cursor < program->cursors_end; cursor++) {
         if (!may_run(cursor, horizon))
             continue;
@@ -402,6 +403,7 @@ int run_awaited(const struct run *run)
         if (awaited < 0 && reserves(cursor->op))
             awaited = link_awaited(program->link, cursor->op->out);
     }
+    *wants_room = true;
     return awaited;
 }
 

@@ -25,8 +25,8 @@ covey_status run_start(struct run *run, const struct call *call, unsigned spins,
  * trace, but not reported. */
 covey_status run_advance(struct run *run, unsigned spins, unsigned passes);
 
-/* A rank that the stalled call needs, or -1. */
-int run_awaited(const struct run *run);
+/* A rank that the stalled call needs, or -1, and whether it needs that rank to read. */
+int run_awaited(const struct run *run, bool *wants_room);
 
 /* Fails the communicator if the stalled call needs the slot of a message that its reader has gone
  * past: that rank made another call, and may by now be waiting for this one. */

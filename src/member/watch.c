@@ -246,7 +246,8 @@ static bool has_passed(const struct member *member, const struct stall *stall)
 {
     int peer = stall->peer;
     return peer >= 0 && has_finished(member, peer, stall) &&
-           (trace_is_mate(&member->trace, peer) || mesh_has_read_all(member->mesh, peer));
+           (stall->wants_room || trace_is_mate(&member->trace, peer) ||
+            mesh_has_read_all(member->mesh, peer));
 }
 
 static void inquire(const struct member *member, struct stall *stall, int64_t now)

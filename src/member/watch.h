@@ -23,6 +23,7 @@ struct stall {
     const struct signature *signature;
     int64_t timeout, warn_after; /* durations */
     int peer;                    /* whom it needs right now, or -1 */
+    bool wants_room;             /* it needs that peer to read, and not to send */
     uint64_t moves;              /* changes whenever the call gets any further */
     /* For a call that the histories do not follow to its end, or else NULL. */
     enum standing (*standing)(const struct stall *stall, int rank);

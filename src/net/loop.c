@@ -12,6 +12,7 @@
 #include "net/socket.h"
 
 #define EVENTS_PER_ROUND 64
+#define ALARM_CLASSES 64
 #define LONGEST_SLEEP (3600 * SECOND)
 
 /* One life of the thread. Events name descriptors, not sources, since a source may be gone by the
@@ -22,8 +23,8 @@ struct loop {
     size_t users;
     bool detached;
     int64_t wakes_at;
-    struct list alarms;
-    struct source **sources; /* by descriptor */
+    struct list alarms[ALARM_CLASSES]; /* by the logarithm of their delay, each in order */
+    struct source **sources;           /* by descriptor */
     size_t capacity;
 };
 
@@ -93,9 +94,11 @@ bool loop_wait(pthread_cond_t *changed, int64_t deadline)
 static struct alarm *earliest_alarm(const struct loop *loop)
 {
     struct alarm *earliest = NULL;
-    list_each (struct alarm, alarm, &loop->alarms, node)
-        if (!earliest || alarm->at < earliest->at)
-            earliest = alarm;
+    for (const struct list *list = loop->alarms; list < loop->alarms + ALARM_CLASSES; list++) {
+        struct alarm *first = CONTAINER(list->next, struct alarm, node);
+        if (!list_empty(list) && (!earliest || first->at < earliest->at))
+            earliest = first;
+    }
     return earliest;
 }
 
@@ -148,7 +151,8 @@ static covey_status start(struct loop *loop)
     struct epoll_event event = {.events = EPOLLIN, .data.fd = loop->waker};
     if (loop->waker < 0 || epoll_ctl(loop->poller, EPOLL_CTL_ADD, loop->waker, &event) != 0)
         return error_system("cannot start the service thread");
-    list_init(&loop->alarms);
+    for (size_t i = 0; i < ALARM_CLASSES; i++)
+        list_init(&loop->alarms[i]);
     return thread_start("covey-service", serve, loop, &loop->thread);
 }
 
@@ -226,11 +230,16 @@ void alarm_init(struct alarm *alarm, void (*ring)(struct alarm *))
     alarm->ring = ring;
 }
 
+/* Among alarms of a like delay, a new one belongs at or near the end. */
 void alarm_set(struct alarm *alarm, int64_t after)
 {
+    struct list *list = &running->alarms[63 - __builtin_clzll((uint64_t)after | 1)], *later = list;
     list_remove(&alarm->node);
-    list_append(&running->alarms, &alarm->node);
     alarm->at = clock_after(clock_now(), after);
+    while (later->previous != list &&
+           CONTAINER(later->previous, struct alarm, node)->at > alarm->at)
+        later = later->previous;
+    list_append(later, &alarm->node);
     if (alarm->at < running->wakes_at)
         eventfd_write(running->waker, 1);
 }

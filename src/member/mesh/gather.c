@@ -5,8 +5,8 @@
 #include "base/error.h"
 #include "member/mesh/peer.h"
 
-/* Stands for set-up in an inquiry. No collective has this number, and nobody has finished it. */
-#define SET_UP ((uint64_t)INT64_MAX)
+/* Set-up takes many ranks a while, and questions would only add to the work. */
+#define INQUIRE_AFTER SECOND
 
 struct round {
     struct mesh *mesh;
@@ -46,7 +46,8 @@ static covey_status mind_clock(const struct round *round, struct inquiry *inquir
     struct mesh *mesh = round->mesh;
     struct patience *patience = round->patience;
     int64_t now = clock_now();
-    if (patience_should_probe(patience, now))
+    if (patience_should_probe(patience, now) &&
+        now - patience->start >= clock_earlier(INQUIRE_AFTER, inquiry->timeout / 4))
         mesh_inquire(mesh, inquiry, awaited, now);
     if (now < patience->deadline && !patience_should_warn(patience, now))
         return COVEY_OK;
@@ -99,7 +100,8 @@ static covey_status circulate(struct mesh *mesh, struct patience *patience, char
                               size_t bytes)
 {
     int rank = mesh->trace->rank, size = mesh->trace->size;
-    struct inquiry inquiry = {.sequence = SET_UP, .timeout = patience->deadline - patience->start};
+    struct inquiry inquiry = {.sequence = INQUIRY_SET_UP,
+                              .timeout = patience->deadline - patience->start};
     for (int distance = 1; distance < size; distance *= 2) {
         struct round round = {
             .mesh = mesh,

@@ -71,8 +71,8 @@ static bool is_silent(const struct peer *peer, int64_t timeout)
 
 static bool is_absent(const struct peer *peer, const struct inquiry *inquiry)
 {
-    return has_answered(peer, inquiry) && !is_silent(peer, inquiry->timeout) &&
-           peer->record.history.entered < inquiry->sequence;
+    return inquiry->sequence != INQUIRY_SET_UP && has_answered(peer, inquiry) &&
+           !is_silent(peer, inquiry->timeout) && peer->record.history.entered < inquiry->sequence;
 }
 
 bool mesh_is_absent(struct mesh *mesh, const struct inquiry *inquiry, int rank)

@@ -8,6 +8,8 @@
 #include "net/gate.h"
 
 #define LINES PURPOSE_CONTROL
+/* As an inquiry's sequence number: one that nobody has finished, and nobody is absent from. */
+#define INQUIRY_SET_UP ((uint64_t)INT64_MAX)
 
 struct line {
     _Atomic bool wanted, open;
