@@ -5,7 +5,8 @@
 
 #define SHORTEST_ROUND (10 * MILLISECOND)
 #define LONGEST_ROUND SECOND
-#define NEIGHBOURS_AFTER (250 * MILLISECOND)
+#define ASK_AGAIN_AFTER (250 * MILLISECOND)
+#define LAST_ROUNDS 10 /* before a deadline, in which the account is to be complete */
 #define SILENT_AFTER SECOND
 #define MOST_HOPS 64 /* so that a suspicion which only goes round in a circle dies out */
 
@@ -25,6 +26,19 @@ static void ask_neighbours(struct mesh *mesh)
     }
 }
 
+/* Many ranks on few cores stall for want of time, and questions to all neighbours would take more
+ * of it. So those are rare until the deadline is near. */
+static bool is_time_for_neighbours(const struct mesh *mesh, struct inquiry *inquiry, int64_t waited)
+{
+    int64_t first =
+        clock_earlier(ASK_AGAIN_AFTER + 10 * MILLISECOND * mesh->trace->size, 5 * SECOND);
+    int64_t last = clock_earlier(inquiry->timeout / 8 * 7, LAST_ROUNDS * LONGEST_ROUND);
+    if (waited < first + 2 * inquiry->swept && waited < inquiry->timeout - last)
+        return false;
+    inquiry->swept = waited;
+    return true;
+}
+
 void mesh_inquire(struct mesh *mesh, struct inquiry *inquiry, int awaited, int64_t now)
 {
     if (!inquiry->since)
@@ -40,7 +54,7 @@ void mesh_inquire(struct mesh *mesh, struct inquiry *inquiry, int awaited, int64
     mesh->inquiry = *inquiry;
     if (awaited >= 0)
         ask(mesh, awaited);
-    if (waited >= clock_earlier(NEIGHBOURS_AFTER, inquiry->timeout / 8))
+    if (is_time_for_neighbours(mesh, inquiry, waited))
         ask_neighbours(mesh);
     loop_leave();
 }
@@ -49,7 +63,7 @@ void mesh_ask(struct mesh *mesh, int rank)
 {
     loop_enter();
     struct peer *peer = peer_get(mesh, rank);
-    if (peer && clock_now() - peer->heard_at >= NEIGHBOURS_AFTER)
+    if (peer && clock_now() - peer->heard_at >= ASK_AGAIN_AFTER)
         peer_ask(peer);
     loop_leave();
 }

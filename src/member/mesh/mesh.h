@@ -60,10 +60,11 @@ struct inquiry {
     uint64_t sequence;
     int64_t timeout;
     int64_t since, due;
+    int64_t swept;               /* how long it had waited when it last asked all neighbours */
     int64_t asked, asked_before; /* answers from before the last two rounds no longer count */
 };
 
-/* Asks the awaited rank, which may be -1, and after a while the neighbours too. The longer the
+/* Asks the awaited rank, which may be -1, and now and then the neighbours too. The longer the
  * stall, the more rarely. */
 void mesh_inquire(struct mesh *mesh, struct inquiry *inquiry, int awaited, int64_t now);
 
