@@ -139,8 +139,9 @@ typedef struct covey_opts {
 /* Ranks are processes or threads of one machine, at most 1024. Making a communicator waits for all
  * of them, under its deadline. */
 
-/* From RANK, WORLD_SIZE, COVEY_ADDR (host:port) and COVEY_SECRET, which `covey run` sets. With none
- * of them: a communicator of one rank. */
+/* All ranks of the job that `covey run`, mpirun, srun or torchrun started, or that RANK,
+ * WORLD_SIZE, COVEY_ADDR (host:port) and COVEY_SECRET describe. With no launcher: a communicator of
+ * one rank. */
 covey_status covey_comm_from_env(const covey_config *config, covey_comm **out);
 
 /* Joins ranks that were started apart, such as trainers and inference servers. Rank 0 listens at
@@ -156,6 +157,35 @@ typedef struct covey_id {
 covey_status covey_id_make(covey_id *out);
 covey_status covey_comm_from_id(const covey_id *id, int rank, int size, const covey_config *config,
                                 covey_comm **out);
+
+/* A key-value store that all ranks reach, such as PyTorch's. It is copied and grows as the option
+ * structs do. Keys are strings of under 600 bytes, and values are under 1 KiB. A callback fails
+ * with any error status. Covey cannot interrupt one, so the store must bound its own I/O. They run
+ * on the caller's thread, or in a group on one thread per rank, and never after the call is over.
+ */
+typedef struct covey_store {
+    size_t struct_size;
+    void *context;
+    /* Replaces any value that the key has. */
+    covey_status (*set)(void *context, const char *key, const void *value, size_t bytes);
+    /* `*bytes` is the room at `value`, and becomes the value's full length. COVEY_PENDING if there
+     * is no such key. It may first wait up to `wait_ms` for one; if it does not, it is polled. */
+    covey_status (*get)(void *context, const char *key, int64_t wait_ms, void *value,
+                        size_t *bytes);
+    /* Optional: why the callback that this thread just made has failed. */
+    const char *(*error)(void *context);
+} covey_store;
+
+#define COVEY_STORE(...) (&(covey_store){.struct_size = sizeof(covey_store), __VA_ARGS__})
+/* clang-format off */
+#define COVEY_STORE_INIT {sizeof(covey_store), NULL, NULL, NULL, NULL}
+/* clang-format on */
+
+/* Rank 0 passes an id through keys that begin with `prefix` (at most 512 bytes, or NULL). A prefix
+ * serves one communicator at a time, and any number in a row. Whoever can read the store can join,
+ * unless the ranks also have COVEY_SECRET. */
+covey_status covey_comm_from_store(const covey_store *store, const char *prefix, int rank, int size,
+                                   const covey_config *config, covey_comm **out);
 
 /* A collective. Ranks of one `color` form a communicator, ordered by `key` and then by their rank
  * in `comm`. COVEY_NO_COLOR gives NULL. The child does not depend on its parent. */

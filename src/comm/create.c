@@ -1,9 +1,10 @@
 #include "comm/create.h"
 
-#include <limits.h>
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "comm/options.h"
+#include "start/start.h"
 
 covey_status creation_run(struct job *job)
 {
@@ -40,56 +41,94 @@ covey_status creation_conclude(struct creation *creation, covey_status status)
     return status;
 }
 
-static covey_status take_place(struct founding *founding, int rank, int size)
+static covey_status check_place(int rank, int size)
 {
-    if (size < 1 || size > HOST_MAX_RANKS)
+    if (size < 1 || size > MAX_RANKS)
         return error_set(COVEY_ERR_ARGUMENT, "the size is %d; a communicator has 1 to %d ranks",
-                         size, HOST_MAX_RANKS);
+                         size, MAX_RANKS);
     if (rank < 0 || rank >= size)
         return error_set(COVEY_ERR_ARGUMENT, "the rank is %d; with a size of %d it must be 0 to %d",
                          rank, size, size - 1);
-    founding->rank = rank;
-    founding->size = size;
     return COVEY_OK;
 }
 
-static covey_status missing(const char *variable, const char *given)
+static covey_status take_place(struct founding *founding, int rank, int size)
 {
-    return error_set(COVEY_ERR_ARGUMENT,
-                     "%s is set but %s is not; start the program with `covey run`, or set RANK, "
-                     "WORLD_SIZE, COVEY_ADDR and COVEY_SECRET",
-                     given, variable);
+    founding->rank = rank;
+    founding->size = size;
+    return check_place(rank, size);
 }
 
-static covey_status place_from_env(struct founding *founding)
+/* ---- Through a launcher or a store ---- */
+
+struct started {
+    struct creation creation;
+    struct start start;
+};
+
+static covey_status join_started(struct start *start, const struct venue *venue,
+                                 struct lookout *lookout)
 {
-    const struct params *params = &founding->params;
-    int rank = -1, size = -1;
-    TRY(params_read_integer("WORLD_SIZE", 1, HOST_MAX_RANKS, &size));
-    TRY(params_read_integer("RANK", 0, size > 0 ? size - 1 : INT_MAX, &rank));
-    if (size < 0 && (rank >= 0 || params->addr[0]))
-        return missing("WORLD_SIZE", rank >= 0 ? "RANK" : "COVEY_ADDR");
-    if (size <= 1)
-        return take_place(founding, 0, 1);
-    if (rank < 0 || !params->addr[0] || !params->secret[0])
-        return missing(rank < 0           ? "RANK"
-                       : !params->addr[0] ? "COVEY_ADDR"
-                                          : "COVEY_SECRET",
-                       "WORLD_SIZE");
-    covey_status status = venue_from_address(params->addr, params->secret, &founding->venue);
-    if (status != COVEY_OK)
-        return error_set(status, "COVEY_ADDR: %s", covey_last_error());
-    return take_place(founding, rank, size);
+    struct creation *creation = &CONTAINER(start, struct started, start)->creation;
+    creation->founding.venue = *venue;
+    creation->founding.lookout = lookout;
+    TRY(take_place(&creation->founding, start->launcher.rank, start->launcher.size));
+    return creation_run(&creation->job);
+}
+
+static covey_status run_started(struct job *job)
+{
+    struct start *start = &CONTAINER(job, struct started, creation.job)->start;
+    covey_status status = start_run(start);
+    start_end(start); /* at once, for the group's next job at this place */
+    return status;
+}
+
+static void free_started(struct job *job)
+{
+    struct started *started = CONTAINER(job, struct started, creation.job);
+    start_end(&started->start);
+    free(started);
+}
+
+/* With no `store`, the environment gives it all. A rank 0 whose settings are bad still finds the
+ * way to the others, to tell them. */
+static covey_status create_started(const covey_store *store, const char *prefix, int rank, int size,
+                                   const covey_config *config, covey_comm **out)
+{
+    struct creation *creation = NULL;
+    covey_status prepared = creation_new(sizeof(struct started), config, NULL, out, &creation);
+    if (!creation)
+        return prepared;
+    struct start *start = &CONTAINER(creation, struct started, creation)->start;
+    creation->job = (struct job){.run = run_started, .free = free_started};
+    start->name = creation->founding.name;
+    start->params = &creation->founding.params;
+    start->join = join_started;
+    covey_status found =
+        store ? start_from_store(start, store, prefix, rank, size) : start_from_env(start);
+    if (found == COVEY_OK && prepared != COVEY_OK)
+        start_give_up(start, prepared);
+    return creation_conclude(creation, found == COVEY_OK ? prepared : found);
 }
 
 covey_status covey_comm_from_env(const covey_config *config, covey_comm **out)
 {
-    struct creation *creation = NULL;
-    covey_status status = creation_new(sizeof *creation, config, NULL, out, &creation);
-    if (status == COVEY_OK)
-        status = place_from_env(&creation->founding);
-    return creation_conclude(creation, status);
+    return create_started(NULL, NULL, 0, 0, config, out);
 }
+
+covey_status covey_comm_from_store(const covey_store *store, const char *prefix, int rank, int size,
+                                   const covey_config *config, covey_comm **out)
+{
+    if (!store)
+        return error_set(COVEY_ERR_ARGUMENT, "%s: the store is NULL", __func__);
+    covey_store known;
+    TRY(options_read_store(store, &known));
+    TRY(check_place(rank, size));
+    return create_started(&known, prefix, rank, size, config, out);
+}
+
+/* ---- At a place that the caller knows ---- */
 
 covey_status covey_comm_from_address(const char *address, const char *secret, int rank, int size,
                                      const covey_config *config, covey_comm **out)

@@ -73,3 +73,8 @@ covey_status options_read_config(const covey_config *given, covey_config *out)
                          (int)out->reproducible);
     return check_timeout(out->timeout_ms);
 }
+
+covey_status options_read_store(const covey_store *given, covey_store *out)
+{
+    return read_struct(given, out, sizeof *out, "covey_store", "COVEY_STORE");
+}

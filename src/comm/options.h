@@ -7,6 +7,7 @@
 /* NULL gives all zeroes. */
 covey_status options_read_opts(const covey_opts *given, covey_opts *out);
 covey_status options_read_config(const covey_config *given, covey_config *out);
+covey_status options_read_store(const covey_store *given, covey_store *out);
 
 /* A checked `timeout_ms` in nanoseconds. */
 int64_t options_timeout(int64_t timeout_ms, int64_t fallback);

@@ -81,7 +81,7 @@ TEST(a_partial_or_bad_environment_names_the_variable)
         {"RANK=-1 WORLD_SIZE=2 COVEY_ADDR=%s COVEY_SECRET=s", "RANK"},
         {"RANK=one WORLD_SIZE=2 COVEY_ADDR=%s COVEY_SECRET=s", "RANK"},
         {"RANK=0 WORLD_SIZE=0 COVEY_ADDR=%s COVEY_SECRET=s", "WORLD_SIZE"},
-        {"RANK=0 WORLD_SIZE=1025 COVEY_ADDR=%s COVEY_SECRET=s", "WORLD_SIZE"},
+        {"RANK=0 WORLD_SIZE=131073 COVEY_ADDR=%s COVEY_SECRET=s", "WORLD_SIZE"},
         {"RANK=0 WORLD_SIZE=2 COVEY_ADDR=localhost COVEY_SECRET=s", "COVEY_ADDR"},
         {"COVEY_TIMEOUT=soon", "COVEY_TIMEOUT"},
         {"COVEY_ALGO=fastest", "COVEY_ALGO"},
@@ -146,7 +146,7 @@ static void bad_identities(struct rank *self)
     CHECK_STATUS(covey_comm_from_id(id, -1, 2, NULL, &comm), refused, "rank");
     CHECK_STATUS(covey_comm_from_id(id, 2, 2, NULL, &comm), refused, "rank");
     CHECK_STATUS(covey_comm_from_id(id, 0, 0, NULL, &comm), refused, "size");
-    CHECK_STATUS(covey_comm_from_id(id, 0, INT_MAX, NULL, &comm), refused, "1024");
+    CHECK_STATUS(covey_comm_from_id(id, 0, INT_MAX, NULL, &comm), refused, "131072");
     CHECK_STATUS(covey_comm_from_id(NULL, 0, 2, NULL, &comm), refused, "id", "NULL");
     CHECK_STATUS(covey_comm_from_id(&(covey_id){{0}}, 0, 2, NULL, &comm), refused, "covey_id_make");
     CHECK_STATUS(covey_comm_from_address(NULL, "s", 0, 2, NULL, &comm), refused, "address");
