@@ -6,6 +6,8 @@
 #   make test           the tests; TESTS=regex picks some
 #   make bench          allreduce beside Open MPI and hand-written loops; RANKS="8 16" picks ranks
 #   make bench-network  line rate, TCP beside Open MPI, and start-up, in network namespaces
+#   make launchers      jobs under real Slurm and torchrun (a 3 GB download); LAUNCHERS=slurm picks
+#   make fuzz           each fuzz target for FUZZ_SECONDS (60); FUZZ_SEED=1 fixes where it starts
 #   make soak           the long tests that `make test` leaves out
 #   make sanitize       the tests under ASan and UBSan, then under TSan
 #   make lint           clang-format, clang-tidy and shellcheck
@@ -21,10 +23,14 @@ PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 TESTS ?= .
 RANKS ?= $(shell nproc)
+LAUNCHERS ?= slurm torchrun
+FUZZ_SECONDS ?= 60
+FUZZ_SEED ?= 0
 
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: all install demo bench bench-network test soak sanitize asan tsan lint docs clean help
+.PHONY: all install demo bench bench-network test soak launchers fuzz sanitize asan tsan lint docs \
+	clean help
 
 # Only what `make` was given, never a variable of the same name in the environment.
 given = $(if $(filter command line,$(origin $(1))),-DCOVEY_$(1)=$($(1)))
@@ -63,13 +69,31 @@ bench-network:
 	@$(call build,$(BUILD),product versus_mpi line_rate startup)
 	@bench/network.sh "$(BUILD)/bin"
 
-test: SELECT = -LE soak
+test: SELECT = -LE soak -E '^launchers_'
 soak: SELECT = -C soak -L soak
 test soak:
 	@scripts/need build test
 	@$(call configure,$(BUILD),-DCOVEY_TESTS=ON)
 	@$(call build,$(BUILD),all)
 	@scripts/run-tests "$(BUILD)" -R '$(TESTS)' $(SELECT)
+
+TORCH = $(abspath $(BUILD))/torch
+launchers:
+	@scripts/need build test $(LAUNCHERS)
+	@$(call configure,$(BUILD),-DCOVEY_TESTS=ON)
+	@$(call build,$(BUILD),product start_member)
+	@if [ -n "$(filter torchrun,$(LAUNCHERS))" ] && ! PATH="$$PATH:$(TORCH)/bin" command -v torchrun; then \
+		python3 -m venv "$(TORCH)" && "$(TORCH)/bin/pip" install --quiet torch || true; fi
+	@PATH="$$PATH:$(TORCH)/bin" scripts/run-tests "$(BUILD)" \
+		-R "^launchers_($$(echo $(LAUNCHERS) | tr ' ' '|'))"
+
+fuzz: FUZZ_SANITIZERS = fuzzer-no-link,address,undefined
+fuzz:
+	@scripts/need build test fuzz
+	@$(call configure,$(BUILD)-fuzz,-DCMAKE_C_COMPILER=clang -DCOVEY_TESTS=ON -DCOVEY_CUDA=off \
+		-DCOVEY_SANITIZE=$(FUZZ_SANITIZERS))
+	@$(call build,$(BUILD)-fuzz,fuzzers)
+	@scripts/fuzz "$(BUILD)-fuzz" $(FUZZ_SECONDS) $(FUZZ_SEED)
 
 sanitize: asan tsan
 
@@ -91,7 +115,7 @@ docs: all
 	@cp "$(BUILD)/parameters.md" docs/parameters.md
 
 clean:
-	@for folder in "$(BUILD)" "$(BUILD)-asan" "$(BUILD)-tsan"; do \
+	@for folder in "$(BUILD)" "$(BUILD)-asan" "$(BUILD)-tsan" "$(BUILD)-fuzz"; do \
 		if [ -e "$$folder/CMakeCache.txt" ] && [ ! -e "$$folder/CMakeLists.txt" ]; then \
 			rm -rf "$$folder"; fi; done
 

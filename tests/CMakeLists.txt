@@ -15,6 +15,7 @@ add_subdirectory(support)
 add_subdirectory(api)
 add_subdirectory(reduce)
 add_subdirectory(cuda)
+add_subdirectory(fuzz)
 
 # Each function test_* of the script is a test. See harness.sh.
 function(add_shell_tests prefix script)
@@ -27,6 +28,8 @@ function(add_shell_tests prefix script)
       "SOURCE=${PROJECT_SOURCE_DIR};BUILT=${PROJECT_BINARY_DIR};CC=${CMAKE_C_COMPILER}")
   endforeach()
 endfunction()
+
+add_subdirectory(start)
 
 add_shell_tests(command command/main_test.sh)
 add_shell_tests(command_run command/run_test.sh)
