@@ -144,10 +144,24 @@ static covey_status check_choice(const struct ifaddrs *list, const char *ifname)
                      ifname, names);
 }
 
+/* A sign may be repeated on each name, but "eth,^docker" could mean either of two things. */
+static covey_status check_signs(const char *ifname)
+{
+    const char *rest = ifname;
+    bool excludes = take_sign(&rest, '^'), whole = take_sign(&rest, '=');
+    if ((excludes || !strchr(rest, '^')) && (whole || !strchr(rest, '=')))
+        return COVEY_OK;
+    return error_set(COVEY_ERR_ARGUMENT,
+                     "COVEY_IFNAME is \"%s\", but ^ and = go at the front and hold for the whole "
+                     "list, as in ^=docker0,virbr0",
+                     ifname);
+}
+
 covey_status interfaces_find(const char *ifname, struct interfaces *out)
 {
     struct ifaddrs *list;
     *out = (struct interfaces){0};
+    TRY(check_signs(ifname));
     forks_hold(); /* it opens a socket for a moment */
     int failed = getifaddrs(&list);
     forks_release();

@@ -1,0 +1,359 @@
+/* Jobs across machines: finding the right interface, ports, splits, and peers that go or stall. */
+#include <netinet/in.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "support/trial.h"
+
+#define FIRST NETWORK_IPV4 "1:29500"
+
+enum { MOST_DESCRIPTORS = 256, BEYOND_THE_READERS_BUFFER = 250000 };
+
+static covey_status join_at(struct rank *self, const char *address)
+{
+    return covey_comm_from_address(address, "sesame", self->rank, self->size, &self->config,
+                                   &self->comm);
+}
+
+static void exercise(covey_comm *comm)
+{
+    RUN(comm, DO_ALLREDUCE, .count = 100000);
+    RUN(comm, DO_ALLTOALL, .count = 5);
+}
+
+/* ---- Interfaces ---- */
+
+static void join_with_rank_0_last(struct rank *self)
+{
+    sleep_ms(self->rank == 0 ? 100 : 0);
+    CHECK_OK(join_at(self, self->argument));
+    exercise(self->comm);
+}
+
+TEST(ranks_meet_at_an_ipv4_or_an_ipv6_address)
+{
+    JOB(6, join_with_rank_0_last, FIRST, .bare = true, .network = "3+1+2",
+        .env = "COVEY_DEBUG=info");
+    job_assert_logged("links shm and tcp", "3 hosts");
+    JOB(4, join_with_rank_0_last, "[" NETWORK_IPV6 "1]:29500", .bare = true,
+        .network = "ABAB ipv6");
+}
+
+/* What Debian, Docker and a spare NIC leave on a machine. The first address of eth0 is one for
+ * which the others have a route, and a neighbour that never answers. */
+static void furnish_badly(int machine)
+{
+    char name[16], hosts[128];
+    snprintf(name, sizeof name, "node%d", machine);
+    snprintf(hosts, sizeof hosts, "127.0.1.1 %s\n%s", name,
+             machine ? NETWORK_IPV4 "1 node0\n" : "");
+    network_name_host(name, hosts);
+    network_ip("link add docker0 up type veth peer name inside\n"
+               "link set inside up\n"
+               "address add 172.17.0.1/16 dev docker0\n"
+               "link add spare type bridge\n"
+               "address add 10.9.0.%d/24 dev spare\n"
+               "address flush dev eth0\n"
+               "address add 10.8.0.%d/24 dev eth0\n"
+               "address add " NETWORK_IPV4 "%d/24 dev eth0\n",
+               machine + 1, machine + 1, machine + 1);
+    for (int other = 0; other < 3; other++)
+        network_ip("neighbour add 10.8.0.%d lladdr 02:00:00:00:00:99 dev eth0\n", other + 1);
+}
+
+static void only_exercise(struct rank *self)
+{
+    exercise(self->comm);
+}
+
+TEST(misleading_names_and_interfaces_do_not_matter)
+{
+    JOB(6, join_with_rank_0_last, "node0:29500", .bare = true, .network = "3+1+2",
+        .furnish = furnish_badly);
+    JOB(6, only_exercise, .network = "interleaved", .furnish = furnish_badly);
+}
+
+TEST(interfaces_can_be_named_as_for_nccl)
+{
+    const char *settings[] = {"COVEY_IFNAME=eth", "COVEY_IFNAME==eth0,ib0",
+                              "COVEY_IFNAME=^docker,lo"};
+    for (size_t i = 0; i < COUNT_OF(settings); i++)
+        JOB(2, only_exercise, .network = "1+1", .furnish = furnish_badly, .env = settings[i]);
+}
+
+static void join_by_docker(struct rank *self)
+{
+    CHECK_STATUS(join_at(self, "node0:29500"), COVEY_ERR_PEER_LOST, "cannot reach rank",
+                 "tried 172.17.0.1:", "also this machine's address", "COVEY_IFNAME");
+}
+
+static void join_by_nothing(struct rank *self)
+{
+    CHECK_STATUS(join_at(self, FIRST), COVEY_ERR_ARGUMENT, "COVEY_IFNAME", "eth0", "spare (down)");
+}
+
+TEST(a_choice_of_interfaces_that_cannot_work_is_explained)
+{
+    JOB(2, join_by_docker, .bare = true, .network = "1+1", .furnish = furnish_badly,
+        .env = "COVEY_IFNAME=docker0");
+    JOB(2, join_by_nothing, .bare = true, .network = "1+1", .furnish = furnish_badly,
+        .env = "COVEY_IFNAME==spare,eth");
+}
+
+static void join_in_vain(struct rank *self)
+{
+    if (self->rank == 0)
+        return;
+    self->config.timeout_ms = 1000;
+    CHECK_STATUS(join_at(self, "10.8.0.1:29500"), COVEY_ERR_TIMEOUT, "rank 0",
+                 "tried 10.8.0.1:29500 (no answer)");
+    CHECK_STATUS(join_at(self, FIRST), COVEY_ERR_TIMEOUT, "rank 0", "tried " FIRST);
+    CHECK_STATUS(join_at(self, "nod0.invalid:29500"), COVEY_ERR_TIMEOUT,
+                 "cannot resolve the host \"nod0.invalid\"");
+}
+
+TEST(when_nothing_answers_the_error_lists_what_was_tried)
+{
+    JOB(2, join_in_vain, .bare = true, .network = "1+1", .furnish = furnish_badly);
+}
+
+/* ---- Ports ---- */
+
+/* Calls `visit` for each of this process's TCP sockets that does, or does not, listen. */
+static int each_socket(bool listening, void (*visit)(int socket, int port))
+{
+    int count = 0;
+    for (int fd = 0; fd < MOST_DESCRIPTORS; fd++) {
+        struct sockaddr_in6 name = {0};
+        int listens = 0;
+        if (getsockname(fd, (struct sockaddr *)&name, &(socklen_t){sizeof name}) != 0 ||
+            (name.sin6_family != AF_INET && name.sin6_family != AF_INET6))
+            continue;
+        getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listens, &(socklen_t){sizeof listens});
+        if (listens == listening && ++count && visit)
+            visit(fd, ntohs(name.sin6_port));
+    }
+    return count;
+}
+
+static void check_port(UNUSED int socket, int port)
+{
+    CHECK(port >= 5000 && port <= 5001);
+}
+
+static void join_within_ports(struct rank *self)
+{
+    covey_comm *child;
+    setenv("COVEY_PORTS", " 5000 - 5001", 1);
+    CHECK_OK(join_at(self, FIRST));
+    exercise(self->comm);
+    CHECK_EQUAL(each_socket(true, check_port), 1);
+    CHECK_STATUS(covey_comm_split(self->comm, 0, 0, NULL, &child), COVEY_ERR_SYSTEM, "COVEY_PORTS",
+                 "5000 to 5001");
+    exercise(self->comm);
+}
+
+static void join_without_ports(struct rank *self)
+{
+    setenv("COVEY_PORTS", "5000", 1);
+    CHECK_STATUS(join_at(self, FIRST), COVEY_ERR_SYSTEM, "every port of COVEY_PORTS", "rank ");
+}
+
+TEST(ranks_listen_only_within_the_range_of_ports)
+{
+    JOB(4, join_within_ports, .bare = true, .network = "2+2");
+    JOB(3, join_without_ports, .bare = true, .network = "2+1");
+}
+
+static void check_no_socket(struct rank *self)
+{
+    CHECK_OK(join_at(self, FIRST));
+    exercise(self->comm);
+    CHECK_EQUAL(each_socket(true, NULL) + each_socket(false, NULL), 0);
+}
+
+TEST(ranks_that_turn_out_to_share_a_machine_keep_no_socket)
+{
+    JOB(5, check_no_socket, .bare = true, .network = "AAAAA");
+}
+
+/* ---- Ids and splits ---- */
+
+static void use_id_again(struct rank *self)
+{
+    covey_comm *second;
+    CHECK_STATUS(covey_comm_from_id(&self->id, self->rank, self->size, NULL, &second),
+                 COVEY_ERR_PEER_LOST, "an id makes only one communicator");
+}
+
+TEST(an_id_that_has_been_used_says_so)
+{
+    JOB(2, use_id_again, .network = "1+1");
+}
+
+static void split_both_ways(struct rank *self)
+{
+    covey_comm *within, *across, *reversed;
+    CHECK_OK(covey_comm_split(self->comm, self->machine, 0, NULL, &within));
+    CHECK_EQUAL(each_socket(true, NULL), 1);
+    CHECK_OK(covey_comm_split(self->comm, covey_rank(within), 0, NULL, &across));
+    CHECK_OK(covey_comm_split(self->comm, 0, -self->rank, NULL, &reversed));
+    CHECK_EQUAL(covey_rank(reversed), self->size - 1 - self->rank);
+    job_leave(self);
+    covey_comm *children[] = {within, across, reversed};
+    for (size_t i = 0; i < COUNT_OF(children); i++) {
+        exercise(children[i]);
+        CHECK_OK(covey_comm_destroy(children[i]));
+    }
+    CHECK_EQUAL(each_socket(true, NULL) + each_socket(false, NULL), 0);
+}
+
+TEST(a_child_uses_the_network_only_if_it_spans_machines)
+{
+    JOB(7, split_both_ways, .network = "interleaved");
+}
+
+/* ---- Leaving ---- */
+
+static void furnish_with_large_send_buffers(UNUSED int machine)
+{
+    FILE *setting = fopen("/proc/sys/net/ipv4/tcp_wmem", "w");
+    if (!setting || fputs("4194304 4194304 4194304", setting) < 0 || fclose(setting) != 0)
+        check_skip("cannot set the size of a namespace's send buffers");
+}
+
+/* The last broadcast lies mostly in the root's own kernel when the root goes. */
+static void go_before_the_reader_comes(struct rank *self)
+{
+    bool exits = self->argument != NULL;
+    RUN(self->comm, DO_BARRIER);
+    job_await(self, 0, self->rank);
+    sleep_ms(self->rank * 200);
+    RUN(self->comm, DO_BROADCAST, .count = BEYOND_THE_READERS_BUFFER, .dtype = COVEY_FLOAT32);
+    if (self->rank == 1) {
+        CHECK_STATUS(covey_barrier(self->comm, NULL), COVEY_ERR_PEER_LOST, "rank 0", "has left");
+        return;
+    }
+    if (!exits)
+        job_leave(self);
+    job_post(self, 0);
+    if (exits)
+        exit(EXIT_SUCCESS);
+}
+
+TEST(what_a_rank_has_sent_outlasts_it)
+{
+    JOB(2, go_before_the_reader_comes, .network = "1+1",
+        .furnish = furnish_with_large_send_buffers);
+    JOB(2, go_before_the_reader_comes, "exits", .network = "1+1",
+        .furnish = furnish_with_large_send_buffers);
+}
+
+/* Ranks 0 and 5 of 16 have no connection until they need one. */
+static void wait_for_a_stranger(struct rank *self)
+{
+    bool dies = self->argument != NULL;
+    int value;
+    job_meet(self);
+    if (self->rank == 5 && !dies)
+        job_leave(self);
+    if (self->rank == 5)
+        job_post(self, 0);
+    if (self->rank == 5 && dies)
+        raise(SIGKILL);
+    job_await(self, 0, 1);
+    if (self->rank == 0) {
+        CHECK_STATUS(covey_recv(self->comm, &value, 1, COVEY_INT32, 5, 0, NULL),
+                     COVEY_ERR_PEER_LOST, "rank 5", dies ? "has died" : "has left");
+        CHECK_EQUAL(covey_comm_status(self->comm), dies ? COVEY_ERR_PEER_LOST : COVEY_OK);
+        job_post(self, 1);
+    }
+    job_await(self, 1, 1);
+}
+
+TEST(a_rank_that_was_never_called_is_known_to_have_left_or_died)
+{
+    JOB(16, wait_for_a_stranger, .network = "tcp");
+    JOB(16, wait_for_a_stranger, "dies", .network = "tcp", .killed = 1 << 5);
+}
+
+/* ---- Stalls ---- */
+
+static void stall_far_away(struct rank *self)
+{
+    bool stops = self->argument != NULL;
+    int value = 1;
+    job_meet(self);
+    if (self->rank == 5 && stops) {
+        if (fork() == 0) {
+            job_await(self, 0, self->size - 1);
+            kill(getppid(), SIGCONT);
+            _exit(EXIT_SUCCESS);
+        }
+        raise(SIGSTOP);
+    }
+    if (self->rank != 5) {
+        CHECK_STATUS(covey_allreduce(self->comm, &value, &value, 1, COVEY_INT32, COVEY_SUM,
+                                     COVEY_OPTS(.timeout_ms = self->rank ? 60000 : 5000)),
+                     COVEY_ERR_TIMEOUT, "rank 5 (pid",
+                     stops ? "does not answer" : "has not made this call",
+                     self->rank ? "by rank 0" : "");
+        job_post(self, 0);
+    }
+    job_await(self, 0, self->size - 1);
+}
+
+TEST(a_timeout_names_a_culprit_that_is_no_neighbour)
+{
+    JOB(16, stall_far_away, .network = "tcp");
+    JOB(16, stall_far_away, "stops", .network = "tcp");
+}
+
+/* As a firewall does that has forgotten the connection. */
+static void reset(int socket, UNUSED int port)
+{
+    CHECK_EQUAL(
+        connect(socket, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr)), 0);
+}
+
+static void lose_connections(struct rank *self)
+{
+    job_meet(self);
+    CHECK(self->rank == 0 || each_socket(false, reset) > 0);
+    job_meet(self);
+    exercise(self->comm);
+    job_meet(self);
+    CHECK(self->rank == 0 || each_socket(false, reset) > 0);
+    job_meet(self);
+    CHECK_STATUS(covey_barrier(self->comm, NULL), COVEY_ERR_PEER_LOST, "has been reset");
+    job_meet(self);
+}
+
+TEST(a_reset_is_no_death_and_fails_the_job_only_if_data_is_lost)
+{
+    JOB(2, lose_connections, .network = "1+1");
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(ranks_meet_at_an_ipv4_or_an_ipv6_address),
+        cmocka_unit_test(misleading_names_and_interfaces_do_not_matter),
+        cmocka_unit_test(interfaces_can_be_named_as_for_nccl),
+        cmocka_unit_test(a_choice_of_interfaces_that_cannot_work_is_explained),
+        cmocka_unit_test(when_nothing_answers_the_error_lists_what_was_tried),
+        cmocka_unit_test(ranks_listen_only_within_the_range_of_ports),
+        cmocka_unit_test(ranks_that_turn_out_to_share_a_machine_keep_no_socket),
+        cmocka_unit_test(an_id_that_has_been_used_says_so),
+        cmocka_unit_test(a_child_uses_the_network_only_if_it_spans_machines),
+        cmocka_unit_test(what_a_rank_has_sent_outlasts_it),
+        cmocka_unit_test(a_rank_that_was_never_called_is_known_to_have_left_or_died),
+        cmocka_unit_test(a_timeout_names_a_culprit_that_is_no_neighbour),
+        cmocka_unit_test(a_reset_is_no_death_and_fails_the_job_only_if_data_is_lost),
+    };
+    return JOB_MAIN(tests, argc, argv);
+}

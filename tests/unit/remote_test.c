@@ -1,0 +1,209 @@
+/* The contract of link_test.c on the TCP link, over loopback. One thread drives both ranks. */
+#include "cast.h"
+
+#include "link/post.h"
+#include "plan/plan.h"
+
+#define LARGE (300 * KIB)
+
+static struct member members[2];
+static struct link links[2];
+static struct remote remotes[2];
+static struct post posts[2];
+static struct remote_channel *out, *in; /* rank 0's to rank 1, and the way back */
+static char sent_bytes[LARGE], got_bytes[LARGE + 1];
+
+static void take_part(struct member_spec spec)
+{
+    struct member *member = &members[spec.rank];
+    join(member, &spec);
+    gather_ranks(member);
+    REQUIRE(link_open(&links[spec.rank], &member->trace, member->areas, member->area_bytes) ==
+            COVEY_OK);
+    REQUIRE(remote_open(&remotes[spec.rank], member->mesh, &member->trace, PURPOSE_COLLECTIVES) ==
+            COVEY_OK);
+    REQUIRE(post_open(&posts[spec.rank], &links[spec.rank], member,
+                      reducer_get(VECTOR_AUTO)->copy) == COVEY_OK);
+}
+
+static int open_links(void **state)
+{
+    (void)state;
+    static struct params params;
+    covey_id id;
+    alarm(120);
+    params_default(&params);
+    params.links = LINKS_TCP;
+    snprintf(params.ifname, sizeof params.ifname, "lo");
+    stage(2);
+    play.params = &params;
+    play.area_for = link_area_bytes;
+    REQUIRE(venue_offer(&params, true, NULL, &id) == COVEY_OK);
+    REQUIRE(venue_from_id(&id, NULL, &play.venue) == COVEY_OK);
+    run_threads(take_part, 0, 2);
+    out = remote_channel(&remotes[0], 1);
+    in = remote_channel(&remotes[1], 0);
+    while (!remote_has_room(out, 1) | !remote_has_room(in, 1) | !post_has_room(&posts[0], 1) |
+           !post_has_room(&posts[1], 0))
+        nap(MILLISECOND);
+    return 0;
+}
+
+static int close_links(void **state)
+{
+    (void)state;
+    for (int rank = 0; rank < 2; rank++) {
+        post_close(&posts[rank]);
+        remote_close(&remotes[rank]);
+        link_close(&links[rank]);
+        member_leave(&members[rank]);
+    }
+    return 0;
+}
+
+/* Message `number` is `bytes` copies of that number. Every other one goes by a slot. */
+static bool send_one(size_t bytes, unsigned number)
+{
+    struct signature header = {.sequence = number, .count = bytes};
+    char *slot = number % 2 ? remote_reserve(out, bytes) : sent_bytes;
+    if (!slot)
+        return false;
+    memset(slot, (unsigned char)number, bytes);
+    if (slot == sent_bytes)
+        return remote_send(out, &header, slot, bytes);
+    remote_publish(out, slot, &header, bytes);
+    return true;
+}
+
+static void receive_one(size_t bytes, unsigned number)
+{
+    struct signature header = {.sequence = number, .count = bytes};
+    char *data = got_bytes;
+    enum arrival arrival;
+    while ((arrival = number % 3 ? remote_receive(in, &header, data, bytes)
+                                 : remote_wait(in, &header, bytes, &data)) == ARRIVAL_PENDING)
+        remote_flush(&remotes[0]);
+    assert_int_equal(arrival, ARRIVAL_WHOLE);
+    size_t wrong = 0;
+    for (size_t i = 0; i < bytes; i++)
+        wrong += data[i] != (char)number;
+    assert_int_equal(wrong, 0);
+    if (data != got_bytes)
+        remote_release(&remotes[1], data);
+}
+
+static void messages_of_any_size_keep_their_order(void **state)
+{
+    (void)state;
+    static const size_t sizes[] = {0, 1, 32, 128, 129, 5000, LARGE};
+    for (unsigned sent = 0, received = 0; received < 500; received++) {
+        while (sent < 500 && send_one(sizes[sent % LENGTH(sizes)], sent))
+            sent++;
+        receive_one(sizes[received % LENGTH(sizes)], received);
+    }
+    assert_int_equal(remote_peek(in, LARGE), ARRIVAL_PENDING);
+}
+
+static void nothing_shows_before_it_is_published(void **state)
+{
+    (void)state;
+    char *slot = remote_reserve(out, 0);
+    nap(10 * MILLISECOND);
+    assert_int_equal(remote_peek(in, 0), ARRIVAL_PENDING);
+    remote_publish(out, slot, &(struct signature){.sequence = 1}, 0);
+    receive_one(0, 1);
+}
+
+static void credit_is_bounded_and_comes_back_with_a_release(void **state)
+{
+    (void)state;
+    unsigned sent = 0;
+    while (send_one(LARGE, sent))
+        assert_in_range(++sent, 1, 1000);
+    assert_true(sent >= PLAN_LEAST_CREDIT);
+    assert_int_equal(remote_first_backlogged(&remotes[0]), 1);
+    for (unsigned number = 0; number < sent; number++)
+        receive_one(LARGE, number);
+    assert_int_equal(remote_flush(&remotes[0]), -1);
+    assert_true(send_one(LARGE, sent));
+}
+
+static void another_message_is_not_written_past_the_buffer(void **state)
+{
+    (void)state;
+    enum arrival arrival;
+    got_bytes[100] = 0;
+    assert_true(send_one(5000, 2));
+    while ((arrival = remote_receive(in, &(struct signature){.sequence = 2, .count = 5000},
+                                     got_bytes, 100)) == ARRIVAL_PENDING)
+        continue;
+    assert_int_equal(arrival, ARRIVAL_OTHER);
+    assert_int_equal(got_bytes[100], 0);
+}
+
+static struct parcel take_parcel(int rank, enum parcel_class parcel_class)
+{
+    while (!post_peek(&posts[rank], 1 - rank, true))
+        continue;
+    return post_take(&posts[rank], 1 - rank, parcel_class);
+}
+
+static bool send_parcel(int from, enum parcel_class parcel_class, size_t bytes)
+{
+    return post_send(&posts[from], 1 - from, &(struct signature){0}, parcel_class, sent_bytes,
+                     bytes);
+}
+
+static void a_kept_parcel_holds_up_no_other(void **state)
+{
+    (void)state;
+    struct parcel kept[LINK_EAGER_PARCELS];
+    for (size_t i = 0; i < LENGTH(kept); i++) {
+        assert_true(send_parcel(0, PARCEL_EAGER, 8));
+        kept[i] = take_parcel(1, PARCEL_EAGER);
+    }
+    assert_false(send_parcel(0, PARCEL_EAGER, 8));
+    assert_true(send_parcel(0, PARCEL_BULK, 8));
+    assert_true(post_unpack(&posts[1], &kept[40], got_bytes, 8));
+    assert_true(send_parcel(1, PARCEL_NONE, 0));
+    take_parcel(0, PARCEL_NONE);
+    assert_true(send_parcel(0, PARCEL_EAGER, 8));
+    assert_false(send_parcel(0, PARCEL_EAGER, 8));
+}
+
+static void a_packet_past_the_limit_fails_the_communicator(void **state)
+{
+    (void)state;
+    assert_true(send_parcel(0, PARCEL_BULK, LINK_BULK_BYTES + 1));
+    while (trace_status(&members[1].trace) == COVEY_OK)
+        assert_null(post_peek(&posts[1], 0, true));
+    REQUIRE_ERROR(trace_report(&members[1].trace), COVEY_ERR_SYSTEM, "makes no sense");
+}
+
+static void a_message_wakes_whoever_is_waiting(void **state)
+{
+    (void)state;
+    for (unsigned number = 0; number < 3; number++) {
+        struct armed_bell reader = bell_arm(&members[1].trace.mine->bell);
+        mesh_arm(members[1].mesh);
+        assert_true(send_one(8, number));
+        while (atomic_load(&reader.bell->word) == reader.word)
+            bell_sleep(&reader, 1, SECOND);
+        receive_one(8, number);
+    }
+}
+
+int main(void)
+{
+#define ON_TWO_RANKS(test) cmocka_unit_test_setup_teardown(test, open_links, close_links)
+    const struct CMUnitTest tests[] = {
+        ON_TWO_RANKS(messages_of_any_size_keep_their_order),
+        ON_TWO_RANKS(nothing_shows_before_it_is_published),
+        ON_TWO_RANKS(credit_is_bounded_and_comes_back_with_a_release),
+        ON_TWO_RANKS(another_message_is_not_written_past_the_buffer),
+        ON_TWO_RANKS(a_kept_parcel_holds_up_no_other),
+        ON_TWO_RANKS(a_packet_past_the_limit_fails_the_communicator),
+        ON_TWO_RANKS(a_message_wakes_whoever_is_waiting),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
