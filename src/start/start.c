@@ -24,10 +24,9 @@ static void enqueue(struct start *start)
 
 void start_end(struct start *start)
 {
-    if (!start->queued.next)
-        return;
     forks_hold();
-    list_remove(&start->queued);
+    if (start->queued.next)
+        list_remove(&start->queued);
     start->queued.next = NULL;
     forks_release();
 }

@@ -106,6 +106,18 @@ test_torch_store_serves_again_and_again() {
     done
 }
 
+has_offered() { [ "$(grep -c '^query 1$' requests)" -ge 2 ]; }
+
+test_torch_job_on_one_node_stays_off_the_network() {
+    for here in 3 1; do
+        agent
+        env "${torchrun[@]}" LOCAL_WORLD_SIZE=$here RANK=0 start_member 2>err &
+        eventually has_offered
+        ss -Hltnp >listeners
+        if [ $here = 3 ]; then lacks listeners start_member; else has listeners start_member; fi
+    done
+}
+
 test_torch_restart_skips_what_the_last_attempt_left() {
     agent
     exits 1 env "${torchrun[@]}" RANK=0 COVEY_SLICE=thin start_member

@@ -35,6 +35,8 @@ test_coexists_with_mpi() {
         same "$(grep -c 'MPI counts 3' out)" 3
     done
     # Without mpirun, MPI_Init poses as a launcher.
+    exits 0 ./both init join finalize
+    counts 1
     exits 0 covey run -n 2 sh -c './both init join finalize; exit'
     counts 2
 }
@@ -45,7 +47,9 @@ test_passes_on_why_rank_zero_failed() {
 }
 
 test_names_a_rank_that_never_arrives() {
-    exits 1 env COVEY_TIMEOUT=3s "${mpirun[@]}" -n 2 start_member : -n 1 sleep 90
+    exits 1 env COVEY_TIMEOUT=3s "${mpirun[@]}" -n 2 start_member : \
+        -n 1 sh -c 'sleep 1; ss -Hltnp >listeners; exec sleep 90'
+    lacks listeners start_member
     has err 'ERR_TIMEOUT: .*timed out after 3 s: .*no word from .*rank 2$'
 }
 

@@ -27,6 +27,7 @@ write_flaky() {
 if mkdir "first-$RANK" 2>/dev/null; then
     [ "$RANK" = 0 ] || { sleep 2; exit 1; }
 else
+    echo "$TORCHELASTIC_RESTART_COUNT" >>restarts
     [ "$RANK" != 0 ] || sleep 2
 fi
 exec start_member
@@ -67,6 +68,7 @@ test_restarts_across_machines() {
     COVEY_SECRET=sesame on_both --rdzv-backend c10d --rdzv-endpoint node1:29400 --rdzv-id job \
         --max-restarts 1 ./flaky
     counts 2
+    same "$(sort restarts | xargs)" '0 1'
 }
 
 run_isolated "$1"
