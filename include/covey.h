@@ -136,8 +136,8 @@ typedef struct covey_opts {
 
 /* ---- Communicators ---- */
 
-/* Ranks are processes or threads of one machine, at most 1024. Making a communicator waits for all
- * of them, under its deadline. */
+/* Ranks are processes or threads: at most 131072, and 1024 on one machine. Making a communicator
+ * waits for all of them, under its deadline. */
 
 /* All ranks of the job that `covey run`, mpirun, srun or torchrun started, or that RANK,
  * WORLD_SIZE, COVEY_ADDR (host:port) and COVEY_SECRET describe. With no launcher: a communicator of
@@ -145,11 +145,14 @@ typedef struct covey_opts {
 covey_status covey_comm_from_env(const covey_config *config, covey_comm **out);
 
 /* Joins ranks that were started apart, such as trainers and inference servers. Rank 0 listens at
- * `address` (host:port), and admits only those who know `secret`. */
+ * `address` (host:port), and admits only those who know `secret`. With `localhost` or a loopback
+ * address, nothing listens on the network. */
 covey_status covey_comm_from_address(const char *address, const char *secret, int rank, int size,
                                      const covey_config *config, covey_comm **out);
 
-/* A fresh address and secret in plain bytes: one rank makes it and hands it to the others. */
+/* A fresh address and secret in plain bytes, for one communicator. Any process may make one and
+ * hand it to the ranks. They meet in that process, which listens, and must live, until they have.
+ */
 typedef struct covey_id {
     unsigned char bytes[128];
 } covey_id;
@@ -192,8 +195,9 @@ covey_status covey_comm_from_store(const covey_store *store, const char *prefix,
 covey_status covey_comm_split(covey_comm *comm, int color, int key, const covey_config *config,
                               covey_comm **out);
 
-/* Needs no call by any peer, and fails only those calls of theirs that still need this rank.
- * Pending requests end with COVEY_ERR_STALE and must still be freed. NULL is accepted. */
+/* Needs no call by any peer, and fails only those calls of theirs that still need this rank. It
+ * waits up to 10 s for the network to deliver what this rank has sent. Pending requests end with
+ * COVEY_ERR_STALE and must still be freed. NULL is accepted. */
 covey_status covey_comm_destroy(covey_comm *comm);
 
 /* Both give -1 for NULL. */

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "support/trial.h"
@@ -126,7 +127,7 @@ TEST(when_nothing_answers_the_error_lists_what_was_tried)
 /* Calls `visit` for each of this process's TCP sockets that does, or does not, listen. */
 static int each_socket(bool listening, void (*visit)(int socket, int port))
 {
-    int count = 0;
+    int count = 0, sockets[MOST_DESCRIPTORS], ports[MOST_DESCRIPTORS];
     for (int fd = 0; fd < MOST_DESCRIPTORS; fd++) {
         struct sockaddr_in6 name = {0};
         int listens = 0;
@@ -134,9 +135,12 @@ static int each_socket(bool listening, void (*visit)(int socket, int port))
             (name.sin6_family != AF_INET && name.sin6_family != AF_INET6))
             continue;
         getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listens, &(socklen_t){sizeof listens});
-        if (listens == listening && ++count && visit)
-            visit(fd, ntohs(name.sin6_port));
+        sockets[count] = fd;
+        ports[count] = ntohs(name.sin6_port);
+        count += listens == listening;
     }
+    for (int i = 0; visit && i < count; i++)
+        visit(sockets[i], ports[i]);
     return count;
 }
 
@@ -313,11 +317,11 @@ TEST(a_timeout_names_a_culprit_that_is_no_neighbour)
     JOB(16, stall_far_away, "stops", .network = "tcp");
 }
 
-/* As a firewall does that has forgotten the connection. */
+/* As a firewall does that has forgotten the connection. The sanitizers are not to see it. */
 static void reset(int socket, UNUSED int port)
 {
-    CHECK_EQUAL(
-        connect(socket, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr)), 0);
+    struct sockaddr nowhere = {.sa_family = AF_UNSPEC};
+    CHECK_EQUAL(syscall(SYS_connect, socket, &nowhere, sizeof nowhere), 0);
 }
 
 static void lose_connections(struct rank *self)

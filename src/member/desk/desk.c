@@ -53,7 +53,6 @@ struct guest {
 };
 
 static struct list desks = LIST_INIT(desks);
-static pthread_cond_t desk_ended = PTHREAD_COND_INITIALIZER;
 
 /* ---- Ending ---- */
 
@@ -85,7 +84,6 @@ static void destroy(struct desk *desk)
     free(desk->contacts);
     free(desk->entries);
     free(desk);
-    pthread_cond_broadcast(&desk_ended);
     loop_drop();
 }
 
@@ -428,10 +426,11 @@ static struct desk *find(const char *name)
 void desk_await(const char *name)
 {
     int64_t until = clock_now() + LINGER;
+    pthread_cond_t never = PTHREAD_COND_INITIALIZER;
     struct desk *desk;
     loop_enter();
     while ((desk = find(name)) && desk->concluded && clock_now() < until)
-        loop_wait(&desk_ended, until);
+        loop_wait(&never, clock_now() + MILLISECOND);
     if (desk && desk->concluded)
         destroy(desk);
     loop_leave();
