@@ -120,25 +120,19 @@ static bool slice_ready(covey_request *request)
 {
     struct transfer *transfer = &request->transfer;
     const struct call *call = &request->call;
-    if (next_count(request) == 0 || transfer->done < transfer->batch_first + transfer->batch.count)
+    if (!call->stage || next_count(request) == 0)
         return true;
-    struct cutting cutting = {call->input_layout, call->output_layout,
-                              MESSAGE_SLICE_BYTES / width_of(request)};
-    struct batch batch;
-    if (!call->stage->next(call->stage, &cutting, transfer->done, &batch))
-        return false;
-    transfer->batch = batch;
-    transfer->batch_first = transfer->done;
-    return true;
+    transfer->batches = call->stage->look(call->stage, transfer->done);
+    return transfer->done / transfer->batches.count < transfer->batches.ready;
 }
 
-/* Where the next slice lies in the batch's `buffer`, which may be NULL if the message is empty. */
+/* Where the next slice lies in the batches' `buffer`, which may be NULL if the message is empty. */
 static char *next_slice(const covey_request *request, const void *buffer)
 {
     const struct transfer *transfer = &request->transfer;
-    return next_count(request)
-               ? (char *)buffer + (transfer->done - transfer->batch_first) * width_of(request)
-               : NULL;
+    return next_count(request) ? (char *)buffer + batches_offset(&transfer->batches, transfer->done,
+                                                                 width_of(request))
+                               : NULL;
 }
 
 /* Counts the next slice as done. True if it was the last. */
@@ -150,7 +144,7 @@ static bool count_slice(covey_request *request)
 
 static void unpack(struct mailbox *mailbox, covey_request *receive, const struct parcel *parcel)
 {
-    if (post_unpack(&mailbox->post, parcel, next_slice(receive, receive->transfer.batch.output),
+    if (post_unpack(&mailbox->post, parcel, next_slice(receive, receive->transfer.batches.output),
                     next_count(receive) * width_of(receive)) &&
         count_slice(receive))
         mailbox_end(mailbox, receive, COVEY_OK);
@@ -219,7 +213,7 @@ void mailbox_submit(struct mailbox *mailbox, covey_request *request)
     const struct call *call = &request->call;
     request->transfer = (struct transfer){
         .peer = call->peer,
-        .batch = {call->input, call->output, 0, call->stage ? 0 : call->signature.count},
+        .batches = {call->input, call->output, .count = SIZE_MAX, .depth = 1},
         .stall = {.signature = &call->signature, .timeout = call->timeout},
     };
     list_append(&mailbox->pending, &request->transfer.pending);
@@ -310,7 +304,7 @@ static bool send_packet(struct mailbox *mailbox, covey_request *request, enum pa
     header.op = (uint8_t)packet;
     if ((has_data && !slice_ready(request)) ||
         !post_send(&mailbox->post, transfer->peer, &header, parcel_of(packet),
-                   has_data ? next_slice(request, transfer->batch.input) : NULL,
+                   has_data ? next_slice(request, transfer->batches.input) : NULL,
                    has_data ? next_count(request) * width_of(request) : 0))
         return false;
     if (has_data && count_slice(request))

@@ -22,8 +22,7 @@ struct transfer {
     int peer;            /* ANY_PEER until a receive from anyone is matched */
     bool has_parcel;     /* of an eager message that is matched but not yet copied out */
     struct parcel parcel;
-    struct batch batch;
-    size_t batch_first;
+    struct batches batches; /* without a stage, the whole message is one */
     struct stall stall;
 };
 

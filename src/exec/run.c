@@ -286,8 +286,10 @@ static bool advance_lane(struct run *run, struct cursor *cursor)
 {
     struct program *program = &run->program;
     size_t slice = cursor->slice, first = slice * program->slice;
-    program->regions[REGION_INPUT] = moved_by(run->input, (first - run->origin) * program->width);
-    program->regions[REGION_OUTPUT] = moved_by(run->output, (first - run->origin) * program->width);
+    size_t offset =
+        run->staged ? batches_offset(&run->batches, first, program->width) : first * program->width;
+    program->regions[REGION_INPUT] = moved_by(run->batches.input, offset);
+    program->regions[REGION_OUTPUT] = moved_by(run->batches.output, offset);
     if (program->scratch_stride)
         program->regions[REGION_SCRATCH] =
             program->scratch + slice % program->window * program->scratch_stride;
@@ -331,21 +333,17 @@ static bool advance_with_network(struct run *run, size_t horizon)
     return advance_lanes(run, horizon) || remote->moves != moves;
 }
 
-static COLD bool next_batch(struct run *run)
+static COLD void look_at_stage(struct run *run, size_t oldest)
 {
     struct program *program = &run->program;
-    size_t first = run->batch_end * program->slice;
-    struct cutting cutting = {program->layouts[REGION_INPUT], program->layouts[REGION_OUTPUT],
-                              program->slice};
-    struct batch batch;
-    if (!run->call->stage->next(run->call->stage, &cutting, first, &batch))
-        return false;
-    program_restride(program, batch.stride);
-    run->input = batch.input;
-    run->output = batch.output;
-    run->origin = first;
-    run->batch_end += divide_up(batch.count, program->slice);
-    return true;
+    bool first = !run->batches.count;
+    run->batches = run->call->stage->look(run->call->stage, oldest * program->slice);
+    if (first)
+        program_restride(program, run->batches.stride);
+    assert(run->batches.count % program->slice == 0);
+    if (__builtin_mul_overflow(run->batches.ready, run->batches.count / program->slice,
+                               &run->batch_end))
+        run->batch_end = SIZE_MAX;
 }
 
 static ALWAYS_INLINE covey_status finish(struct run *run)
@@ -364,8 +362,8 @@ covey_status run_advance(struct run *run, unsigned spins, unsigned passes)
             return finish(run);
         if (passes == 0)
             return COVEY_PENDING;
-        if (!finished && oldest >= run->batch_end && !next_batch(run) && !remote)
-            return COVEY_PENDING;
+        if (run->staged && !finished)
+            look_at_stage(run, oldest);
         if ((remote ? advance_with_network : advance_lanes)(run, horizon_of(run, oldest))) {
             run->moves++;
             passes--;
@@ -448,10 +446,11 @@ static __attribute__((noinline)) covey_status run_lanes(struct run *run, const s
 {
     const struct call *call = run->call;
     struct program *program = &run->program;
-    run->input = call->input;
-    run->output = call->output;
-    run->origin = 0;
-    run->batch_end = call->stage && program->has_elements ? 0 : SIZE_MAX;
+    run->batches.input = call->input;
+    run->batches.output = call->output;
+    run->batches.count = 0;
+    run->staged = call->stage && program->has_elements;
+    run->batch_end = run->staged ? 0 : SIZE_MAX;
     for (struct cursor *cursor = program->cursors; cursor < program->cursors_end; cursor++) {
         cursor->op = cursor->first;
         cursor->slice = 0;

@@ -10,10 +10,10 @@
 struct run {
     struct trace *trace;
     const struct call *call;
-    const char *input; /* the caller's buffers, or a stage's batch */
-    char *output;
-    size_t origin, batch_end; /* their first element, and their last slice + 1 */
-    uint64_t moves;           /* changes whenever the call gets any further */
+    struct batches batches; /* of a staged call; otherwise only the caller's buffers */
+    size_t batch_end;       /* the first slice that is not ready */
+    bool staged;
+    uint64_t moves; /* changes whenever the call gets any further */
     struct program program;
 };
 

@@ -1,34 +1,36 @@
 /* A stage stands in for buffers that the host cannot address, such as device memory. The executor
- * then works through the call a batch at a time, in host memory that the stage lends it. Peers see
- * no difference. */
+ * then works through the call in batches, in host memory that the stage lends it. The stage may
+ * lend several at once, and so fill and empty some while others are on their way. Peers see no
+ * difference. */
 #ifndef EXEC_STAGE_H
 #define EXEC_STAGE_H
 
 #include "plan/call.h"
 
-/* Elements [first, first + count) of every chunk. Chunk c's start c * stride elements in. */
-struct batch {
-    const void *input;
+/* Batch b is elements [b * count, (b + 1) * count) of every chunk, and has place b % depth. */
+struct batches {
+    const void *input; /* these two are the first place's */
     void *output;
-    size_t stride;
-    size_t count; /* a multiple of `slice`, unless it reaches the end of the longest chunk */
+    size_t stride;     /* elements from one chunk to the next */
+    size_t count;      /* a multiple of the slice */
+    size_t depth, gap; /* places, and the bytes from one to the next */
+    size_t ready;      /* how many batches the executor may have begun, or SIZE_MAX for all */
 };
 
-/* How the executor cuts the call: as tuner_choose and plan_layout say for a collective; a message
- * is one chunk in slices of MESSAGE_SLICE_BYTES. */
-struct cutting {
-    struct layout input, output;
-    size_t slice;
-};
+/* From `input` or `output` to element `first` of chunk 0, in bytes. */
+static inline size_t batches_offset(const struct batches *batches, size_t first, size_t width)
+{
+    return first / batches->count % batches->depth * batches->gap + first % batches->count * width;
+}
 
+/* A collective is cut as tuner_choose and plan_layout say, and a message into slices of this. */
 #define MESSAGE_SLICE_BYTES (32 * KIB)
 
 struct stage {
-    /* Says that all before element `first` is done, and asks for the batch that starts there. False
-     * means not yet: the executor asks again once this rank's bell has rung. It must not block. The
-     * last batch is done when the request ends; a call without elements asks for none. */
-    bool (*next)(struct stage *stage, const struct cutting *cutting, size_t first,
-                 struct batch *out);
+    /* Says that all before element `done` is done, and asks what is ready. Only `ready` differs
+     * between answers, and this rank's bell rings when it grows. It must not block. The last batch
+     * is done when the request ends; a call without elements does not ask. */
+    struct batches (*look)(struct stage *stage, size_t done);
 };
 
 #endif

@@ -10,6 +10,8 @@
 #define MESSAGE_BYTES MIB
 #define FRUGAL_MESSAGE_BYTES (64 * KIB)
 #define MESSAGES_ALLOWANCE (2 * MIB)
+/* Across a network the lanes straddle two batches, while the device empties and refills a third. */
+#define PIPELINE_DEPTH 3
 
 static bool is_message(const struct call *call)
 {
@@ -63,7 +65,7 @@ void job_enqueue(struct stream_job *job, bool replay)
 {
     struct seat *seat = job->seat;
     job->state = JOB_QUEUED;
-    job->wanted = job->granted = job->loaded = 0;
+    job->passed = job->granted = job->loaded = job->unloaded = 0;
     pthread_mutex_lock(&seat->lock);
     struct list *successor = &seat->jobs;
     while (replay && successor->previous != &seat->jobs &&
@@ -82,18 +84,16 @@ static void dequeue(struct stream_job *job)
 
 /* ---- Making ---- */
 
-static bool lend_batch(struct stage *stage, const struct cutting *cutting, size_t first,
-                       struct batch *out)
+static struct batches lend_batches(struct stage *stage, size_t done)
 {
     struct stream_job *job = CONTAINER(stage, struct stream_job, stage);
-    assert(job->batch % cutting->slice == 0);
-    if (job->granted != first + 1) {
-        if (atomic_exchange(&job->wanted, first + 1) != first + 1)
-            poller_wake(job->poller);
-        return false;
+    size_t passed = 1 + done / job->batch;
+    if (job->passed != passed) {
+        job->passed = passed;
+        poller_wake(job->poller);
     }
-    *out = (struct batch){job->input.staged, job->output.staged, job->stride, job->batch};
-    return true;
+    return (struct batches){job->input.staged, job->output.staged, job->stride, job->batch,
+                            job->depth,        job->gap,           job->granted};
 }
 
 static void lay_out(struct stream_job *job, struct job_side *side, const void *buffer,
@@ -137,12 +137,16 @@ static covey_status find_memory(struct stream_job *job, size_t slice)
     assert(row > 0 && slice > 0);
     job->batch = max_size(room / row / slice, 1) * slice;
     job->stride = min_size(job->batch, round_up(job->longest, PLAN_SHARE_UNIT));
+    size_t depth = job->seat->engine->member->mesh && room >= MESSAGE_BYTES ? PIPELINE_DEPTH : 1;
+    job->batches = max_size(divide_up(job->longest, job->batch), 1);
+    job->depth = min_size(depth, job->batches);
+    job->gap = row * job->stride;
     struct jar *jar = NULL;
-    if (message || row * job->stride > room) {
-        TRY(pantry_take(pantry, row * job->stride, &job->jar));
+    if (message || job->gap > room) {
+        TRY(pantry_take(pantry, job->depth * job->gap, &job->jar));
         jar = job->jar;
     } else {
-        TRY(pantry_common(pantry, &jar));
+        TRY(pantry_common(pantry, depth * room, &jar));
     }
     job->input.staged = jar->memory;
     job->output.staged = jar->memory + job->input.chunks * job->stride * width_of(job);
@@ -156,6 +160,8 @@ static void log_job(struct stream_job *job)
     struct text text = TEXT(how);
     text_add(&text, "runs on the host executor, through pinned memory in batches of ");
     text_add_bytes(&text, job->stride * width_of(job));
+    if (job->depth > 1)
+        text_add(&text, ", %zu at a time", job->depth);
     seat_log(job->seat, &job->inner->call.signature, how);
 }
 
@@ -179,7 +185,7 @@ covey_status job_new(struct seat *seat, const covey_request *request, struct str
         free(job);
         return error_no_memory();
     }
-    job->stage.next = lend_batch;
+    job->stage.look = lend_batches;
     job->seat = seat;
     job->state = JOB_DONE;
     list_init(&job->queued);
@@ -201,15 +207,16 @@ void job_free(struct stream_job *job)
     free(job);
 }
 
+/* The first errand fills every place. Each later one empties the oldest and fills it again. */
 size_t job_errands(const struct stream_job *job)
 {
-    size_t batches = job->batch ? divide_up(job->longest, job->batch) : 0;
-    return batches + (job->input.far && job->output.far) + (job->inner->far_scale != NULL);
+    size_t later = job->output.far ? job->batches : job->batches - job->depth;
+    return job->input.far + later + (job->inner->far_scale != NULL);
 }
 
 size_t job_copies(const struct stream_job *job)
 {
-    return max_size(job->input.chunks + job->output.chunks, 1);
+    return max_size(max_size(job->depth, 1) * job->input.chunks + job->output.chunks, 1);
 }
 
 /* ---- Running ---- */
@@ -219,17 +226,17 @@ static void add_copy(struct errand *errand, void *to, const void *from, size_t b
     errand->copies[errand->n_copies++] = (struct errand_copy){to, from, bytes};
 }
 
-/* Moves one side's part of the batch that starts at `first`. */
-static void move_batch(const struct stream_job *job, const struct job_side *side, size_t first,
+/* Moves one side's part of a batch. */
+static void move_batch(const struct stream_job *job, const struct job_side *side, size_t batch,
                        struct errand *errand)
 {
-    size_t width = width_of(job);
+    size_t width = width_of(job), first = batch * job->batch;
     for (size_t i = 0; i < side->chunks; i++) {
         struct extent chunk = layout_chunk(&side->layout, i);
         if (first >= chunk.count)
             continue;
         char *real = side->buffer + (chunk.offset + first) * width;
-        char *staged = side->staged + i * job->stride * width;
+        char *staged = side->staged + batch % job->depth * job->gap + i * job->stride * width;
         char *to = side == &job->input ? staged : real, *from = side == &job->input ? real : staged;
         size_t bytes = min_size(job->batch, chunk.count - first) * width;
         if (side->far)
@@ -268,13 +275,14 @@ static bool take_turn(struct stream_job *job, struct errand *errand)
 }
 
 /* Only the communicator's status can tell of a call on a stream. */
-static void conclude(struct stream_job *job, struct errand *errand)
+static void conclude(struct stream_job *job)
 {
     const covey_request *inner = job->inner;
     job->status = inner->status;
-    job->state = JOB_FLUSHING;
-    if (job->status == COVEY_OK && job->loaded)
-        move_batch(job, &job->output, job->loaded - 1, errand);
+    job->state = JOB_DONE;
+    if (job->borrows)
+        job->seat->pantry.common_in_use = false;
+    job->borrows = false;
     if (inner->left_peer < 0 || !inner->stream)
         return;
     char cause[TRACE_CAUSE_MAX];
@@ -284,27 +292,36 @@ static void conclude(struct stream_job *job, struct errand *errand)
     trace_fail_alone(job->seat->trace, job->status, cause);
 }
 
+static bool fill_all_places(struct stream_job *job, struct errand *errand)
+{
+    if (!job->jar && atomic_exchange(&job->seat->pantry.common_in_use, true))
+        return false;
+    job->borrows = !job->jar;
+    while (job->loaded < job->depth)
+        move_batch(job, &job->input, job->loaded++, errand);
+    return true;
+}
+
 static bool serve(struct stream_job *job, struct errand *errand)
 {
-    size_t wanted = job->wanted;
-    if (job->granted != job->loaded) {
-        job->granted = job->loaded;
+    size_t ready = job->loaded && job->loaded == job->batches ? SIZE_MAX : job->loaded;
+    if (job->granted != ready) {
+        job->granted = ready;
         bell_ring(&job->seat->trace->mine->bell);
         return true;
     }
-    if (!request_running(job->inner)) {
-        conclude(job, errand);
+    bool ended = !request_running(job->inner), emptied = job->unloaded == job->loaded;
+    if (ended && (emptied || job->inner->status != COVEY_OK)) {
+        conclude(job);
         return true;
     }
-    if (wanted == job->loaded)
+    if (!job->loaded)
+        return job->passed && fill_all_places(job, errand);
+    if (!ended && (emptied || job->unloaded + 1 >= job->passed))
         return false;
-    if (!job->jar && !job->borrows && atomic_exchange(&job->seat->pantry.common_in_use, true))
-        return false;
-    job->borrows = !job->jar;
-    if (job->loaded)
-        move_batch(job, &job->output, job->loaded - 1, errand);
-    move_batch(job, &job->input, wanted - 1, errand);
-    job->loaded = wanted;
+    move_batch(job, &job->output, job->unloaded++, errand);
+    if (!ended && job->loaded < job->batches)
+        move_batch(job, &job->input, job->loaded++, errand);
     return true;
 }
 
@@ -318,12 +335,6 @@ bool job_advance(struct stream_job *job, struct errand *errand)
         return hand_over(job);
     case JOB_RUNNING:
         return serve(job, errand);
-    case JOB_FLUSHING:
-        if (job->borrows)
-            job->seat->pantry.common_in_use = false;
-        job->borrows = false;
-        job->state = JOB_DONE;
-        return true;
     default:
         return false;
     }

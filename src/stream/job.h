@@ -9,7 +9,7 @@
 /* The stream writes the first two. */
 enum errand_state { ERRAND_AWAY, ERRAND_IDLE, ERRAND_POSTED };
 
-enum job_state { JOB_QUEUED, JOB_SCALING, JOB_RUNNING, JOB_FLUSHING, JOB_DONE };
+enum job_state { JOB_QUEUED, JOB_SCALING, JOB_RUNNING, JOB_DONE };
 
 struct job_side {
     char *buffer;
@@ -27,6 +27,7 @@ struct stream_job {
     covey_request *inner; /* the executor's */
     struct job_side input, output;
     size_t batch, stride, longest; /* elements of each chunk */
+    size_t batches, depth, gap;    /* in all; in memory at once; bytes from one to the next */
     struct jar *jar;               /* NULL if it uses the pantry's common one, or none */
     bool borrows;                  /* it has the common one now */
 
@@ -37,8 +38,9 @@ struct stream_job {
 
     enum job_state state;
     covey_status status;
-    _Atomic size_t wanted, granted; /* 1 + the first element of a batch */
-    size_t loaded;                  /* the same, for the batch that the memory has or is getting */
+    _Atomic size_t passed;   /* 0 until the executor asks; then 1 + the batches that it has done */
+    _Atomic size_t granted;  /* what it is told is ready */
+    size_t loaded, unloaded; /* batches, including those of an errand that is under way */
 };
 
 /* Whether a call on host memory alone must still wait its turn behind the seat's jobs. */

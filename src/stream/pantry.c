@@ -55,10 +55,10 @@ covey_status pantry_take(struct pantry *pantry, size_t bytes, struct jar **out)
     return COVEY_OK;
 }
 
-covey_status pantry_common(struct pantry *pantry, struct jar **out)
+covey_status pantry_common(struct pantry *pantry, size_t bytes, struct jar **out)
 {
     if (!pantry->common)
-        TRY(jar_make(PANTRY_COMMON_BYTES, &pantry->common));
+        TRY(jar_make(bytes, &pantry->common));
     *out = pantry->common;
     return COVEY_OK;
 }

@@ -7,7 +7,7 @@
 
 #include "base/common.h"
 
-/* The size of the one buffer that a seat's collectives use in turn. */
+/* A batch's place in the one buffer that a seat's collectives use in turn. */
 #define PANTRY_COMMON_BYTES (2 * MIB)
 
 struct jar {
@@ -30,8 +30,8 @@ struct pantry {
 
 /* These three may call the device, which the caller has entered. */
 covey_status pantry_take(struct pantry *pantry, size_t bytes, struct jar **out);
-/* For the thread that issues collectives. */
-covey_status pantry_common(struct pantry *pantry, struct jar **out);
+/* For the thread that issues collectives, which always asks for the same size. */
+covey_status pantry_common(struct pantry *pantry, size_t bytes, struct jar **out);
 void pantry_free(struct pantry *pantry);
 
 /* NULL is accepted. */
