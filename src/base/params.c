@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/digest.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/parse.h"
@@ -213,14 +214,13 @@ bool params_agree(const struct params *a, int rank_a, const struct params *b, in
     return true;
 }
 
-/* FNV-1a. Texts are filled up with zeroes, so equal values have equal bytes. */
+/* Texts are filled up with zeroes, so equal values have equal bytes. */
 uint64_t params_digest(const struct params *params)
 {
-    uint64_t digest = UINT64_C(0xcbf29ce484222325);
+    uint64_t digest = DIGEST_EMPTY;
     for (const struct param *param = param_table; param < param_table + param_count; param++)
-        for (size_t i = 0; param->agreed && i < param->size; i++)
-            digest = (digest ^ ((const unsigned char *)params)[param->offset + i]) *
-                     UINT64_C(0x100000001b3);
+        if (param->agreed)
+            digest = digest_add(digest, param_field(param, params), param->size);
     return digest;
 }
 

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/digest.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/params.h"
@@ -236,18 +237,14 @@ covey_status launcher_read(struct launcher *out)
     return out->size == 1 ? COVEY_OK : find_way(choice, out);
 }
 
-/* FNV-1a, with the text's end. */
 static uint64_t digest(uint64_t hash, const char *text)
 {
-    do
-        hash = (hash ^ (unsigned char)*text) * UINT64_C(0x100000001b3);
-    while (*text++);
-    return hash;
+    return digest_add(hash, text, strlen(text) + 1);
 }
 
 struct attempt launcher_attempt(void)
 {
-    uint64_t hash = UINT64_C(0xcbf29ce484222325);
+    uint64_t hash = DIGEST_EMPTY;
     if (is_set("TORCHELASTIC_RESTART_COUNT")) {
         char host[HOST_NAME_MAX + 1] = "";
         gethostname(host, sizeof host - 1);
