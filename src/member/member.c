@@ -68,7 +68,7 @@ static covey_status find_place(struct member_spec *spec, struct patience *patien
         return error_set(COVEY_ERR_ARGUMENT,
                          "the size is %d, and must be from 1 to %d on one machine", spec->size,
                          HOST_MAX_RANKS);
-    *out = (struct place){.mates = {spec->rank, spec->size}};
+    *out = (struct place){.mates = {.seat = spec->rank, .count = spec->size}};
     return COVEY_OK;
 }
 

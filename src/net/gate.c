@@ -59,6 +59,11 @@ static struct visitor *oldest(const struct visitors *visitors)
     return CONTAINER(visitors->list.next, struct visitor, node);
 }
 
+static void drop_oldest(struct visitors *visitors)
+{
+    drop(CONTAINER(list_pop(&visitors->list), struct visitor, node));
+}
+
 static void refuse_key(struct visitor *visitor)
 {
     struct greeting refusal = handshake_refusal();
@@ -129,7 +134,7 @@ static bool drop_a_dawdler(struct gate *gate)
 {
     if (!gate->opened.count || clock_now() - oldest(&gate->opened)->since < GRACE)
         return false;
-    drop(oldest(&gate->opened));
+    drop_oldest(&gate->opened);
     return true;
 }
 
@@ -139,7 +144,7 @@ static void go_short(struct gate *gate)
 {
     int code = errno;
     if (gate->mute.count) {
-        drop(oldest(&gate->mute));
+        drop_oldest(&gate->mute);
         return;
     }
     if (drop_a_dawdler(gate))
@@ -171,7 +176,7 @@ static void accept_some(struct source *source)
         gate->starved_since = 0;
         receive(gate, socket);
         if (gate->mute.count > MOST_MUTE)
-            drop(oldest(&gate->mute));
+            drop_oldest(&gate->mute);
     }
 }
 

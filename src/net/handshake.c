@@ -12,12 +12,17 @@ static_assert(sizeof(struct greeting) == 104 && sizeof(struct hello) == 64 &&
                   sizeof(struct verdict) == 64,
               "every version keeps these sizes");
 
-/* The nonce that a packet of this role brings, or NULL. */
-static unsigned char *nonce_of(struct handshake *handshake, enum auth_role role)
+static bool brings_nonce(enum auth_role role)
 {
-    if (role == AUTH_OPENING)
-        return handshake->nonces.caller;
-    return role == AUTH_CHALLENGE ? handshake->nonces.listener : NULL;
+    return role == AUTH_OPENING || role == AUTH_CHALLENGE;
+}
+
+static void keep_nonce(struct handshake *handshake, enum auth_role role,
+                       const struct greeting *from)
+{
+    struct auth_nonces *nonces = &handshake->nonces;
+    if (brings_nonce(role))
+        memcpy(role == AUTH_OPENING ? nonces->caller : nonces->listener, from->nonce, AUTH_BYTES);
 }
 
 struct greeting handshake_refusal(void)
@@ -30,14 +35,12 @@ struct greeting handshake_refusal(void)
 covey_status handshake_say(struct handshake *handshake, enum auth_role role, const void *words,
                            struct greeting *out)
 {
-    unsigned char *nonce = nonce_of(handshake, role);
     *out = handshake_refusal();
-    if (nonce) {
-        TRY(auth_random(nonce, AUTH_BYTES));
-        memcpy(out->nonce, nonce, AUTH_BYTES);
-    } else {
+    if (brings_nonce(role))
+        TRY(auth_random(out->nonce, AUTH_BYTES));
+    else
         memcpy(out->bytes, words, sizeof out->bytes);
-    }
+    keep_nonce(handshake, role, out);
     return auth_sign(handshake->key, role, &handshake->nonces, out->bytes, sizeof out->bytes,
                      out->proof);
 }
@@ -51,9 +54,7 @@ enum hearing handshake_hear(struct handshake *handshake, enum auth_role role, si
     if (handshake->n_heard < sizeof *heard)
         return HEARD_PART;
     handshake->n_heard = 0;
-    unsigned char *nonce = nonce_of(handshake, role);
-    if (nonce)
-        memcpy(nonce, heard->nonce, AUTH_BYTES);
+    keep_nonce(handshake, role, heard);
     return auth_verify(handshake->key, role, &handshake->nonces, heard->bytes, sizeof heard->bytes,
                        heard->proof)
                ? HEARD_PROOF

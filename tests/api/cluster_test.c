@@ -208,8 +208,8 @@ static void split_both_ways(struct rank *self)
     CHECK_OK(covey_comm_split(self->comm, 0, -self->rank, NULL, &reversed));
     CHECK_EQUAL(covey_rank(reversed), self->size - 1 - self->rank);
     job_leave(self);
-    covey_comm *children[] = {within, across, reversed};
-    for (size_t i = 0; i < COUNT_OF(children); i++) {
+    covey_comm *children[] = {within, across, reversed, NULL};
+    for (size_t i = 0; children[i]; i++) {
         exercise(children[i]);
         CHECK_OK(covey_comm_destroy(children[i]));
     }

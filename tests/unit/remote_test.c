@@ -43,7 +43,7 @@ static int open_links(void **state)
     run_threads(take_part, 0, 2);
     out = remote_channel(&remotes[0], 1);
     in = remote_channel(&remotes[1], 0);
-    while (!remote_has_room(out, 1) | !remote_has_room(in, 1) | !post_has_room(&posts[0], 1) |
+    while (!remote_has_room(out, 1) || !remote_has_room(in, 1) || !post_has_room(&posts[0], 1) ||
            !post_has_room(&posts[1], 0))
         nap(MILLISECOND);
     return 0;
