@@ -25,7 +25,9 @@ static covey_status hmac(const void *key, size_t key_bytes, const void *data, si
                          unsigned char out[AUTH_BYTES])
 {
     forks_hold(); /* or a child could inherit one of libcrypto's locks, taken */
-    bool done = HMAC(EVP_sha256(), key, (int)key_bytes, data, bytes, out, NULL) != NULL;
+    /* The service thread still answers calls during exit(), so libcrypto must not clean up then. */
+    bool done = OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL) &&
+                HMAC(EVP_sha256(), key, (int)key_bytes, data, bytes, out, NULL) != NULL;
     forks_release();
     if (!done)
         return error_set(COVEY_ERR_SYSTEM,
