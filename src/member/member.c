@@ -111,7 +111,7 @@ covey_status member_join(struct member *member, const struct member_spec *spec)
     struct patience patience =
         patience_begin(own.name, JOINING, own.size, own.timeout, own.warn_after);
     covey_status status = find_place(&own, &patience, &roster, &place);
-    struct port_lookout ports = roster_lookout(&roster, &place.mates);
+    struct port_lookout ports = roster_lookout(&roster, &place.mates, spec);
     own.mates = place.mates;
     if (roster.contacts)
         own.lookout = &ports.lookout;
@@ -178,5 +178,9 @@ bool member_is_dead(const struct member *member, int rank)
 bool member_shares_process(const struct member *member, int rank)
 {
     int seat = mates_seat(&member->trace.mates, rank);
-    return seat >= 0 && atomic_load(&member->segment->local[seat]);
+    if (seat >= 0)
+        return atomic_load(&member->segment->local[seat]);
+    const struct contact *contacts = mesh_roster(member->mesh)->contacts;
+    const struct contact *mine = &contacts[member->trace.rank], *theirs = &contacts[rank];
+    return theirs->machine == mine->machine && theirs->pid == mine->pid;
 }

@@ -88,6 +88,7 @@ covey_status member_allgather(struct member *member, const void *mine, size_t by
  * mesh has heard of it. One system call at most. Thread-safe. */
 bool member_is_dead(const struct member *member, int rank);
 
+/* With COVEY_LINKS=tcp it goes by the pid, which ranks in different PID namespaces may share. */
 bool member_shares_process(const struct member *member, int rank);
 
 #endif

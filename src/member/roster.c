@@ -112,6 +112,14 @@ static bool refuses(const struct roster *roster, int rank)
     return refused;
 }
 
+/* A mate that gave up on a split did so for a reason, which the parent may know. */
+static covey_status ask_parent(const struct member_spec *spec)
+{
+    if (spec->lineage && trace_status(&spec->lineage->parent->trace) != COVEY_OK)
+        return trace_report(&spec->lineage->parent->trace);
+    return spec->lookout ? spec->lookout->check(spec->lookout) : COVEY_OK;
+}
+
 /* The first seat looks after the others in turn, and they after it. */
 static covey_status check_ports(struct lookout *lookout)
 {
@@ -120,15 +128,17 @@ static covey_status check_ports(struct lookout *lookout)
     int rank = mates_rank(mates, mates->seat ? 0 : ports->next++ % mates->count);
     if (!refuses(ports->roster, rank))
         return COVEY_OK;
+    TRY(ask_parent(ports->spec));
     char cause[TRACE_CAUSE_MAX];
     struct text text = TEXT(cause);
     contact_describe(&text, &ports->roster->contacts[rank]);
     return error_set(COVEY_ERR_PEER_LOST, JOINING " failed: %s has died or given up", cause);
 }
 
-struct port_lookout roster_lookout(const struct roster *roster, const struct mates *mates)
+struct port_lookout roster_lookout(const struct roster *roster, const struct mates *mates,
+                                   const struct member_spec *spec)
 {
-    return (struct port_lookout){{check_ports}, roster, mates, 1};
+    return (struct port_lookout){{check_ports}, roster, mates, spec, 1};
 }
 
 void roster_free(struct roster *roster)

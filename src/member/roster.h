@@ -39,10 +39,12 @@ struct port_lookout {
     struct lookout lookout;
     const struct roster *roster;
     const struct mates *mates;
+    const struct member_spec *spec;
     int next;
 };
 
-struct port_lookout roster_lookout(const struct roster *roster, const struct mates *mates);
+struct port_lookout roster_lookout(const struct roster *roster, const struct mates *mates,
+                                   const struct member_spec *spec);
 
 /* Leaves it as ROSTER_INIT does. */
 void roster_free(struct roster *roster);
