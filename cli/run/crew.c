@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/parse.h"
 #include "base/text.h"
 #include "run/children.h"
 #include "run/cores.h"
@@ -71,6 +72,9 @@ static covey_status set_job_variables(int ranks)
     setenv("COVEY_SECRET", value, 1);
     snprintf(value, sizeof value, "127.0.0.1:%d", reserve_port(random.port | 0x8000));
     setenv("COVEY_ADDR", value, 1);
+    /* Or an id that a rank makes would be offered to the network. */
+    if (parse_is_blank(getenv("COVEY_IFNAME")))
+        setenv("COVEY_IFNAME", "lo", 1);
     set_number("WORLD_SIZE", ranks);
     set_number("LOCAL_WORLD_SIZE", ranks);
     return COVEY_OK;
