@@ -86,7 +86,7 @@ static void read_sweep(struct sweep *sweep, int argc, char **argv)
         {'d', "dtype", OPTION_DTYPE, &bench->dtype, .help = "such as bf16 or int64 (float32)"},
         {'o', "op", OPTION_OP, &bench->op, .help = "such as max or avg (sum)"},
         {'r', "root", OPTION_INTEGER, &bench->root, "for operations that have one (0)", 0,
-         HOST_MAX_RANKS - 1},
+         MAX_RANKS - 1},
         {0, "device", OPTION_DEVICE, &sweep->device, .help = "host or cuda:N (COVEY_DEVICE)"},
         {0, "json", OPTION_SWITCH, &sweep->json, .help = "print one JSON document"},
         {0, AS_RANK, OPTION_SWITCH, &sweep->as_rank, .help = NULL},

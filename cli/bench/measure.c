@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/types.h"
 #include "bench/pattern.h"
+#include "comm/comm.h"
 
 #define TARGET_TIME (20 * MILLISECOND)
 #define LEAST_ITERATIONS 5
@@ -54,11 +55,21 @@ static void trial_move_in_place(struct trial *trial)
     trial->arguments.recv = splits && !joins ? own : buffer;
 }
 
+static struct pattern trial_pattern(const struct trial *trial)
+{
+    const struct arguments *a = &trial->arguments;
+    bool canonical = trial->bench->comm->engine.tuner.canonical;
+    return (struct pattern){.dtype = a->dtype,
+                            .op = a->op,
+                            .exact = !canonical && kind_is(trial->operation->kind, KIND_REDUCES),
+                            .count = a->count};
+}
+
 static covey_status trial_fill(const struct trial *trial)
 {
     const struct arguments *a = &trial->arguments;
     const struct memory *memory = trial->bench->memory;
-    struct pattern pattern = {.dtype = a->dtype, .op = a->op, .count = a->count};
+    struct pattern pattern = trial_pattern(trial);
     pattern_of_garbage(&pattern);
     for (int block = 0; block < trial_blocks(trial, RECV_PER_RANK, ROOT_RECEIVES); block++)
         TRY(pattern_fill(&pattern, memory, trial_block(trial, a->recv, block)));
@@ -80,7 +91,7 @@ static int trial_sender(const struct trial *trial, int block)
 static covey_status trial_count_wrong(const struct trial *trial, uint64_t *wrong)
 {
     const struct arguments *a = &trial->arguments;
-    struct pattern pattern = {.dtype = a->dtype, .op = a->op, .count = a->count};
+    struct pattern pattern = trial_pattern(trial);
     int sent_block = trial_is(trial, SEND_PER_RANK) ? trial->rank : 0;
     for (int block = 0; block < trial_blocks(trial, RECV_PER_RANK, ROOT_RECEIVES); block++) {
         if (kind_is(trial->operation->kind, KIND_REDUCES))
@@ -152,7 +163,7 @@ static covey_opts opts_of(const struct bench *bench)
 
 covey_status measure(const struct bench *bench, struct measurement *measurement)
 {
-    size_t counts[HOST_MAX_RANKS];
+    static size_t counts[MAX_RANKS];
     for (size_t rank = 0; rank < LENGTH(counts); rank++)
         counts[rank] = measurement->count;
     covey_opts opts = opts_of(bench);

@@ -10,21 +10,26 @@
 #define TILE_ELEMENTS ((size_t)64 * PATTERN_PERIOD)
 static unsigned char tile[TILE_ELEMENTS * 8];
 
-/* A float of either sign from 0.5 up to 2: sums round, but nothing is subnormal or NaN. */
-static uint64_t float_from(uint64_t noise, covey_dtype dtype)
+/* A float of either sign from 0.5 up to 2: nothing is subnormal or NaN, but sums round. For an
+ * exact pattern it is a multiple of 1/8, or as a factor 1 or -1. */
+static uint64_t float_from(uint64_t noise, const struct pattern *pattern)
 {
+    covey_dtype dtype = pattern->dtype;
     static const int mantissa_bits[DTYPE_END] = {
         [COVEY_FLOAT16] = 10, [COVEY_BFLOAT16] = 7,    [COVEY_FLOAT32] = 23,
         [COVEY_FLOAT64] = 52, [COVEY_FLOAT8_E4M3] = 3, [COVEY_FLOAT8_E5M2] = 2};
     uint64_t sign = UINT64_C(1) << (8 * dtype_size(dtype) - 1);
     uint64_t two_octaves = UINT64_C(2) << mantissa_bits[dtype], two = sign >> 1;
-    return (noise & sign) | (two - two_octaves + noise % two_octaves);
+    uint64_t step = noise % two_octaves;
+    if (pattern->exact)
+        step = pattern->op == COVEY_PROD ? two_octaves / 2 : step - step % (two_octaves / 8);
+    return (noise & sign) | (two - two_octaves + step);
 }
 
 static uint64_t element_from(uint64_t noise, const struct pattern *pattern)
 {
     if (dtype_table[pattern->dtype].type_class == TYPE_FLOAT)
-        return float_from(noise, pattern->dtype);
+        return float_from(noise, pattern);
     if (pattern->dtype == COVEY_BOOL)
         return noise & 1;
     return noise | (pattern->op == COVEY_PROD); /* even factors would soon give only zeros */
@@ -44,7 +49,7 @@ static uint64_t noise_at(uint64_t position)
 
 static void write_block(const struct pattern *pattern, int rank, int block, unsigned char *out)
 {
-    uint64_t start = ((uint64_t)rank * HOST_MAX_RANKS + (uint64_t)block) * PATTERN_PERIOD;
+    uint64_t start = ((uint64_t)rank * MAX_RANKS + (uint64_t)block) * PATTERN_PERIOD;
     size_t size = dtype_size(pattern->dtype);
     for (size_t i = 0; i < pattern_length(pattern); i++) {
         uint64_t element = element_from(noise_at(start + i), pattern);
@@ -57,34 +62,51 @@ void pattern_of_block(struct pattern *pattern, int rank, int block)
     write_block(pattern, rank, block, pattern->bytes);
 }
 
-covey_status pattern_of_reduction(struct pattern *pattern, int ranks, int block)
+/* `combine` lacks only its operands: `k` blocks that lie `stride` bytes apart, and one result. */
+static void combine_blocks(struct combine combine, const unsigned char *blocks, size_t stride,
+                           uint8_t trait, void *result, uint8_t result_trait)
 {
-    size_t bytes = pattern_length(pattern) * dtype_size(pattern->dtype);
-    unsigned char *inputs = malloc(max_size((size_t)ranks * bytes, 1));
-    if (!inputs)
-        return error_no_memory();
     const void *sources[HOST_MAX_RANKS];
     uint8_t traits[HOST_MAX_RANKS];
-    for (int rank = 0; rank < ranks; rank++) {
-        sources[rank] = inputs + (size_t)rank * bytes;
-        write_block(pattern, rank, block, inputs + (size_t)rank * bytes);
-        traits[rank] = pattern->op == COVEY_PREMUL_SUM ? OPERAND_SCALED : 0;
+    for (int i = 0; i < combine.k; i++) {
+        sources[i] = blocks + (size_t)i * stride;
+        traits[i] = trait;
     }
-    struct combine combine = {
-        .dtype = pattern->dtype,
-        .op = pattern->op,
-        .k = ranks,
-        .m = 1,
-        .sources = sources,
-        .destinations = (void *[]){pattern->bytes},
-        .source_traits = traits,
-        .destination_traits = (uint8_t[]){0},
-        .count = pattern_length(pattern),
-        .scale = PATTERN_SCALE,
-        .divisor = pattern->op == COVEY_AVG ? ranks : 1,
-    };
+    combine.sources = sources;
+    combine.source_traits = traits;
+    combine.destinations = &result;
+    combine.destination_traits = &result_trait;
     reduce_combine(reducer_get(VECTOR_SCALAR), &combine);
-    free(inputs);
+}
+
+/* A combine takes HOST_MAX_RANKS sources, and so many ranks are a subtree of the canonical tree. */
+covey_status pattern_of_reduction(struct pattern *pattern, int ranks, int block)
+{
+    size_t stride = pattern_length(pattern) * dtype_size(dtype_wide(pattern->dtype));
+    size_t subtrees = divide_up((size_t)ranks, HOST_MAX_RANKS);
+    unsigned char *sums =
+        malloc(max_size((subtrees + min_size((size_t)ranks, HOST_MAX_RANKS)) * stride, 1));
+    if (!sums)
+        return error_no_memory();
+    unsigned char *inputs = sums + subtrees * stride;
+    uint8_t wide = dtype_narrow(pattern->dtype) ? OPERAND_WIDE : 0;
+    struct combine combine = {.dtype = pattern->dtype,
+                              .op = pattern->op,
+                              .m = 1,
+                              .count = pattern_length(pattern),
+                              .scale = PATTERN_SCALE,
+                              .divisor = 1};
+    for (int first = 0; first < ranks; first += HOST_MAX_RANKS) {
+        for (combine.k = 0; combine.k < HOST_MAX_RANKS && first + combine.k < ranks; combine.k++)
+            write_block(pattern, first + combine.k, block, inputs + (size_t)combine.k * stride);
+        combine_blocks(combine, inputs, stride,
+                       pattern->op == COVEY_PREMUL_SUM ? OPERAND_SCALED : 0,
+                       sums + (size_t)first / HOST_MAX_RANKS * stride, wide);
+    }
+    combine.k = (int)subtrees;
+    combine.divisor = pattern->op == COVEY_AVG ? ranks : 1;
+    combine_blocks(combine, sums, stride, wide, pattern->bytes, 0);
+    free(sums);
     return COVEY_OK;
 }
 

@@ -13,6 +13,7 @@
 struct pattern {
     covey_dtype dtype;
     covey_op op;
+    bool exact;   /* its floats reduce without rounding, and so to the same bits in any order */
     size_t count; /* of a block; no more of the period than this is made */
     alignas(8) unsigned char bytes[PATTERN_PERIOD * 8];
 };

@@ -31,6 +31,42 @@ test_types_and_operators() {
     done
 }
 
+# Runs a command as four ranks, which alternate between this namespace and a second one.
+interleaved() {
+    local ranks=() rank
+    unshare --net sleep 100 &
+    holder=$!
+    trap 'kill "$holder"' EXIT
+    while [ "/proc/$holder/ns/net" -ef /proc/self/ns/net ]; do sleep 0.01; done
+    local there=(nsenter "--net=/proc/$holder/ns/net") setup='link set lo up\nlink set eth0 up\n'
+    ip link add name eth0 index 100 type veth peer name eth0 netns "$holder"
+    printf '%baddress add 10.77.0.1/24 dev eth0\n' "$setup" | ip -batch -
+    printf '%baddress add 10.77.0.2/24 dev eth0\n' "$setup" | "${there[@]}" ip -batch -
+    until [[ $(ip link show eth0) = *'state UP'* && $("${there[@]}" ip link show eth0) = *'state UP'* ]]; do
+        sleep 0.01
+    done
+    for rank in 0 1 2 3; do
+        "${there[@]:0:rank % 2 * 2}" env -u COVEY_IFNAME RANK=$rank WORLD_SIZE=4 COVEY_ADDR=10.77.0.1:29500 \
+            COVEY_SECRET="interleaved $$" timeout 60 "$@" &
+        ranks+=($!)
+    done
+    for rank in "${ranks[@]}"; do wait "$rank" || return; done
+}
+
+test_another_order_across_machines() {
+    local alone=(unshare --net) pair
+    PATH=$PATH:/usr/sbin:/sbin
+    "${alone[@]}" true 2>/dev/null || alone+=(--map-root-user)
+    "${alone[@]}" ip link add type veth 2>/dev/null || skip 'it cannot make a network of its own'
+    export -f interleaved
+    for pair in float32:sum double:prod bf16:avg; do
+        COVEY_DEBUG=info exits 0 "${alone[@]}" bash -ec 'interleaved "$@"' - \
+            covey bench allreduce reduce_scatter -b 64k -e 64k -d "${pair%:*}" -o "${pair#*:}" "${quick[@]}"
+        has err 'between hosts'
+        has out 'Out of bounds values : 0 OK'
+    done
+}
+
 test_json_under_the_launcher() {
     [[ "$(cmake --version)" != *'version 3.18'* ]] || skip 'reading JSON takes CMake 3.19'
     exits 0 covey run -n 2 --no-prefix covey bench all-gather sendrecv -b 1k -e '4 KiB' -i 3 --json
