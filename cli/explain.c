@@ -27,8 +27,15 @@ struct question {
     covey_op op;
     const char *hosts; /* or NULL */
     bool reproducible;
+    struct params params;
     struct topo topo;
 };
+
+static int report_failure(void)
+{
+    fprintf(stderr, "covey explain: %s\n", covey_last_error());
+    return EXIT_FAILURE;
+}
 
 /* The kinds before CALL_SPLIT are the collectives that programs call. */
 static enum call_kind read_kind(const struct usage *usage, int operands, char **operand)
@@ -62,19 +69,23 @@ static void check_question(const struct usage *usage, const struct question *q)
 }
 
 /* As if every rank were started like this process. */
-static covey_status probe_host(int ranks, struct topo *out)
+static covey_status probe_machine(int ranks, bool apart, struct topo *out)
 {
     static struct topo_local locals[HOST_MAX_RANKS];
     topo_probe(&locals[0]);
-    for (int rank = 1; rank < ranks; rank++)
+    for (int rank = 1; rank < ranks; rank++) {
         locals[rank] = locals[0];
+        locals[rank].host = apart ? rank : 0;
+    }
     return topo_merge(locals, ranks, out);
 }
 
 static void place_ranks(const struct usage *usage, struct question *q)
 {
-    covey_status status = q->hosts ? topo_sketch("--hosts", q->hosts, &q->topo)
-                                   : probe_host(q->ranks ? q->ranks : DEFAULT_RANKS, &q->topo);
+    bool apart = q->params.links == LINKS_TCP;
+    covey_status status = q->hosts
+                              ? topo_sketch("--hosts", q->hosts, apart, &q->topo)
+                              : probe_machine(q->ranks ? q->ranks : DEFAULT_RANKS, apart, &q->topo);
     if (status != COVEY_OK)
         options_refuse(usage, "%s", covey_last_error());
     if (q->ranks && q->ranks != q->topo.ranks)
@@ -82,7 +93,7 @@ static void place_ranks(const struct usage *usage, struct question *q)
     q->ranks = q->topo.ranks;
     if (q->cores) {
         q->topo.cores = q->cores;
-        q->topo.crowded = q->cores < q->topo.most_per_host;
+        q->topo.crowded = q->cores * q->topo.machines < q->ranks;
     }
 }
 
@@ -90,7 +101,7 @@ static struct question read_question(int argc, char **argv)
 {
     struct question q = {.bytes = MIB, .dtype = COVEY_FLOAT32, .op = COVEY_SUM};
     const struct option_spec options[] = {
-        {'n', "ranks", OPTION_INTEGER, &q.ranks, "how many ranks, on one host (4)", 1,
+        {'n', "ranks", OPTION_INTEGER, &q.ranks, "how many ranks, on one machine (4)", 1,
          HOST_MAX_RANKS},
         {0, "hosts", OPTION_TEXT, (void *)&q.hosts,
          .help = "the ranks' machines instead: 3+1+2, 16x8, or one for each as in 0,1,0,1"},
@@ -118,6 +129,9 @@ static struct question read_question(int argc, char **argv)
     };
     int first = options_read(&usage, argc, argv);
     q.kind = read_kind(&usage, argc - first, argv + first);
+    if (params_read(&q.params) != COVEY_OK)
+        exit(report_failure());
+    q.params.reproducible |= q.reproducible;
     place_ranks(&usage, &q);
     check_question(&usage, &q);
     return q;
@@ -250,11 +264,9 @@ static covey_status answer(const struct question *q, struct tuner *tuner)
 
 static covey_status explain(const struct question *q)
 {
-    struct params params;
     struct tuner tuner;
-    TRY(params_read(&params));
-    params.reproducible |= q->reproducible;
-    covey_status status = tuner_init(&tuner, &q->topo, &params, engine_limits(&q->topo), q->rank);
+    covey_status status =
+        tuner_init(&tuner, &q->topo, &q->params, engine_limits(&q->topo), q->rank);
     if (status == COVEY_OK)
         status = answer(q, &tuner);
     tuner_destroy(&tuner);
@@ -266,8 +278,5 @@ int explain_main(int argc, char **argv)
     struct question question = read_question(argc, argv);
     covey_status status = explain(&question);
     topo_destroy(&question.topo);
-    if (status == COVEY_OK)
-        return EXIT_SUCCESS;
-    fprintf(stderr, "covey explain: %s\n", covey_last_error());
-    return EXIT_FAILURE;
+    return status == COVEY_OK ? EXIT_SUCCESS : report_failure();
 }

@@ -92,6 +92,6 @@ struct butterfly_load butterfly_load(int members, int owners)
     }
     int levels = team_levels(butterfly_width(members)), uneven = members > 1 << levels;
     load.hops = levels + uneven;
-    load.peers = levels + 2 * uneven;
+    load.peers = levels + 2 * uneven < members ? levels + 2 * uneven : members - 1;
     return load;
 }

@@ -5,11 +5,16 @@
 #define USUAL_LATENCY (20 * MICROSECOND)
 #define USUAL_MBIT 10000
 #define LOOPBACK_LATENCY (MICROSECOND / 2)
-#define LOOPBACK_MBIT 1000000 /* there is no wire: the copying is all that it costs */
 #define MOST_LATENCY (10 * SECOND)
 
+/* Flows that take turns on a link, or share it, lose a part of its rate: TCP starts slowly after
+ * each pause, and many at once overflow a switch's port. */
+#define STEADY_PEERS 2
+#define PORT_PEERS 16
+#define PORT_BYTES (256 * KIB)
+
 /* A core's time, in nanoseconds. */
-#define PER_MESSAGE 4000     /* the system calls that send and receive it */
+#define PER_MESSAGE 5500     /* the system calls that send and receive it */
 #define PER_KIB_SENT 300     /* into the kernel and out again */
 #define PER_KIB_COMBINED 100 /* or copied */
 #define PER_PART 20
@@ -18,7 +23,7 @@
 
 struct network model_network(const struct topo *topo, const struct params *params)
 {
-    struct network network = {LOOPBACK_LATENCY, LOOPBACK_MBIT};
+    struct network network = {LOOPBACK_LATENCY, MODEL_NO_WIRE};
     if (topo->machines > 1)
         network = (struct network){USUAL_LATENCY, topo->link_mbit ? topo->link_mbit : USUAL_MBIT};
     if (params->net_latency)
@@ -77,6 +82,8 @@ static struct load load_of(struct network network, const struct workload *work, 
 
     struct load load = {bytes, .host = host_time(work, piece)};
     load.link = wire_time(network, bytes);
+    if (cost.peers > STEADY_PEERS && bytes * talkers > PORT_BYTES)
+        load.link += load.link / (cost.at_once && cost.peers > PORT_PEERS ? 2 : 4);
     if (work->topo->machines > 1)
         load.link = (load.link + messages * PER_PACKET) * talkers;
     load.copy = bytes * PER_KIB_SENT / KIB;

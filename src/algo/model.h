@@ -6,6 +6,9 @@
 #include "algo/hierarchy.h"
 #include "base/params.h"
 
+/* Loopback's bandwidth: the copying is all that it costs. */
+#define MODEL_NO_WIRE UINT32_MAX
+
 struct network {
     uint64_t latency; /* nanoseconds from one machine to another, without the system calls */
     uint32_t mbit;    /* of each machine, in each direction */

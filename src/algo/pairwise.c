@@ -3,19 +3,24 @@
  * holding, and so reduces them in the canonical order, as well for 3 or 7 members as for 4 or 8. */
 #include "algo/algorithm.h"
 
-/* In round r, members i and r - i swap blocks. Each has one partner at a time, so no link is
- * crowded, and in place a block has left before another arrives there. */
+/* In round r, members i and r - i swap blocks. */
+static int partner(struct team t, int round)
+{
+    return (round + t.size - t.me) % t.size;
+}
+
+/* A member sends one round ahead of what it receives. So its link neither idles nor is crowded, and
+ * in place a block has left before another arrives there. */
 static void alltoall(struct builder *b, struct team t)
 {
-    for (int round = 0; round < t.size; round++) {
-        int partner = (round + t.size - t.me) % t.size;
-        if (partner == t.me) {
-            plan_copy(b, input(t.me), output(t.me));
-        } else {
-            plan_send(b, input(partner), team_rank(t, partner));
-            plan_recv(b, team_rank(t, partner), output(partner));
-        }
+    for (int round = 0; round <= t.size; round++) {
+        int to = partner(t, round), from = partner(t, round + t.size - 1);
+        if (round < t.size && to != t.me)
+            plan_send(b, input(to), team_rank(t, to));
+        if (round > 0 && from != t.me)
+            plan_recv(b, team_rank(t, from), output(from));
     }
+    plan_copy(b, input(t.me), output(t.me));
 }
 
 static void deal(struct builder *b, const struct level *l)
@@ -96,19 +101,20 @@ static struct cost cost(enum call_kind kind, int members)
                          .peers = others,
                          .terms = reduces * others,
                          .results = gathers * others,
+                         .at_once = kind != CALL_ALLTOALL,
                          .scratch = kind == CALL_REDUCE,
                          .streams = kind == CALL_REDUCE_SCATTER || kind == CALL_ALLGATHER};
 }
 
-/* The last partner may still be reading when the next one is written to. */
+/* The last partner may still be reading while the next two are written to. */
 static struct demand demand(struct shape shape)
 {
-    return (struct demand){.pool.slots = (uint32_t)shape.topo->most_per_host - 1, .buffered = 3};
+    return (struct demand){.pool.slots = (uint32_t)shape.topo->most_per_host - 1, .buffered = 4};
 }
 
 const struct algorithm algorithm_pairwise = {
     .name = "pairwise",
-    .help = "Every pair exchanges directly; in an alltoall, one partner at a time.",
+    .help = "Every pair exchanges directly; in an alltoall, partner by partner.",
     .canonical = true,
     .direct = true,
     .least_ranks = 2,

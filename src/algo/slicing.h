@@ -10,6 +10,7 @@ struct tuner_limits {
     size_t slot_overhead; /* what each slot takes from the pool beyond its data, at most */
     size_t scratch_bytes; /* for `window` slices of the plan's scratch chunks */
     size_t network_bytes; /* for the buffers of channels between hosts */
+    size_t stage_bytes;   /* for a slice of the input and output, where they are staged; or 0 */
 };
 
 /* While it is in use, a channel between hosts holds up to this many messages on the heap. */

@@ -66,7 +66,11 @@ static size_t slice_for(const struct surveyor *s, const struct workload *work, s
 {
     size_t forced = min_size(s->terms->message_bytes, s->terms->limits->network_bytes);
     size_t bytes = forced ? forced / ((size_t)demand.most_parts + 1) : PIECE_BYTES;
-    size_t slice = slicing_elements(bytes, slicing_width(s->signature, demand));
+    size_t width = slicing_width(s->signature, demand), stage = s->terms->limits->stage_bytes;
+    if (stage)
+        bytes =
+            min_size(bytes, max_size(stage / 2 / (size_t)work->extents.chunks, LEAST_PIECE_BYTES));
+    size_t slice = slicing_elements(bytes, width);
     return work->longest && work->longest < slice ? round_up(work->longest, PLAN_SHARE_UNIT)
                                                   : slice;
 }

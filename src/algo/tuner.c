@@ -200,8 +200,12 @@ static void explain_model(struct text *why, const struct tuner *tuner,
     }
     text_add(why, ", at ");
     text_add_duration(why, (int64_t)tuner->network.latency);
-    text_add(why, " and ");
-    text_add_rate(why, tuner->network.mbit);
+    if (tuner->network.mbit == MODEL_NO_WIRE) {
+        text_add(why, " over loopback");
+    } else {
+        text_add(why, " and ");
+        text_add_rate(why, tuner->network.mbit);
+    }
     if (tuner->canonical && kind_is(signature->kind, KIND_REDUCES))
         text_add(why, " and in the canonical order");
     text_add(why, ", the model gives ");

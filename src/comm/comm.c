@@ -70,7 +70,9 @@ static covey_status compare(covey_comm *comm, const struct introduction *all,
         locals[rank] = all[rank].topo;
         comm->has_gpus |= all[rank].device != COVEY_HOST;
     }
-    return topo_merge(locals, size, &comm->topo);
+    TRY(topo_merge(locals, size, &comm->topo));
+    comm->topo.has_gpus = comm->has_gpus;
+    return COVEY_OK;
 }
 
 static covey_status agree(covey_comm *comm, const struct founding *founding)

@@ -20,7 +20,7 @@ struct tuner_limits engine_limits(const struct topo *topo)
 {
     return (struct tuner_limits){LINK_POOL_BYTES, LINK_SLOT_OVERHEAD,
                                  topo->hosts > 1 ? NETWORK_SCRATCH_BYTES : SCRATCH_BYTES,
-                                 NETWORK_BUFFER_BYTES};
+                                 NETWORK_BUFFER_BYTES, topo->has_gpus ? STAGE_USUAL_BYTES : 0};
 }
 
 static covey_status find_reducer(const struct params *params, const struct reducer **out)

@@ -5,10 +5,10 @@
 
 #include <pthread.h>
 
-#include "base/common.h"
+#include "exec/stage.h"
 
 /* A batch's place in the one buffer that a seat's collectives use in turn. */
-#define PANTRY_COMMON_BYTES (2 * MIB)
+#define PANTRY_COMMON_BYTES STAGE_USUAL_BYTES
 
 struct jar {
     struct jar *next;

@@ -84,21 +84,23 @@ static covey_status read_layout(struct sketch *s)
     return *s->next ? refuse(s, "is no layout") : COVEY_OK;
 }
 
-static covey_status merge(const struct sketch *s, struct topo *out)
+static covey_status merge(const struct sketch *s, bool apart, struct topo *out)
 {
     struct topo_local *locals = calloc((size_t)s->ranks + 1, sizeof *locals);
     if (!locals)
         return error_no_memory();
-    for (int rank = 0; rank < s->ranks; rank++)
-        locals[rank].machine = locals[rank].host = s->lowest[rank];
+    for (int rank = 0; rank < s->ranks; rank++) {
+        locals[rank].machine = s->lowest[rank];
+        locals[rank].host = apart ? rank : s->lowest[rank];
+    }
     covey_status status = topo_merge(locals, s->ranks, out);
     free(locals);
-    out->cores = out->most_per_host;
+    out->cores = s->ranks;
     out->crowded = false;
     return status == COVEY_ERR_UNSUPPORTED ? refuse(s, "has too many ranks on a host") : status;
 }
 
-covey_status topo_sketch(const char *what, const char *layout, struct topo *out)
+covey_status topo_sketch(const char *what, const char *layout, bool apart, struct topo *out)
 {
     *out = (struct topo){0};
     struct sketch s = {what, layout, layout, .lowest = calloc(2 * MAX_RANKS + 1, sizeof(int))};
@@ -107,7 +109,7 @@ covey_status topo_sketch(const char *what, const char *layout, struct topo *out)
     s.named = s.lowest + MAX_RANKS;
     covey_status status = read_layout(&s);
     if (status == COVEY_OK)
-        status = merge(&s, out);
+        status = merge(&s, apart, out);
     free(s.lowest);
     return status;
 }

@@ -8,8 +8,9 @@
 
 #include "topo/topo.h"
 
-/* Each host is a machine on which no rank waits for a core. A bad layout gives COVEY_ERR_ARGUMENT
- * and names `what`. `out` can be destroyed either way. */
-covey_status topo_sketch(const char *what, const char *layout, struct topo *out);
+/* Each host is a machine on which no rank waits for a core. With `apart` its ranks share no memory,
+ * as with COVEY_LINKS=tcp. A bad layout gives COVEY_ERR_ARGUMENT and names `what`. `out` can be
+ * destroyed either way. */
+covey_status topo_sketch(const char *what, const char *layout, bool apart, struct topo *out);
 
 #endif

@@ -32,6 +32,7 @@ struct topo {
     int cores;    /* granted to a machine's ranks together, on the poorest machine; at least 1 */
     bool crowded; /* some ranks must take turns on a core, so spinning only delays them */
     size_t core_cache, shared_cache; /* the smallest */
+    bool has_gpus;                   /* some rank is on one; topo_merge leaves this to its caller */
 
     /* NULL if there is one host. */
     int *host_of;    /* by rank */

@@ -68,6 +68,8 @@ test_explain_on_hosts() {
     COVEY_NET_LATENCY=2us COVEY_NET_BANDWIDTH='400 Gb/s' exits 0 covey explain allreduce --hosts 12500x8 -b 8
     has out '^why .*100000 ranks on 12500 hosts, at 2 us and 400 Gbit/s'
     has out '^network .* rank 0 sends 14 and receives 14 messages, with 14 peers$'
+    COVEY_LINKS=tcp exits 0 covey explain allgather -n 6
+    has out '^why .*6 ranks on 6 hosts, at 0.5 us'
     exits 2 covey explain barrier --hosts 3+
     has err 'lacks a number'
     exits 2 covey explain barrier --hosts 2+2 -n 5

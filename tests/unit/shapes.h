@@ -16,7 +16,7 @@ static inline struct shape on_one_host(enum call_kind kind, int ranks, int root)
 static inline struct topo sketched(const char *layout)
 {
     struct topo topo;
-    covey_status status = topo_sketch("the layout", layout, &topo);
+    covey_status status = topo_sketch("the layout", layout, false, &topo);
     assert(status == COVEY_OK);
     (void)status;
     return topo;

@@ -16,7 +16,7 @@
 
 struct cluster {
     const char *layout, *algo;
-    bool reproducible, loopback;
+    bool reproducible, loopback, has_gpus;
     uint32_t mbit;
     int64_t latency;
     struct topo topo;
@@ -32,6 +32,7 @@ static void open_cluster(struct cluster *c)
     params.net_latency = c->latency;
     c->topo = sketched(c->layout);
     c->topo.link_mbit = c->mbit;
+    c->topo.has_gpus = c->has_gpus;
     c->topo.machines = c->loopback ? 1 : c->topo.machines;
     assert_int_equal(tuner_init(&c->tuner, &c->topo, &params, engine_limits(&c->topo), 0),
                      COVEY_OK);
@@ -280,8 +281,9 @@ static void latency_and_bandwidth_decide(void **state)
                         "double_tree");
     assert_string_equal(
         choose((struct cluster){.layout = "64x1"}, CALL_ALLTOALL, 8, COVEY_INT8).name, "bruck");
-    assert_string_not_equal(
-        choose((struct cluster){.layout = "64x1"}, CALL_ALLTOALL, MIB, COVEY_INT8).name, "bruck");
+    assert_string_equal(
+        choose((struct cluster){.layout = "64x1"}, CALL_ALLTOALL, MIB, COVEY_INT8).name,
+        "pairwise");
 }
 
 /* Between two hosts nothing but the link may set the pace, so slices must stream. */
@@ -313,6 +315,16 @@ static void a_fast_link_takes_several_rails(void **state)
     assert_int_equal(choose(c, CALL_ALLREDUCE, 128 * MIB, COVEY_FLOAT32).grouping.rails, 8);
     assert_non_null(strstr(why, "between hosts on 8 rails"));
     assert_int_equal(choose(c, CALL_ALLREDUCE, 8, COVEY_FLOAT32).grouping.rails, 1);
+}
+
+static void a_slice_from_a_gpu_fits_its_stage(void **state)
+{
+    (void)state;
+    for (int has_gpus = 0; has_gpus < 2; has_gpus++) {
+        struct cluster c = {"8x1", "ring", .has_gpus = has_gpus};
+        size_t slice = choose(c, CALL_ALLREDUCE, 128 * MIB, COVEY_FLOAT32).slice;
+        assert_int_equal(slice * sizeof(float) * 2 * 8 <= STAGE_USUAL_BYTES, has_gpus);
+    }
 }
 
 static void the_canonical_order_takes_aligned_blocks(void **state)
@@ -381,6 +393,7 @@ int main(void)
         cmocka_unit_test(two_hosts_stream),
         cmocka_unit_test(wide_sums_count),
         cmocka_unit_test(a_fast_link_takes_several_rails),
+        cmocka_unit_test(a_slice_from_a_gpu_fits_its_stage),
         cmocka_unit_test(the_canonical_order_takes_aligned_blocks),
         cmocka_unit_test(a_forced_algorithm_says_why_it_cannot_run),
         cmocka_unit_test(a_remembered_choice_is_the_surveys),

@@ -168,7 +168,7 @@ static void layouts_are_read_as_people_type_them(void **state)
         char residents[32];
         struct text text = TEXT(residents);
         struct topo topo;
-        assert_int_equal(topo_sketch("--hosts", cases[i].typed, &topo), COVEY_OK);
+        assert_int_equal(topo_sketch("--hosts", cases[i].typed, false, &topo), COVEY_OK);
         for (int host = 0; host < topo.hosts; host++) {
             for (int index = 0; index < topo_host_size(&topo, host); index++) {
                 assert_int_equal(topo_host(&topo, topo_resident(&topo, host, index)), host);
@@ -200,7 +200,7 @@ static void a_bad_layout_is_refused_with_its_fault(void **state)
                                            {"1+1025", "too many ranks on a host"}};
     for (size_t i = 0; i < LENGTH(cases); i++) {
         struct topo topo;
-        assert_int_equal(topo_sketch("--hosts", cases[i][0], &topo), COVEY_ERR_ARGUMENT);
+        assert_int_equal(topo_sketch("--hosts", cases[i][0], false, &topo), COVEY_ERR_ARGUMENT);
         if (!strstr(covey_last_error(), "--hosts") || !strstr(covey_last_error(), cases[i][1]))
             fail_msg("expected \"%s\" in \"%s\"", cases[i][1], covey_last_error());
         topo_destroy(&topo);

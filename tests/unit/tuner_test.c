@@ -11,7 +11,7 @@
 #include "algo/tuner.h"
 #include "base/types.h"
 
-static const struct tuner_limits limits = {2 * MIB, 128, 256 * KIB, 16 * MIB};
+static const struct tuner_limits limits = {2 * MIB, 128, 256 * KIB, 16 * MIB, 0};
 
 struct setting {
     int ranks;
