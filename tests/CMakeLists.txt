@@ -14,6 +14,14 @@ foreach(source ${unit_tests})
   set_tests_properties(${name} PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77)
 endforeach()
 
+# Runs a program's jobs on a network, in the words of support/network.h. More arguments go into the
+# environment.
+function(add_network_test name program network label)
+  add_test(NAME ${name} COMMAND ${program})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77 LABELS ${label}
+                       ENVIRONMENT "TEST_NETWORK=${network};${ARGN}")
+endfunction()
+
 add_subdirectory(support)
 add_subdirectory(api)
 add_subdirectory(reduce)
@@ -40,6 +48,14 @@ add_shell_tests(command_bench command/bench_test.sh)
 add_executable(faulty_covey command/faulty_allreduce.c)
 target_link_libraries(faulty_covey PRIVATE command_objects)
 target_link_options(faulty_covey PRIVATE LINKER:--wrap=covey_allreduce)
+add_shell_tests(command_network command/network_test.sh)
+add_executable(listener command/listener.c)
+target_link_libraries(listener PRIVATE covey)
+set(crowd command_network_hundreds_of_ranks_over_tcp_with_few_descriptors)
+set_tests_properties(${crowd} PROPERTIES TIMEOUT 600 RUN_SERIAL ON)
+if(COVEY_SANITIZE)
+  set_property(TEST ${crowd} APPEND PROPERTY ENVIRONMENT MANY_RANKS=32)
+endif()
 
 # A sanitized library is not what users get, and does not link without its runtime.
 if(NOT COVEY_SANITIZE)

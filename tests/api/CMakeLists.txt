@@ -9,9 +9,36 @@ foreach(source ${api_tests})
   set_tests_properties(${name} PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77 LABELS api)
 endforeach()
 
+# The same promises hold over TCP.
+foreach(stem argument collective comm failure group huge message mismatch option process random
+        request sandbox)
+  add_network_test(tcp_${stem}_test api_${stem}_test tcp tcp)
+endforeach()
+
+# And across machines, where a job has both links.
+function(add_layout_test stem network)
+  string(REGEX REPLACE "[+ ]" "_" suffix "${network}")
+  add_network_test(machines_${stem}_${suffix} api_${stem}_test "${network}" machines)
+endfunction()
+
+foreach(stem collective failure random)
+  add_layout_test(${stem} 3+1+2)
+endforeach()
+if(NOT COVEY_SANITIZE)
+  foreach(stem group message mismatch request)
+    add_layout_test(${stem} 3+1+2)
+  endforeach()
+  foreach(network 1+1 2+2 interleaved "interleaved ipv6 reproducible")
+    add_layout_test(collective "${network}")
+  endforeach()
+endif()
+
 # Some minutes of fresh seeds, for `make soak`.
 add_test(NAME api_random_soak COMMAND api_random_test)
 set_tests_properties(api_random_soak PROPERTIES TIMEOUT 7200 LABELS soak ENVIRONMENT PROGRAMS=3000)
 
 # The first two have deadlines that must be met, and the third's gigabytes can stall a machine.
-set_tests_properties(api_comm_test api_failure_test api_huge_test PROPERTIES RUN_SERIAL ON)
+foreach(stem comm failure huge)
+  set_tests_properties(api_${stem}_test tcp_${stem}_test PROPERTIES RUN_SERIAL ON)
+endforeach()
+set_tests_properties(machines_failure_3_1_2 PROPERTIES RUN_SERIAL ON)

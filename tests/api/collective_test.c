@@ -3,9 +3,16 @@
 
 static const int all_sizes[] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 16, 33};
 
+/* The two largest sizes have hundreds of connections, so only the plain run over TCP takes them. */
+static size_t count_sizes(void)
+{
+    return COUNT_OF(all_sizes) -
+           (SCALED(job_network_has_machines(), job_network_has_tcp()) ? 2 : 0);
+}
+
 static void on_all_sizes(rank_fn *body, int threads)
 {
-    for (size_t i = 0; i < COUNT_OF(all_sizes); i++)
+    for (size_t i = 0; i < count_sizes(); i++)
         JOB(all_sizes[i], body, .threads = threads);
 }
 
@@ -58,7 +65,7 @@ static void long_counts(struct rank *self)
 
 TEST(buffers_of_many_slices)
 {
-    for (size_t i = 1; i < COUNT_OF(all_sizes); i++)
+    for (size_t i = 1; i < count_sizes(); i++)
         JOB(all_sizes[i], long_counts);
 }
 

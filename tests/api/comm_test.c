@@ -304,29 +304,29 @@ TEST(statuses_have_names_and_the_library_a_version)
 
 enum { MOST_RANKS = SCALED(1024, 100) };
 
-/* Each of four processes drives a quarter of the ranks. */
+/* Each of four processes drives a quarter of the ranks. Over TCP a rank has some dozens of
+ * descriptors, which limits the ranks of a process. */
 static void crowd(struct rank *self)
 {
-    enum { EACH = MOST_RANKS / 4 };
-    covey_comm *comms[EACH];
-    int32_t ranks[EACH], sums[EACH];
+    int size = job_network_has_tcp() ? SCALED(256, 64) : MOST_RANKS, each = size / 4;
+    covey_comm *comms[MOST_RANKS / 4];
+    int32_t ranks[MOST_RANKS / 4], sums[MOST_RANKS / 4];
     struct rlimit files;
     CHECK_EQUAL(getrlimit(RLIMIT_NOFILE, &files), 0);
-    files.rlim_cur = files.rlim_max;
-    if (files.rlim_max < 2 * MOST_RANKS || setrlimit(RLIMIT_NOFILE, &files) != 0)
-        check_skip("rank 0 may not open a connection to each of %d ranks", MOST_RANKS);
+    if (files.rlim_cur < (rlim_t)size * (job_network_has_tcp() ? 16 : 2))
+        check_skip("a process may not have the descriptors of %d ranks", size);
     CHECK_OK(covey_group_begin());
-    for (int i = 0; i < EACH; i++) {
-        ranks[i] = self->rank * EACH + i;
-        CHECK_OK(covey_comm_from_id(&self->id, ranks[i], MOST_RANKS, NULL, &comms[i]));
+    for (int i = 0; i < each; i++) {
+        ranks[i] = self->rank * each + i;
+        CHECK_OK(covey_comm_from_id(&self->id, ranks[i], size, NULL, &comms[i]));
     }
     CHECK_OK(covey_group_end());
     CHECK_OK(covey_group_begin());
-    for (int i = 0; i < EACH; i++)
+    for (int i = 0; i < each; i++)
         CHECK_OK(covey_allreduce(comms[i], &ranks[i], &sums[i], 1, COVEY_INT32, COVEY_SUM, NULL));
     CHECK_OK(covey_group_end());
-    for (int i = 0; i < EACH; i++) {
-        CHECK_EQUAL(sums[i], MOST_RANKS * (MOST_RANKS - 1) / 2);
+    for (int i = 0; i < each; i++) {
+        CHECK_EQUAL(sums[i], size * (size - 1) / 2);
         CHECK_OK(covey_comm_destroy(comms[i]));
     }
 }

@@ -16,6 +16,13 @@ static void name_it(struct rank *self)
     self->config.name = "dp %s";
 }
 
+/* Over a network, the news of a failure takes a moment to reach a rank that makes no call. */
+static void hear_of_failure(const struct rank *self)
+{
+    while (job_network_has_tcp() && covey_comm_status(self->comm) == COVEY_OK)
+        sleep_ms(1);
+}
+
 static void absent(struct rank *self)
 {
     const struct recipe *recipe = self->argument;
@@ -25,19 +32,23 @@ static void absent(struct rank *self)
     if (self->rank != 2) {
         CHECK_STATUS(trial_try(self->comm, recipe), COVEY_ERR_TIMEOUT, "comm \"dp %s\"",
                      verbs[recipe->verb].name, "#2", "timed out", "rank 2 (pid", "barrier #1");
-        CHECK(strstr(covey_last_error(), "reported by") || now_ms() - start >= BRIEF_MS - 1);
+        CHECK(strstr(covey_last_error(), "reported by") ||
+              now_ms() - start >= recipe->timeout_ms - 1);
     }
     job_meet(self);
+    hear_of_failure(self);
     CHECK_STATUS(TRY(self->comm, DO_BARRIER), COVEY_ERR_TIMEOUT, "rank 2");
 }
 
+/* Over a network the absent rank must also find the time to answer. */
 TEST(a_timeout_names_the_absent_rank_and_its_last_call)
 {
+    int64_t timeout = job_network_has_tcp() ? SCALED(1000, 2000) : BRIEF_MS;
     const struct recipe recipes[] = {
-        {DO_ALLREDUCE, BLOCKING, .count = SMALL, .timeout_ms = BRIEF_MS},
-        {DO_ALLREDUCE, NONBLOCKING, .count = LARGE / 10, .timeout_ms = BRIEF_MS},
-        {DO_ALLTOALLV, PERSISTENT, .count = SMALL, .timeout_ms = BRIEF_MS},
-        {DO_BARRIER, BLOCKING, .timeout_ms = BRIEF_MS},
+        {DO_ALLREDUCE, BLOCKING, .count = SMALL, .timeout_ms = timeout},
+        {DO_ALLREDUCE, NONBLOCKING, .count = LARGE / 10, .timeout_ms = timeout},
+        {DO_ALLTOALLV, PERSISTENT, .count = SMALL, .timeout_ms = timeout},
+        {DO_BARRIER, BLOCKING, .timeout_ms = timeout},
     };
     for (size_t i = 0; i < COUNT_OF(recipes); i++)
         JOB(6, absent, &recipes[i], .prepare = name_it, .threads = i % 2 ? ALL_THREADS : 1);
@@ -105,7 +116,7 @@ TEST(a_deadline_starts_with_its_turn_and_may_be_never)
 
 static void late_until_warned(struct rank *self)
 {
-    while (self->rank == 2 && !strstr(job_log(), "barrier #1"))
+    while (self->rank == 2 && !strstr(job_log(), "rank 2 (pid"))
         sleep_ms(10);
     RUN(self->comm, DO_BARRIER);
 }
@@ -114,6 +125,7 @@ TEST(a_long_wait_logs_whom_it_is_waiting_for)
 {
     JOB(3, late_until_warned, .env = "COVEY_WARN_AFTER=100ms");
     job_assert_logged("covey warning", "rank 2 (pid");
+    job_assert_logged("barrier #1", "rank 2 (pid");
 }
 
 static void silence(struct rank *self)
@@ -292,7 +304,7 @@ static void failed_for_good(struct rank *self)
     struct trial pending;
     CHECK_OK(covey_comm_status_word(self->comm, &word));
     CHECK_OK(covey_comm_status(self->comm));
-    CHECK_EQUAL(*word, COVEY_OK);
+    CHECK_EQUAL(__atomic_load_n(word, __ATOMIC_ACQUIRE), COVEY_OK);
     BEGIN(&pending, self->comm, DO_RECV, NONBLOCKING, .count = SMALL, .peer = 1 - self->rank);
     job_meet(self);
     CHECK_STATUS(
@@ -301,7 +313,7 @@ static void failed_for_good(struct rank *self)
     CHECK_STATUS(trial_finish(&pending), COVEY_ERR_MISMATCH, "max");
     trial_close(&pending);
     job_meet(self);
-    CHECK_EQUAL(*word, COVEY_ERR_MISMATCH);
+    CHECK_EQUAL(__atomic_load_n(word, __ATOMIC_ACQUIRE), COVEY_ERR_MISMATCH);
     check_all_calls_fail(self->comm);
     CHECK_STATUS(covey_wait(NULL), COVEY_ERR_ARGUMENT);
     CHECK_STATUS(covey_comm_status(self->comm), COVEY_ERR_MISMATCH, "max");
@@ -321,6 +333,8 @@ static void late_data(struct rank *self)
                RECIPE(((const enum verb *)self->argument)[self->rank], .count = 100000,
                       .peer = 1 - self->rank, .timeout_ms = 50));
     job_await(self, READY, self->rank);
+    if (self->rank == 1)
+        hear_of_failure(self);
     CHECK_STATUS(trial_attempt(&trial), COVEY_ERR_TIMEOUT);
     trial_refill(&trial);
     job_post(self, READY);

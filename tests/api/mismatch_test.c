@@ -347,10 +347,16 @@ TEST(one_pair_of_an_alltoallv_differs)
     JOB(3, one_pair);
 }
 
+/* Over TCP the kernel's buffers are the credit, and they hold some MiB. */
+static int beyond_credit(void)
+{
+    return job_network_has_tcp() ? 2000000 : 1000;
+}
+
 static void two_roots(struct rank *self)
 {
     covey_status status = COVEY_OK;
-    for (int i = 0; i < 1000 && status == COVEY_OK; i++)
+    for (int i = 0; i < beyond_credit() && status == COVEY_OK; i++)
         status = TRY(self->comm, DO_BROADCAST, .count = SMALL, .root = self->rank);
     CHECK_STATUS(status, COVEY_ERR_MISMATCH, "root 0", "root 1");
     job_meet(self);

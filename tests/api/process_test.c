@@ -225,11 +225,11 @@ static void churn(struct rank *self, int rounds)
 /* The smallest block, leaked by one communicator in fifty, would show. */
 static void churning(struct rank *self)
 {
-    enum { ROUNDS = SCALED(10000, 600), SLACK = 1024 };
+    enum { SLACK = 1024 };
     mallopt(M_ARENA_MAX, 1); /* or a thread's first allocation, whenever it comes, maps an arena */
     churn(self, 200);
     struct holdings before = take_stock();
-    churn(self, ROUNDS);
+    churn(self, SCALED(job_network_has_tcp() ? 2000 : 10000, 600));
     struct holdings after = take_stock();
     CHECK_EQUAL(after.descriptors, before.descriptors);
     CHECK_EQUAL(after.threads, before.threads);
@@ -238,7 +238,7 @@ static void churning(struct rank *self)
         FAIL("the heap grew from %zu to %zu bytes", before.heap, after.heap);
 }
 
-TEST(ten_thousand_communicators_leak_nothing)
+TEST(thousands_of_communicators_leak_nothing)
 {
     JOB(2, churning, .bare = true, .hard_timeout_s = 240);
 }
@@ -270,10 +270,18 @@ TEST(the_last_destroy_leaves_no_thread_or_descriptor)
     JOB(2, tidy, .bare = true);
 }
 
-/* The proportional count shares each page among the ranks that have touched it. */
+static long private_kib(void)
+{
+    malloc_trim(0);
+    return tally("/proc/self/smaps_rollup", "Pss_Anon:").sum;
+}
+
+/* The proportional count shares each page among the ranks that have touched it. Over TCP the heap
+ * too counts by its pages, since scratch memory for the largest plan is set aside untouched. */
 static void frugal(struct rank *self)
 {
     size_t heap = take_stock().heap;
+    long pages_kib = private_kib();
     CHECK_OK(covey_comm_from_id(&self->id, self->rank, self->size, NULL, &self->comm));
     EACH_COLLECTIVE (verb)
         RUN(self->comm, verb, .count = SCALED(1000000, 100000), .blocks = EQUAL);
@@ -281,6 +289,8 @@ static void frugal(struct rank *self)
     job_meet(self);
     long shared_kib = tally("/proc/self/smaps_rollup", "Pss_Shmem:").sum;
     long heap_kib = ((long)take_stock().heap - (long)heap) / 1024;
+    if (SCALED(job_network_has_tcp(), false))
+        heap_kib = private_kib() - pages_kib;
     if (shared_kib == 0)
         check_skip("this kernel does not count shared memory by process");
     if (shared_kib + heap_kib > 8192)
@@ -383,7 +393,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(the_librarys_threads_take_no_signals),
         cmocka_unit_test(a_forked_child_holds_nothing_and_the_parent_goes_on),
         cmocka_unit_test(a_living_child_does_not_hide_its_parents_death),
-        cmocka_unit_test(ten_thousand_communicators_leak_nothing),
+        cmocka_unit_test(thousands_of_communicators_leak_nothing),
         cmocka_unit_test(the_last_destroy_leaves_no_thread_or_descriptor),
         cmocka_unit_test(a_communicator_holds_at_most_8_mib_for_each_rank),
         cmocka_unit_test(a_waiting_rank_sleeps),

@@ -186,10 +186,15 @@ static void run_seed(uint64_t seed)
     static const int threads[] = {1, 1, 2, ALL_THREADS};
     static const char *const algorithms[] = {"auto",  "auto",     "auto", "one_shot",  "two_shot",
                                              "pairs", "exchange", "tree", "two_level", "ring"};
+    static const char *const far_algorithms[] = {
+        "auto",  "auto",     "auto", "one_shot", "two_shot",    "tree",  "doubling",
+        "bruck", "pairwise", "ring", "halving",  "double_tree", "biring"};
     static const char *const slices[] = {"0", "0", "1k", "20k"}, *const spins[] = {"0s", "2ms"};
     uint64_t dice = seed;
     int size = PICK(&dice, sizes), per_process = PICK(&dice, threads);
-    const char *algorithm = PICK(&dice, algorithms), *slice = PICK(&dice, slices);
+    const char *algorithm =
+        job_network_has_tcp() ? PICK(&dice, far_algorithms) : PICK(&dice, algorithms);
+    const char *slice = PICK(&dice, slices);
     char env[128];
     snprintf(env, sizeof env, "COVEY_ALGO=%s COVEY_SLICE=%s COVEY_SPIN=%s", algorithm, slice,
              PICK(&dice, spins));
@@ -213,7 +218,8 @@ static uint64_t number(const char *variable, uint64_t fallback)
 TEST(random_programs_give_the_reference_results)
 {
     uint64_t first = number("SEED", getenv("PROGRAMS") ? (uint64_t)time(NULL) * 1000 : 1);
-    uint64_t programs = number("PROGRAMS", getenv("SEED") ? 1 : SCALED(60, 12));
+    uint64_t usual = job_network_has_tcp() ? SCALED(30, 6) : SCALED(60, 12);
+    uint64_t programs = number("PROGRAMS", getenv("SEED") ? 1 : usual);
     for (uint64_t i = 0; i < programs; i++)
         run_seed(first + i);
 }

@@ -1,5 +1,6 @@
 # Tests run twice: on the GPU, where they are skipped without one, and on a stand-in for the
 # driver, which runs the same kernels on host threads. The stand-in proves nothing about a GPU.
+# Each of the two runs again with COVEY_LINKS=tcp.
 if(NOT COVEY_KERNELS)
   add_test(NAME cuda COMMAND sh -c "echo 'skipped: built without nvcc'; exit 77")
   set_tests_properties(cuda PROPERTIES SKIP_RETURN_CODE 77 LABELS cuda)
@@ -37,12 +38,15 @@ foreach(source ${cuda_tests})
   add_dependencies(${name} cuda_standin)
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77 LABELS cuda)
+  add_network_test(cuda_tcp_${stem} ${name} tcp cuda_tcp)
   if(NOT stem STREQUAL huge_test)
     add_test(NAME standin_${stem} COMMAND ${name})
     set_tests_properties(standin_${stem} PROPERTIES TIMEOUT 900 LABELS standin
                          ENVIRONMENT LD_LIBRARY_PATH=${standin_folder})
+    add_network_test(standin_tcp_${stem} ${name} tcp standin_tcp LD_LIBRARY_PATH=${standin_folder})
   endif()
 endforeach()
 
 # These have deadlines that must be met.
-set_tests_properties(standin_order_test standin_destroy_test PROPERTIES RUN_SERIAL ON)
+set_tests_properties(standin_order_test standin_destroy_test standin_tcp_order_test
+                     standin_tcp_destroy_test PROPERTIES RUN_SERIAL ON)

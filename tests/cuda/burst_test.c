@@ -77,9 +77,9 @@ TEST(through_the_host)
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(between_stream_waits),
+        shm_test(between_stream_waits),
         cmocka_unit_test(in_meetings),
-        cmocka_unit_test(in_one_kernel),
+        shm_test(in_one_kernel),
         cmocka_unit_test(through_the_host),
     };
     return JOB_MAIN(tests, argc, argv);

@@ -62,21 +62,21 @@ static void run_types(struct rank *self)
 TEST(processes_take_turns)
 {
     MODE_JOB(PROCESSES(3), .body = run_everything);
-    job_assert_logged("allreduce", "runs star between stream waits");
-    job_assert_logged("alltoallv", "in slices of 48 MiB");
+    SHM_LOGGED("allreduce", "runs star between stream waits");
+    SHM_LOGGED("alltoallv", "in slices of 48 MiB");
     job_assert_logged("send", "through pinned memory");
 }
 
 TEST(threads_meet)
 {
     MODE_JOB(THREADS(3), .body = run_everything);
-    job_assert_logged("allreduce", "meets on the host");
+    SHM_LOGGED("allreduce", "meets on the host");
 }
 
 TEST(more_threads_than_hardware_queues)
 {
     MODE_JOB(THREADS(13), .body = run_types);
-    MODE_JOB(THREADS(32), .body = run_some);
+    SHM_JOB(THREADS(32), .body = run_some);
 }
 
 TEST(one_rank)
@@ -112,7 +112,7 @@ TEST(threads_in_several_processes)
 TEST(cpus_and_gpus_together)
 {
     MODE_JOB(WITH_A_CPU(3), .body = run_everything);
-    job_assert_logged("path host", "rank 0 is on a CPU");
+    SHM_LOGGED("path host", "rank 0 is on a CPU");
     MODE_JOB(MODE(3, 3, "host", "", .on_cpu = 2), .body = run_some);
 }
 
@@ -150,13 +150,13 @@ int main(int argc, char **argv)
         cmocka_unit_test(one_rank),
         cmocka_unit_test(threads_meet),
         cmocka_unit_test(processes_take_turns),
-        cmocka_unit_test(peers_poll_in_one_kernel),
+        shm_test(peers_poll_in_one_kernel),
         cmocka_unit_test(peers_in_processes),
         cmocka_unit_test(cpus_and_gpus_together),
         cmocka_unit_test(short_slices),
         cmocka_unit_test(threads_in_several_processes),
         cmocka_unit_test(more_threads_than_hardware_queues),
-        cmocka_unit_test(more_ranks_than_kernels_serve),
+        shm_test(more_ranks_than_kernels_serve),
         cmocka_unit_test(buffers_in_other_memory),
         cmocka_unit_test(host_ranks_given_device_memory),
     };

@@ -46,10 +46,11 @@ static void run_all_slow(struct rank *self)
     leave_behind_long_work(self, true);
 }
 
+/* On the `host` path, a peer that is behind its own work gets only the second of grace. */
 TEST(a_call_behind_long_work_still_ends)
 {
-    MODE_JOB(PROCESSES(2), .body = run_one_slow);
-    MODE_JOB(PEER_PROCESSES(2), .body = run_one_slow);
+    SHM_JOB(PROCESSES(2), .body = run_one_slow);
+    SHM_JOB(PEER_PROCESSES(2), .body = run_one_slow);
     MODE_JOB(THREADS(2), .body = run_one_slow);
     MODE_JOB(MODE(2, 1, "host", "COVEY_CUDA_PATH=host"), .body = run_all_slow);
 }
@@ -74,7 +75,7 @@ static void run_beside_request(struct rank *self)
 
 TEST(a_pending_request_does_not_cut_a_call_short)
 {
-    MODE_JOB(PROCESSES(2), .body = run_beside_request);
+    SHM_JOB(PROCESSES(2), .body = run_beside_request);
     MODE_JOB(MODE(2, 1, "host", "COVEY_CUDA_PATH=host" MANY_QUEUES), .body = run_beside_request);
 }
 

@@ -3,7 +3,8 @@
 
 #include "cuda/gpu.h"
 
-#define BRIEF_MS 200
+/* Over TCP, a rank is named only if the others have had the time to ask and to answer. */
+#define BRIEF_MS (job_network_has_tcp() ? 500 : 200)
 
 /* Rank 0 makes one call and the others another. A rank that only sends learns of it later. */
 static void expect_mismatch(struct rank *self, const struct recipe *first,
@@ -53,7 +54,7 @@ TEST(uneven_counts_differ_but_their_digests_do_not)
 {
     MODE_JOB(PROCESSES(3), .body = run_colliding_counts);
     MODE_JOB(THREADS(3), .body = run_colliding_counts);
-    MODE_JOB(PEER_PROCESSES(3), .body = run_colliding_counts);
+    SHM_JOB(PEER_PROCESSES(3), .body = run_colliding_counts);
     MODE_JOB(WITH_A_CPU(3), .body = run_colliding_counts);
 }
 
@@ -71,7 +72,7 @@ static void run_two_roots(struct rank *self)
 TEST(two_ranks_that_only_send_find_out)
 {
     MODE_JOB(PROCESSES(2), .body = run_two_roots);
-    MODE_JOB(PEER_PROCESSES(2), .body = run_two_roots);
+    SHM_JOB(PEER_PROCESSES(2), .body = run_two_roots);
 }
 
 /* Rank 0 stays away from a call that the others make. */
@@ -167,7 +168,7 @@ static void run_status_word(struct rank *self)
     gpu_drain(stream);
     gpu_copy(&status, seen, sizeof status);
     CHECK_EQUAL(status, COVEY_ERR_MISMATCH);
-    CHECK_EQUAL(*word, COVEY_ERR_MISMATCH);
+    CHECK_EQUAL(__atomic_load_n(word, __ATOMIC_ACQUIRE), COVEY_ERR_MISMATCH);
     job_meet(self);
     CU(cuGraphExecDestroy, graph);
     CHECK_OK(covey_comm_destroy(alone));
@@ -267,7 +268,7 @@ TEST(a_failed_rank_passes_on_nothing)
 {
     MODE_JOB(PEER_PROCESSES(2), .body = run_replay_after_failed_message);
     MODE_JOB(PROCESSES(2), .body = run_after_failed_message);
-    MODE_JOB(PEER_PROCESSES(2), .body = run_after_failed_message);
+    SHM_JOB(PEER_PROCESSES(2), .body = run_after_failed_message);
 }
 
 /* The survivor is in a replay, which the dead rank has run before. */
@@ -299,7 +300,7 @@ static void run_death(struct rank *self)
 TEST(a_rank_dies)
 {
     MODE_JOB(PROCESSES(2), .body = run_death, .killed = 2);
-    MODE_JOB(PEER_PROCESSES(2), .body = run_death, .killed = 2);
+    SHM_JOB(PEER_PROCESSES(2), .body = run_death, .killed = 2);
 }
 
 static void run_without_gpu(struct rank *self)

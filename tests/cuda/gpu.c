@@ -224,7 +224,9 @@ static void take_device_of_mode(struct rank *self)
 void mode_job(const struct mode *mode, struct job job)
 {
     char env[256], path[32];
-    snprintf(env, sizeof env, "COVEY_DEBUG=info COVEY_TIMEOUT=%ds %s", SCALED(20, 100), mode->env);
+    bool apart = job_network_has_tcp() && (mode->size > 1 || job.bare);
+    snprintf(env, sizeof env, "COVEY_DEBUG=info COVEY_TIMEOUT=%ds %s %s", SCALED(20, 100),
+             mode->env, apart ? "COVEY_CUDA_PATH=auto" : "");
     job.size = mode->size;
     job.threads = mode->threads;
     job.env = env;
@@ -232,7 +234,7 @@ void mode_job(const struct mode *mode, struct job job)
     job.prepare = take_device_of_mode;
     job_run(&job);
     if (mode->path) {
-        snprintf(path, sizeof path, "; path %s (", mode->path);
+        snprintf(path, sizeof path, "; path %s (", apart ? "host" : mode->path);
         job_assert_logged(path, "since");
     }
 }

@@ -70,9 +70,15 @@ struct mode {
 #define PEER_PROCESSES(n) MODE(n, 1, "peer", "COVEY_CUDA_PATH=peer")
 #define WITH_A_CPU(n) MODE(n, 1, "host", "", .on_cpu = 1)
 
-/* Runs `body` on each rank, with its device current, and checks that the mode's path was taken. */
+/* Runs `body` on each rank, with its device current, and checks that the mode's path was taken.
+ * Ranks that TEST_NETWORK keeps apart must take the `host` path instead. */
 #define MODE_JOB(mode, ...) mode_job(mode, (struct job){__VA_ARGS__})
 void mode_job(const struct mode *mode, struct job job);
+
+/* Only where ranks share memory: a job that would repeat its neighbour over TCP, and a line that
+ * only the mode's own path logs. */
+#define SHM_JOB(...) (job_network_has_tcp() ? (void)0 : MODE_JOB(__VA_ARGS__))
+#define SHM_LOGGED(...) (job_network_has_tcp() ? (void)0 : job_assert_logged(__VA_ARGS__))
 
 /* For such a body: device memory, and a new stream if `streamed`. A rank on a CPU gets neither. */
 CUstream mode_use(const struct rank *self, bool streamed);

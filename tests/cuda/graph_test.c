@@ -126,7 +126,7 @@ TEST(processes_replay)
 TEST(threads_replay_their_own_graphs)
 {
     MODE_JOB(MODE(2, 2, "meet", MANY_QUEUES), .body = run_graphs);
-    job_assert_logged("reduce", "in one kernel");
+    SHM_LOGGED("reduce", "in one kernel");
 }
 
 TEST(one_rank_replays)
@@ -213,11 +213,11 @@ int main(int argc, char **argv)
         cmocka_unit_test(one_rank_replays),
         cmocka_unit_test(processes_replay),
         cmocka_unit_test(threads_replay_their_own_graphs),
-        cmocka_unit_test(peers_replay),
+        shm_test(peers_replay),
         cmocka_unit_test(replays_pair_with_calls_on_the_host),
         cmocka_unit_test(a_graph_outlives_its_communicator),
         cmocka_unit_test(a_process_exits_with_graph_and_communicator_alive),
-        cmocka_unit_test(pageable_memory_cannot_be_captured),
+        shm_test(pageable_memory_cannot_be_captured),
     };
     return JOB_MAIN(tests, argc, argv);
 }

@@ -50,8 +50,8 @@ static void run_huge(struct rank *self)
 TEST(counts_beyond_32_bits)
 {
     MODE_JOB(PROCESSES(2), .body = run_huge);
-    MODE_JOB(THREADS(2), .body = run_huge);
-    MODE_JOB(PEER_THREADS(2), .body = run_huge);
+    SHM_JOB(THREADS(2), .body = run_huge);
+    SHM_JOB(PEER_THREADS(2), .body = run_huge);
 }
 
 int main(int argc, char **argv)

@@ -145,7 +145,7 @@ static void run_many_lives(struct rank *self)
 TEST(destroying_leaves_no_thread_or_descriptor)
 {
     MODE_JOB(PROCESSES(2), .body = run_many_lives);
-    MODE_JOB(MODE(2, 1, "host", "COVEY_CUDA_PATH=host"), .body = run_many_lives);
+    SHM_JOB(MODE(2, 1, "host", "COVEY_CUDA_PATH=host"), .body = run_many_lives);
 }
 
 /* Rank 0 forks while its stream waits for the other. */
@@ -173,7 +173,7 @@ static void run_fork(struct rank *self)
 TEST(a_forked_child_leaves_its_parents_streams_alone)
 {
     MODE_JOB(PROCESSES(2), .body = run_fork);
-    MODE_JOB(MODE(2, 1, "host", "COVEY_CUDA_PATH=host"), .body = run_fork);
+    SHM_JOB(MODE(2, 1, "host", "COVEY_CUDA_PATH=host"), .body = run_fork);
 }
 
 int main(int argc, char **argv)
@@ -181,8 +181,8 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_gpu_each),
         cmocka_unit_test(buffers_on_another_gpu),
-        cmocka_unit_test(a_failed_trial_falls_back_to_the_host),
-        cmocka_unit_test(scripts_hold_the_most_ranks),
+        shm_test(a_failed_trial_falls_back_to_the_host),
+        shm_test(scripts_hold_the_most_ranks),
         cmocka_unit_test(destroying_frees_the_gpus_memory),
         cmocka_unit_test(destroying_leaves_no_thread_or_descriptor),
         cmocka_unit_test(a_forked_child_leaves_its_parents_streams_alone),

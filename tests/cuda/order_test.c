@@ -135,10 +135,11 @@ static void run_orders(struct rank *self)
 TEST(processes_keep_order)
 {
     MODE_JOB(PROCESSES(2), .body = run_orders);
-    MODE_JOB(PEER_PROCESSES(2), .body = run_orders);
-    MODE_JOB(MODE(2, 1, "host", "COVEY_CUDA_PATH=host"), .body = run_orders);
+    SHM_JOB(PEER_PROCESSES(2), .body = run_orders);
+    SHM_JOB(MODE(2, 1, "host", "COVEY_CUDA_PATH=host"), .body = run_orders);
 }
 
+/* On the `host` path a thread would wait in its call, behind the gate that it has yet to open. */
 TEST(threads_keep_order)
 {
     MODE_JOB(THREADS(2), .body = run_orders);
@@ -200,7 +201,7 @@ static void run_driver(struct rank *self)
 TEST(one_thread_drives_all_ranks)
 {
     MODE_JOB(THREADS(1), .bare = true, .body = run_driver);
-    MODE_JOB(PEER_THREADS(1), .bare = true, .body = run_driver);
+    SHM_JOB(PEER_THREADS(1), .bare = true, .body = run_driver);
 }
 
 /* ---- Staging ---- */
@@ -233,9 +234,9 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(processes_keep_order),
-        cmocka_unit_test(threads_keep_order),
+        shm_test(threads_keep_order),
         cmocka_unit_test(one_thread_drives_all_ranks),
-        cmocka_unit_test(staging_grows_without_waiting_for_peers),
+        shm_test(staging_grows_without_waiting_for_peers),
     };
     return JOB_MAIN(tests, argc, argv);
 }

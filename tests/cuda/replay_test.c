@@ -88,7 +88,7 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_replay_follows_a_request_on_the_host_path),
-        cmocka_unit_test(a_replay_follows_a_request_between_flags),
+        shm_test(a_replay_follows_a_request_between_flags),
         cmocka_unit_test(a_replay_follows_a_request_among_threads),
         cmocka_unit_test(a_replay_goes_before_later_calls_whatever_messages_wait),
     };

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -288,11 +289,21 @@ static void build_network(const struct run *run)
     network_build(&run->network, machines, run->job->furnish);
 }
 
+/* Some tests put hundreds of ranks or communicators into one process. */
+static void allow_descriptors(void)
+{
+    struct rlimit files;
+    CHECK_EQUAL(getrlimit(RLIMIT_NOFILE, &files), 0);
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+}
+
 /* It is a process apart because it may enter namespaces, which the test's own must not. */
 static _Noreturn void supervisor_main(struct run *run)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     restore_handlers();
+    allow_descriptors();
     dup2(log_file, STDERR_FILENO);
     if (run->network.length)
         build_network(run);

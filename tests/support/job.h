@@ -93,6 +93,13 @@ void job_leave(struct rank *self);
 
 #define TEST(name) static void name(UNUSED void **state)
 
+/* In place of cmocka_unit_test, for a test of what only ranks that share memory have. It is left
+ * out if TEST_NETWORK has TCP, since cmocka passes over an entry that has no name. */
+#define shm_test(test)                             \
+    {                                              \
+        job_network_has_tcp() ? NULL : #test, test \
+    }
+
 /* The body of a test program's main. Its argument, if any, is a pattern that picks tests. The
  * program exits with EXIT_SKIPPED if none failed but some could not run. */
 #define JOB_MAIN(tests, argc, argv) \
