@@ -22,7 +22,7 @@ static uint64_t float_from(uint64_t noise, const struct pattern *pattern)
     uint64_t two_octaves = UINT64_C(2) << mantissa_bits[dtype], two = sign >> 1;
     uint64_t step = noise % two_octaves;
     if (pattern->exact)
-        step = pattern->op == COVEY_PROD ? two_octaves / 2 : step - step % (two_octaves / 8);
+        step = pattern->op == COVEY_PROD ? two_octaves / 2 : step & ~(two_octaves / 8 - 1);
     return (noise & sign) | (two - two_octaves + step);
 }
 

@@ -2,9 +2,9 @@
 
 struct block butterfly_block(struct team team)
 {
-    int size = butterfly_width(team.me ^ team.size), start = team.me - team.me % size;
+    int size = butterfly_width(team.me ^ team.size), start = team.me & -size;
     return (struct block){start, size, team.me - start, start & -start,
-                          butterfly_width(team.size % size)};
+                          butterfly_width(team.size - start - size)};
 }
 
 /* The tail's sums stay in the one message that brings them. */

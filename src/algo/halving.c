@@ -39,7 +39,7 @@ static void allreduce(struct builder *b, const struct level *l)
 static void reduce(struct builder *b, const struct level *l)
 {
     struct team t = l->team;
-    int width = butterfly_width(t.size), collector = t.root % width;
+    int width = butterfly_width(t.size), collector = t.root < width ? t.root : t.root - width;
     butterfly_reduce(b, l, duty);
     if (t.me == t.root && t.me >= width)
         level_recv(b, l, collector, duty(l, 0, 1));

@@ -351,6 +351,7 @@ static void remove_each_step(const struct algorithm *algorithm, struct shape sha
     for (uint32_t at = 0, steps = 1; at < steps; at++) {
         struct plan *plans[MOST_RANKS] = {0};
         build_all(algorithm, shape, plans);
+        assert(plans[rank]);
         steps = plans[rank]->n_steps;
         remove_step(plans[rank], &plans[rank]->steps[at]);
         if (verify_and_free(plans, shape, algorithm->canonical) != COVEY_ERR_MISMATCH)
