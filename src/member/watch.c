@@ -183,6 +183,10 @@ static covey_status check_presence(struct member *member, const struct stall *st
     enum presence presence = watch_presence(member, rank);
     if (presence == PRESENT || has_finished(member, rank, stall))
         return COVEY_OK;
+    /* It may have done its part. If not, its neighbours know, and this rank hears from them. */
+    if (rank != stall->peer && !trace_is_mate(&member->trace, rank) &&
+        mesh_has_vanished(member->mesh, rank))
+        return COVEY_OK;
     if (trace_adopt(&member->trace, rank) != COVEY_OK)
         return trace_status(&member->trace);
     char cause[TRACE_CAUSE_MAX];

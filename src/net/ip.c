@@ -40,12 +40,17 @@ void ip_describe(struct text *text, const struct in6_addr *ip, uint16_t port)
         text_add(text, "[%s]:%u", inet_ntop(AF_INET6, ip, digits, sizeof digits), port);
 }
 
-void endpoint_add(struct endpoint *endpoint, const struct in6_addr *ip)
+bool endpoint_has(const struct endpoint *endpoint, const struct in6_addr *ip)
 {
     for (size_t i = 0; i < endpoint->count; i++)
         if (IN6_ARE_ADDR_EQUAL(&endpoint->ips[i], ip))
-            return;
-    if (endpoint->count < ENDPOINT_IPS)
+            return true;
+    return false;
+}
+
+void endpoint_add(struct endpoint *endpoint, const struct in6_addr *ip)
+{
+    if (endpoint->count < ENDPOINT_IPS && !endpoint_has(endpoint, ip))
         endpoint->ips[endpoint->count++] = *ip;
 }
 

@@ -24,6 +24,7 @@ bool ip_is_any(const struct in6_addr *ip);
 /* "10.0.0.7:29500", "[fd00::7]:29500" */
 void ip_describe(struct text *text, const struct in6_addr *ip, uint16_t port);
 
+bool endpoint_has(const struct endpoint *endpoint, const struct in6_addr *ip);
 /* Adds it at the end, unless it is there already or there is no room. */
 void endpoint_add(struct endpoint *endpoint, const struct in6_addr *ip);
 /* 127.0.0.1, then ::1. */

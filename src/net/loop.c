@@ -66,6 +66,11 @@ void loop_leave(void)
     join_ending();
 }
 
+bool loop_is_entered(void)
+{
+    return depth > 0;
+}
+
 static void enter_child(void)
 {
     if (running)

@@ -3,7 +3,8 @@
  * the last; a forked child starts with none.
  *
  * One lock covers the loop and all that its handlers touch. Handlers run with it held and never
- * block. Everything here but loop_enter needs it, and so do the modules that are built on this. */
+ * block. Everything here but the first three needs it, and so do the modules that are built on
+ * this. */
 #ifndef NET_LOOP_H
 #define NET_LOOP_H
 
@@ -15,6 +16,8 @@
 /* A thread may take the lock again while it has it. */
 void loop_enter(void);
 void loop_leave(void);
+/* Whether this thread is between those two. */
+bool loop_is_entered(void);
 
 /* Counts a user. The last one's loop_leave returns once the thread has ended. */
 covey_status loop_hold(void);

@@ -160,6 +160,15 @@ struct in6_addr tcp_own_ip(int socket)
     return ip;
 }
 
+struct in6_addr tcp_peer_ip(int socket)
+{
+    union socket_address address = {0};
+    struct in6_addr ip = in6addr_any;
+    if (getpeername(socket, &address.any, &(socklen_t){sizeof address}) == 0)
+        ip_from_socket_address(&address.any, &ip);
+    return ip;
+}
+
 bool tcp_is_delivered(int socket)
 {
     int waiting = 0;

@@ -31,8 +31,9 @@ int tcp_accept(int listener);
 /* 0, or the errno with which the connection failed. */
 int tcp_error(int socket);
 
-/* The address of this end, or in6addr_any. */
+/* The address of this end and of the other, or in6addr_any. */
 struct in6_addr tcp_own_ip(int socket);
+struct in6_addr tcp_peer_ip(int socket);
 
 /* Whether the other end's kernel has acknowledged all that was written, or never will. */
 bool tcp_is_delivered(int socket);

@@ -1,5 +1,5 @@
-/* Makes and accepts a rank's connections. Either end may call; when both do at once, the lower
- * rank's call wins. */
+/* Makes and accepts a rank's connections. Either end may call; when both do at once, the first to
+ * knock wins, and if both have knocked, the lower rank. */
 #include <errno.h>
 #include <stdlib.h>
 
@@ -50,6 +50,11 @@ struct peer *peer_get(struct mesh *mesh, int rank)
     return peer;
 }
 
+bool peer_has_knocked(const struct peer *peer, enum purpose purpose)
+{
+    return peer->calls[purpose] && dial_met(&peer->calls[purpose]->dial, DIAL_KNOCKED);
+}
+
 static void end_call(struct peer *peer, uint32_t purpose)
 {
     struct outgoing *call = peer->calls[purpose];
@@ -77,6 +82,7 @@ static void adopt(struct peer *peer, uint32_t purpose, int socket)
     end_call(peer, purpose);
     if (purpose < LINES) {
         line_open(&peer->lines[purpose], socket);
+        peer_review_parting(peer);
     } else if ((peer->control = wire_open(socket, peer_hear, peer))) {
         peer_greet(peer);
         peer_connect(peer);
@@ -135,6 +141,8 @@ static void give_up(struct outgoing *call)
     end_call(peer, purpose);
     if (gone)
         peer_part(peer, peer->has_met ? FATE_DEAD : FATE_VANISHED);
+    else
+        peer_review_parting(peer);
 }
 
 /* A rank that has accepted the connection is there, though it may be stopped or not ready. */
@@ -172,8 +180,11 @@ static covey_status start_call(struct peer *peer, enum purpose purpose)
     struct dial *dial = &call->dial;
     bool near = contact->machine == roster->contacts[trace->rank].machine;
     dial->endpoint = near ? endpoint_loopback(contact->endpoint.port) : contact->endpoint;
-    if (!ip_is_any(&peer->ip))
-        dial->endpoint = (struct endpoint){contact->endpoint.port, 1, {peer->ip}};
+    /* An address that never answers would hold back the news of a death. */
+    struct in6_addr ip =
+        ip_is_any(&peer->ip) && purpose == PURPOSE_CONTROL ? peer->origin : peer->ip;
+    if (!ip_is_any(&ip))
+        dial->endpoint = (struct endpoint){contact->endpoint.port, 1, {ip}};
     memcpy(dial->key, key, sizeof key);
     dial->hello = (struct hello){.rank = trace->rank, .size = trace->size, .purpose = purpose};
     dial->done = conclude;
@@ -239,7 +250,7 @@ static void judge(struct gate *gate, const struct hello *hello, struct verdict *
         return;
     }
     bool taken = hello->purpose < LINES ? peer->lines[hello->purpose].open : peer->control != NULL;
-    if (taken || (peer->calls[hello->purpose] && trace->rank < peer->rank))
+    if (taken || (peer_has_knocked(peer, hello->purpose) && trace->rank < peer->rank))
         verdict->code = VERDICT_LATER;
     /* If only the caller has seen the old connection break, this makes it show here too. */
     if (taken && hello->purpose == PURPOSE_CONTROL)
@@ -248,7 +259,11 @@ static void judge(struct gate *gate, const struct hello *hello, struct verdict *
 
 static void take(struct gate *gate, const struct hello *hello, int socket)
 {
-    struct peer *peer = peer_if_known(CONTAINER(gate, struct mesh, gate), hello->rank);
+    struct mesh *mesh = CONTAINER(gate, struct mesh, gate);
+    struct peer *peer = peer_if_known(mesh, hello->rank);
+    struct in6_addr origin = tcp_peer_ip(socket);
+    if (endpoint_has(&mesh->roster.contacts[peer->rank].endpoint, &origin))
+        peer->origin = origin;
     adopt(peer, hello->purpose, socket);
 }
 

@@ -7,6 +7,25 @@
 #define SPILL_READ_BYTES (256 * KIB)
 #define SPILL_MAX (256 * MIB) /* far more than two kernels' buffers hold */
 
+static _Thread_local volatile bool locking; /* for a signal handler to read */
+
+static void take_lock(struct line *line)
+{
+    locking = true;
+    pthread_mutex_lock(&line->lock);
+}
+
+static void drop_lock(struct line *line)
+{
+    pthread_mutex_unlock(&line->lock);
+    locking = false;
+}
+
+bool line_is_entered(void)
+{
+    return locking;
+}
+
 struct line *mesh_line_if_open(const struct mesh *mesh, int rank, enum purpose purpose)
 {
     struct peer *peer = peer_if_known(mesh, rank);
@@ -47,11 +66,11 @@ size_t line_write(struct line *line, const struct iovec *parts, size_t count)
 {
     struct msghdr message = {.msg_iov = (struct iovec *)parts, .msg_iovlen = count};
     size_t bytes = 0;
-    pthread_mutex_lock(&line->lock);
+    take_lock(line);
     if (line->source.fd >= 0)
         bytes = count_moved(line, sendmsg(line->source.fd, &message, MSG_NOSIGNAL));
     add(&line->sent, bytes);
-    pthread_mutex_unlock(&line->lock);
+    drop_lock(line);
     return bytes;
 }
 
@@ -59,13 +78,13 @@ size_t line_read(struct line *line, const struct iovec *parts, size_t count)
 {
     struct msghdr message = {.msg_iov = (struct iovec *)parts, .msg_iovlen = count};
     size_t bytes = 0;
-    pthread_mutex_lock(&line->lock);
+    take_lock(line);
     for (size_t i = 0; i < count && buffer_length(&line->spill); i++)
         bytes += buffer_take(&line->spill, parts[i].iov_base, parts[i].iov_len);
     if (bytes == 0 && line->source.fd >= 0)
         bytes = count_moved(line, recvmsg(line->source.fd, &message, 0));
     add(&line->received, bytes);
-    pthread_mutex_unlock(&line->lock);
+    drop_lock(line);
     return bytes;
 }
 
@@ -81,7 +100,7 @@ static void spill(struct source *source)
 {
     struct line *line = CONTAINER(source, struct line, source);
     struct peer *peer = line->peer;
-    pthread_mutex_lock(&line->lock);
+    take_lock(line);
     char *room = buffer_length(&line->spill) < SPILL_MAX
                      ? buffer_room(&line->spill, SPILL_READ_BYTES)
                      : NULL;
@@ -90,7 +109,7 @@ static void spill(struct source *source)
     line->spill.end += got > 0 ? (size_t)got : 0;
     if (buffer_length(&line->spill) == 0)
         buffer_free(&line->spill);
-    pthread_mutex_unlock(&line->lock);
+    drop_lock(line);
     if (!room)
         mesh_fail(peer->mesh,
                   error_set(COVEY_ERR_NO_MEMORY, "no room for what rank %d sent", peer->rank));
@@ -113,8 +132,16 @@ void line_open(struct line *line, int socket)
     if (epoll_ctl(mesh->poller.fd, EPOLL_CTL_ADD, socket, &edges) != 0)
         mesh_fail(mesh, error_system("cannot watch a connection"));
     line->open = true;
-    if (line->peer->exiting)
+    if (line->peer->exiting || line->peer->fate != FATE_HERE)
         line_drain(line);
+}
+
+uint64_t line_arrived(struct line *line)
+{
+    take_lock(line);
+    uint64_t bytes = line->received + buffer_length(&line->spill);
+    drop_lock(line);
+    return bytes;
 }
 
 void line_drain(struct line *line)
@@ -132,8 +159,8 @@ void line_close(struct line *line)
     if (socket < 0)
         return;
     loop_forget(&line->source);
-    pthread_mutex_lock(&line->lock);
+    take_lock(line);
     line->source.fd = -1;
-    pthread_mutex_unlock(&line->lock);
+    drop_lock(line);
     tcp_close(socket);
 }

@@ -170,6 +170,9 @@ void mesh_leave(struct mesh *mesh, int64_t patience)
 
 void mesh_note_exit(struct mesh *mesh, int64_t patience)
 {
+    /* A signal handler has called exit(). The peers are to see a death, and not a hang. */
+    if (loop_is_entered() || line_is_entered())
+        return;
     loop_enter();
     if (!mesh->leaving)
         give_notice(mesh, patience);

@@ -88,5 +88,7 @@ bool mesh_has_read_all(const struct mesh *mesh, int rank);
 
 /* Like a leave in the record, this shows only once all that the rank sent can be read. */
 bool mesh_is_dead(const struct mesh *mesh, int rank);
+/* Whether it left before the two were connected, so that its record shows none of its calls. */
+bool mesh_has_vanished(const struct mesh *mesh, int rank);
 
 #endif

@@ -42,11 +42,12 @@ void peer_ask(struct peer *peer)
 void peer_greet(struct peer *peer)
 {
     struct mesh *mesh = peer->mesh;
-    peer->has_met = true;
     if (mesh->has_spread)
         wire_send(peer->control, FRAME_FAILURE, trace_failure(mesh->trace), sizeof(struct failure));
     if (mesh->leaving || mesh->trace->mine->exiting)
         peer_report(peer, FRAME_NOTICE, 0);
+    else
+        wire_send(peer->control, FRAME_GREETING, "", 0);
     if (peer->asked_at)
         send_question(peer);
 }
@@ -160,13 +161,14 @@ static bool obey(struct peer *peer, const struct wire_frame *heard)
     else if (heard->type == FRAME_DEATH)
         take_death(mesh, (int)frame.number);
     else
-        return false;
+        return heard->type == FRAME_GREETING;
     return true;
 }
 
 void peer_hear(struct wire *wire, const struct wire_frame *heard)
 {
     struct peer *peer = wire->owner;
+    peer->has_met |= heard != NULL;
     if (!heard)
         peer_lose_control(peer);
     else if (!obey(peer, heard))

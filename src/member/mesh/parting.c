@@ -1,5 +1,6 @@
 /* What follows when a peer is gone. Its last data may still be on its way, so its record shows the
  * leave or the death only once that has been read. */
+#include "base/error.h"
 #include "member/mesh/peer.h"
 
 /* For a line to end, after its last byte. The end comes at once unless the network is cut too. */
@@ -9,18 +10,31 @@
 /* One death explains a job's end. Each that is told costs a frame on every connection. */
 #define MOST_DEATHS_TOLD 8
 
+/* The peer may have used a line whose welcome is still on its way here. */
 static bool has_open_lines(const struct peer *peer)
 {
-    for (size_t i = 0; i < LINES; i++)
-        if (peer->lines[i].source.fd >= 0)
+    for (enum purpose purpose = 0; purpose < LINES; purpose++)
+        if (peer->lines[purpose].source.fd >= 0 || peer_has_knocked(peer, purpose))
             return true;
     return false;
+}
+
+/* Its record shows those calls finished, so a wait for their data would last until the deadline. */
+static void check_delivery(struct peer *peer)
+{
+    if (line_arrived(&peer->lines[PURPOSE_COLLECTIVES]) < peer->sent_here)
+        mesh_fail(peer->mesh, error_set(COVEY_ERR_PEER_LOST,
+                                        "its connection to rank %d has been reset or cut, and what "
+                                        "that rank sent before it left is lost",
+                                        peer->rank));
 }
 
 void peer_end_parting(struct alarm *farewell)
 {
     struct peer *peer = CONTAINER(farewell, struct peer, farewell);
     peer_disconnect(peer);
+    if (peer->fate == FATE_LEFT && !peer->mesh->leaving)
+        check_delivery(peer);
     if (peer->fate == FATE_DEAD)
         peer->dead = true;
     else
@@ -69,6 +83,12 @@ bool mesh_is_dead(const struct mesh *mesh, int rank)
 {
     const struct peer *peer = peer_if_known(mesh, rank);
     return peer && peer->dead;
+}
+
+bool mesh_has_vanished(const struct mesh *mesh, int rank)
+{
+    const struct peer *peer = peer_if_known(mesh, rank);
+    return peer && peer->record.left && peer->fate == FATE_VANISHED;
 }
 
 void mesh_describe_refusal(struct text *text, struct mesh *mesh, int rank)

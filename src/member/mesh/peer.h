@@ -30,9 +30,9 @@ struct peer {
     struct wire *control;
     struct line lines[LINES];
     struct outgoing *calls[LINES + 1]; /* under way, by purpose */
-    bool has_met;                      /* and then at this address: */
-    struct in6_addr ip;
-    char *refusal; /* what was tried, if it was gone at the first call */
+    bool has_met; /* it has spoken, so it holds the connection and would tell of its leave */
+    struct in6_addr ip, origin; /* its addresses that this rank has called, and been called from */
+    char *refusal;              /* what was tried, if it was gone at the first call */
 
     enum fate { FATE_HERE, FATE_VANISHED, FATE_LEFT, FATE_DEAD } fate;
     bool exiting, mourned; /* its process said that it is ending; its death has been passed on */
@@ -74,6 +74,8 @@ extern const struct gatekeeper mesh_gatekeeper;
 struct peer *peer_get(struct mesh *mesh, int rank);
 /* Starts the calls that are wanted and not under way. */
 void peer_connect(struct peer *peer);
+/* Whether a call has got so far that the peer may have taken it. */
+bool peer_has_knocked(const struct peer *peer, enum purpose purpose);
 /* Closes all its connections, and ends its calls. */
 void peer_disconnect(struct peer *peer);
 /* The control connection has ended. */
@@ -93,6 +95,10 @@ void line_open(struct line *line, int socket);
 void line_close(struct line *line);
 /* From now on the service thread reads ahead, so that the peer need not wait for this rank. */
 void line_drain(struct line *line);
+/* The bytes that have come by it, whether they are used or only read ahead. */
+uint64_t line_arrived(struct line *line);
+/* Whether this thread may have the lock of some line. */
+bool line_is_entered(void);
 
 /* ---- parting.c ---- */
 
