@@ -60,6 +60,14 @@ static bool is_up(const struct ifaddrs *each)
     return (each->ifa_flags & IFF_UP) && (each->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK));
 }
 
+/* Routing may put a machine's real address on loopback, but to name loopback is to stay at home. */
+static bool is_allowed(const struct ifaddrs *each, const char *ifname)
+{
+    bool names_it = !interfaces_allow(ifname, "");
+    return is_up(each) && interfaces_allow(ifname, each->ifa_name) &&
+           !(names_it && (each->ifa_flags & IFF_LOOPBACK));
+}
+
 static int better_first(const void *first, const void *second)
 {
     const struct candidate *a = first, *b = second;
@@ -81,7 +89,7 @@ static size_t gather(const struct ifaddrs *list, const char *ifname, struct cand
         if (!ip_from_socket_address(list->ifa_addr, &ip) || ip_is_loopback(&ip) ||
             IN6_IS_ADDR_LINKLOCAL(&ip) || !(list->ifa_flags & IFF_UP))
             continue;
-        bool allowed = is_up(list) && interfaces_allow(ifname, list->ifa_name);
+        bool allowed = is_allowed(list, ifname);
         candidates[count] = (struct candidate){
             .ip = ip,
             .allowed = allowed,

@@ -9,7 +9,7 @@
 
 struct interfaces {
     /* Of the interfaces that are up and allowed: the fastest first, bridges for containers last.
-     * Loopback and link-local addresses are left out, so there may be none. */
+     * Loopback and IPv6 link-local addresses are left out, so there may be none. */
     struct endpoint offered;
     uint32_t link_mbit; /* the nominal speed of the first, or 0 */
     size_t n_own;       /* all addresses, allowed or not: those that do not lead elsewhere */

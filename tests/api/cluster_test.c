@@ -1,11 +1,14 @@
 /* Jobs across machines: finding the right interface, ports, splits, and peers that go or stall. */
+#include <linux/sockios.h>
 #include <netinet/in.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "support/trial.h"
@@ -122,6 +125,44 @@ TEST(when_nothing_answers_the_error_lists_what_was_tried)
     JOB(2, join_in_vain, .bare = true, .network = "1+1", .furnish = furnish_badly);
 }
 
+static void join_before_the_interface_is_up(struct rank *self)
+{
+    pid_t administrator = -1;
+    if (self->rank == 1) {
+        network_ip("address flush dev eth0");
+        if ((administrator = fork()) == 0) {
+            sleep_ms(500);
+            network_ip("address add " NETWORK_IPV4 "2/24 dev eth0");
+            _exit(EXIT_SUCCESS);
+        }
+    }
+    CHECK_OK(join_at(self, FIRST));
+    exercise(self->comm);
+    CHECK(self->rank == 0 || waitpid(administrator, NULL, 0) > 0);
+}
+
+TEST(an_interface_may_come_up_while_a_rank_waits)
+{
+    JOB(2, join_before_the_interface_is_up, .bare = true, .network = "1+1",
+        .furnish = furnish_badly);
+}
+
+static void die_behind_a_dead_address(struct rank *self)
+{
+    job_meet(self);
+    if (self->rank == *(const int *)self->argument)
+        raise(SIGKILL);
+    CHECK_STATUS(covey_barrier(self->comm, COVEY_OPTS(.timeout_ms = 15000)), COVEY_ERR_PEER_LOST,
+                 "has died");
+}
+
+TEST(an_address_that_never_answers_does_not_hide_a_death)
+{
+    for (int victim = 0; victim < 2; victim++)
+        JOB(2, die_behind_a_dead_address, &victim, .network = "1+1", .furnish = furnish_badly,
+            .killed = 1U << victim);
+}
+
 /* ---- Ports ---- */
 
 /* Calls `visit` for each of this process's TCP sockets that does, or does not, listen. */
@@ -173,6 +214,64 @@ TEST(ranks_listen_only_within_the_range_of_ports)
     JOB(3, join_without_ports, .bare = true, .network = "2+1");
 }
 
+/* The first machine's calls to the ranks' port go nowhere. */
+static void furnish_with_a_one_way_firewall(int machine)
+{
+    if (machine == 0)
+        network_ip("neighbour add " NETWORK_IPV4 "99 lladdr 02:00:00:00:00:99 dev eth0\n"
+                   "route add default via " NETWORK_IPV4 "99 table 7\n"
+                   "rule add ipproto tcp dport 5000 table 7\n");
+}
+
+static void join_on_one_port(struct rank *self)
+{
+    setenv("COVEY_PORTS", "5000", 1);
+    CHECK_OK(join_at(self, FIRST));
+    exercise(self->comm);
+}
+
+TEST(a_call_that_gets_nowhere_does_not_block_the_one_that_comes_back)
+{
+    JOB(2, join_on_one_port, .bare = true, .network = "1+1",
+        .furnish = furnish_with_a_one_way_firewall);
+}
+
+/* Process 0 waits for its own job, on the machine where rank 1 of another job starts. */
+static void share_a_port_number(struct rank *self)
+{
+    covey_comm *other;
+    if (self->rank > 0) {
+        sleep_ms(500);
+        CHECK_OK(covey_comm_from_address(NETWORK_IPV4 "2:29500", "other", 2 - self->rank, 2, NULL,
+                                         &other));
+        exercise(other);
+        CHECK_OK(covey_comm_destroy(other));
+    }
+    if (self->rank < 2)
+        CHECK_OK(
+            covey_comm_from_address(self->argument, "sesame", self->rank, 2, NULL, &self->comm));
+}
+
+TEST(jobs_that_meet_on_different_machines_may_use_the_same_port)
+{
+    JOB(3, share_a_port_number, FIRST, .bare = true, .network = "2+1");
+    JOB(3, share_a_port_number, "localhost:29500", .bare = true, .network = "2+1");
+}
+
+static void make_an_id_on_loopback(UNUSED struct rank *self)
+{
+    covey_id id;
+    network_ip("address add 10.255.255.254/32 dev lo");
+    setenv("COVEY_IFNAME", "lo", 1);
+    CHECK_OK(covey_id_make(&id));
+    CHECK_EQUAL(each_socket(true, NULL), 0);
+}
+
+TEST(naming_loopback_keeps_a_job_off_the_network_whatever_its_addresses)
+{
+    JOB(1, make_an_id_on_loopback, .bare = true, .network = "A");
+}
+
 static void check_no_socket(struct rank *self)
 {
     CHECK_OK(join_at(self, FIRST));
@@ -183,6 +282,23 @@ static void check_no_socket(struct rank *self)
 TEST(ranks_that_turn_out_to_share_a_machine_keep_no_socket)
 {
     JOB(5, check_no_socket, .bare = true, .network = "AAAAA");
+}
+
+/* The root is done first, so it leaves, and calls again, while the others are still reading. */
+static void come_and_go(struct rank *self)
+{
+    for (int round = 0; round < SCALED(40, 10); round++) {
+        CHECK_OK(join_at(self, FIRST));
+        RUN(self->comm, round % 3 ? DO_BROADCAST : DO_SCATTER, .count = 100,
+            .root = round % self->size);
+        job_leave(self);
+    }
+    CHECK_EQUAL(each_socket(true, NULL) + each_socket(false, NULL), 0);
+}
+
+TEST(one_address_serves_one_communicator_after_another)
+{
+    JOB(7, come_and_go, .bare = true, .network = "interleaved");
 }
 
 /* ---- Ids and splits ---- */
@@ -285,6 +401,32 @@ TEST(a_rank_that_was_never_called_is_known_to_have_left_or_died)
     JOB(16, wait_for_a_stranger, "dies", .network = "tcp", .killed = 1 << 5);
 }
 
+/* Rank 0 knows of rank 11 only that its port is closed, and gets its part by way of others. */
+static void reduce_after_a_stranger_has_left(struct rank *self)
+{
+    int value = 1, sum = 0;
+    if (self->rank == 0) {
+        job_await(self, 0, 1);
+        CHECK_STATUS(covey_recv(self->comm, &value, 1, COVEY_INT32, 11, 0, NULL),
+                     COVEY_ERR_PEER_LOST, "has left", "tried");
+        job_post(self, 1);
+    } else if (self->rank != 11) {
+        job_await(self, 1, 1);
+        sleep_ms(200);
+    }
+    CHECK_OK(covey_reduce(self->comm, &value, &sum, 1, COVEY_INT32, COVEY_SUM, 0, NULL));
+    CHECK(self->rank != 0 || sum == self->size);
+    if (self->rank == 11) {
+        job_leave(self);
+        job_post(self, 0);
+    }
+}
+
+TEST(a_rank_that_left_unseen_fails_only_those_who_wait_for_it)
+{
+    JOB(16, reduce_after_a_stranger_has_left, .network = "tcp");
+}
+
 /* ---- Stalls ---- */
 
 static void stall_far_away(struct rank *self)
@@ -342,6 +484,35 @@ TEST(a_reset_is_no_death_and_fails_the_job_only_if_data_is_lost)
     JOB(2, lose_connections, .network = "1+1");
 }
 
+static void reset_if_loaded(int socket, int port)
+{
+    int unsent = 0;
+    if (ioctl(socket, SIOCOUTQ, &unsent) == 0 && unsent > BEYOND_THE_READERS_BUFFER)
+        reset(socket, port);
+}
+
+static void lose_data_and_leave(struct rank *self)
+{
+    static float data[BEYOND_THE_READERS_BUFFER];
+    RUN(self->comm, DO_BARRIER);
+    job_await(self, 0, self->rank);
+    covey_status status = covey_broadcast(self->comm, data, data, COUNT_OF(data), COVEY_FLOAT32, 0,
+                                          COVEY_OPTS(.timeout_ms = 15000));
+    if (self->rank == 1) {
+        CHECK_STATUS(status, COVEY_ERR_PEER_LOST, "rank 0", "has been reset");
+        return;
+    }
+    CHECK_OK(status);
+    each_socket(false, reset_if_loaded);
+    job_leave(self);
+    job_post(self, 0);
+}
+
+TEST(data_that_a_leaver_could_not_deliver_is_missed_at_once)
+{
+    JOB(2, lose_data_and_leave, .network = "1+1", .furnish = furnish_with_large_send_buffers);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -350,14 +521,22 @@ int main(int argc, char **argv)
         cmocka_unit_test(interfaces_can_be_named_as_for_nccl),
         cmocka_unit_test(a_choice_of_interfaces_that_cannot_work_is_explained),
         cmocka_unit_test(when_nothing_answers_the_error_lists_what_was_tried),
+        cmocka_unit_test(an_interface_may_come_up_while_a_rank_waits),
+        cmocka_unit_test(an_address_that_never_answers_does_not_hide_a_death),
         cmocka_unit_test(ranks_listen_only_within_the_range_of_ports),
+        cmocka_unit_test(a_call_that_gets_nowhere_does_not_block_the_one_that_comes_back),
+        cmocka_unit_test(jobs_that_meet_on_different_machines_may_use_the_same_port),
+        cmocka_unit_test(naming_loopback_keeps_a_job_off_the_network_whatever_its_addresses),
         cmocka_unit_test(ranks_that_turn_out_to_share_a_machine_keep_no_socket),
+        cmocka_unit_test(one_address_serves_one_communicator_after_another),
         cmocka_unit_test(an_id_that_has_been_used_says_so),
         cmocka_unit_test(a_child_uses_the_network_only_if_it_spans_machines),
         cmocka_unit_test(what_a_rank_has_sent_outlasts_it),
         cmocka_unit_test(a_rank_that_was_never_called_is_known_to_have_left_or_died),
+        cmocka_unit_test(a_rank_that_left_unseen_fails_only_those_who_wait_for_it),
         cmocka_unit_test(a_timeout_names_a_culprit_that_is_no_neighbour),
         cmocka_unit_test(a_reset_is_no_death_and_fails_the_job_only_if_data_is_lost),
+        cmocka_unit_test(data_that_a_leaver_could_not_deliver_is_missed_at_once),
     };
     return JOB_MAIN(tests, argc, argv);
 }

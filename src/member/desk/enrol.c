@@ -293,7 +293,7 @@ static covey_status introduce(struct enrolment *e, const struct entrance *entran
     struct roster *roster = e->roster;
     unsigned char key[AUTH_BYTES];
     roster->listen_ip = entrance->welcome.ip;
-    if (ip_is_any(&roster->listen_ip) && !roster->interfaces.n_own)
+    if (ip_is_any(&roster->listen_ip)) /* afresh, since one may have come up during the search */
         TRY(interfaces_find(spec->params->ifname, &roster->interfaces));
     struct in6_addr working = tcp_own_ip(entrance->socket);
     interfaces_include(&roster->interfaces, &working);

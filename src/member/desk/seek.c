@@ -10,8 +10,9 @@
 
 #define LOOK_EVERY (50 * MILLISECOND)
 #define RESOLVE_EVERY SECOND /* a container's name may come to exist only when it has started */
-#define REDIAL_AFTER (3 * SECOND) /* so that a dead address does not hide one that has come alive \
-                                   */
+#define REDIAL_AFTER                                                             \
+    (3 * SECOND) /* so that a dead address does not hide one that has come alive \
+                  */
 #define WRONG_KEY_STANDS SECOND
 
 struct search {
@@ -20,6 +21,7 @@ struct search {
     struct roster *roster;
     struct entrance *entrance;
     bool local_only; /* by its own settings, the rank would not leave the machine */
+    bool shuns_sign; /* the desk on this machine is another job's */
     char sign[VENUE_NAME_MAX + 8];
     struct endpoint resolved;
     int64_t resolve_at;
@@ -167,20 +169,41 @@ static bool resolve(struct search *search)
     return search->resolved.count > 0;
 }
 
+/* Then what is on this machine under the same port number may be another job's. */
+static bool address_leads_elsewhere(struct search *search)
+{
+    const struct interfaces *interfaces = &search->roster->interfaces;
+    const struct endpoint *resolved = &search->resolved;
+    if (search->spec->venue.kind != VENUE_ADDRESS || search->entrance->owns_desk ||
+        !interfaces->offered.count || !resolve(search))
+        return false;
+    for (const struct in6_addr *ip = resolved->ips; ip < resolved->ips + resolved->count; ip++)
+        if (ip_is_loopback(ip) || ip_is_any(ip) || interfaces_own(interfaces, ip))
+            return false;
+    return true;
+}
+
+static covey_status call_here(struct search *search)
+{
+    const struct venue *venue = &search->spec->venue;
+    struct endpoint here =
+        endpoint_loopback(venue->kind == VENUE_DESK ? venue->endpoint.port : venue->address.port);
+    covey_status status = call(search, &here, NULL);
+    search->shuns_sign = status == COVEY_ERR_MISMATCH && dial_met(&search->dial, DIAL_WRONG_KEY) &&
+                         address_leads_elsewhere(search);
+    return search->shuns_sign ? COVEY_PENDING : status;
+}
+
 static covey_status look(struct search *search)
 {
     const struct venue *venue = &search->spec->venue;
-    bool has_id = venue->kind == VENUE_DESK;
-    if (search->entrance->owns_desk || sign_is_up(search->sign)) {
-        struct endpoint here =
-            endpoint_loopback(has_id ? venue->endpoint.port : venue->address.port);
-        return call(search, &here, NULL);
-    }
-    if (errno != ECONNREFUSED)
+    if (search->entrance->owns_desk || (!search->shuns_sign && sign_is_up(search->sign)))
+        return call_here(search);
+    if (!search->shuns_sign && errno != ECONNREFUSED)
         return error_system("rank %d cannot open a connection", search->spec->rank);
-    if (has_id)
+    if (venue->kind == VENUE_DESK)
         return call(search, &venue->endpoint, &search->roster->interfaces);
-    if (sign_is_up(venue->name))
+    if (sign_is_up(venue->name) && !address_leads_elsewhere(search))
         return COVEY_OK;
     return !search->local_only && resolve(search) ? call(search, &search->resolved, NULL)
                                                   : COVEY_PENDING;
