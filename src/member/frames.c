@@ -59,10 +59,10 @@ bool frame_read(const struct wire_frame *frame, int size, union frame *out)
     case FRAME_ROSTER:
         return read_contacts(frame, size, &out->contact);
     case FRAME_ATTACHED:
-    case FRAME_GREETING:
         return frame->bytes == 0;
     case FRAME_OVERDUE:
     case FRAME_QUESTION:
+    case FRAME_GREETING:
         return READ(number) && out->number >= 0;
     case FRAME_DEATH:
         return READ(number) && is_rank(out->number, size);

@@ -58,7 +58,7 @@ enum frame_type {
     FRAME_NOTICE,    /* report, unasked */
     FRAME_DEATH,     /* number: a rank */
     FRAME_BYTES,     /* any length: part of an allgather */
-    FRAME_GREETING,  /* first on a control connection, unless a notice is */
+    FRAME_GREETING,  /* number: on a new connection, the bytes of allgathers on earlier ones */
     FRAME_END
 };
 

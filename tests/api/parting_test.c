@@ -1,5 +1,5 @@
-/* Ranks that go at the worst moment. The library's reads come through this program, which can hold
- * one up as a lost packet would, or interrupt it as a signal would. */
+/* Ranks and connections that go at the worst moment. The library's reads come through this program,
+ * which can hold one up as a lost packet would, reset it, or interrupt it as a signal would. */
 #undef _FORTIFY_SOURCE
 #include <errno.h>
 #include <stdatomic.h>
@@ -12,10 +12,11 @@
 
 #define EXPORTED __attribute__((visibility("default")))
 
-enum { GREETING_BYTES = 104, DELAY_MS = 500, TIMEOUT_MS = 20000 };
+enum { GREETING_BYTES = 104, SHORT_FRAMES_BYTES = 48, DELAY_MS = 500, TIMEOUT_MS = 20000 };
 
 /* Of a handshake that this process begins: the challenge comes in time, and the answer late. */
 static _Atomic enum { NO_DELAY, BEFORE_CHALLENGE, BEFORE_ANSWER, ANSWER_HELD } delay;
+static _Atomic bool loses_long_frames;
 static void (*_Atomic interruption)(void);
 
 static bool holds_back(int socket)
@@ -40,7 +41,10 @@ EXPORTED ssize_t recv(int socket, void *data, size_t bytes, int flags)
     ssize_t got = syscall(SYS_recvfrom, socket, data, bytes, flags, NULL, NULL);
     if (got == GREETING_BYTES && delay == BEFORE_CHALLENGE)
         delay = BEFORE_ANSWER;
-    return got;
+    if (!loses_long_frames || bytes == GREETING_BYTES || got <= SHORT_FRAMES_BYTES)
+        return got;
+    errno = ECONNRESET;
+    return -1;
 }
 
 EXPORTED ssize_t recvmsg(int socket, struct msghdr *message, int flags)
@@ -114,6 +118,24 @@ TEST(a_rank_that_leaves_in_mid_handshake_has_not_died)
     JOB(6, go_while_calling, .network = "tcp");
 }
 
+static void split_with_a_reset(struct rank *self)
+{
+    covey_comm *child = NULL;
+    job_meet(self);
+    loses_long_frames = self->rank == 0;
+    covey_status status = covey_comm_split(self->comm, 0, 0, NULL, &child);
+    loses_long_frames = false;
+    if (self->rank == 0)
+        CHECK_STATUS(status, COVEY_ERR_PEER_LOST, "reset during set-up");
+    job_meet(self);
+    CHECK_OK(covey_comm_destroy(child));
+}
+
+TEST(a_reset_that_loses_set_up_data_is_named)
+{
+    JOB(2, split_with_a_reset, .network = "tcp", .prepare = shorten_timeout);
+}
+
 static struct rank *interrupted;
 
 static void exit_as_a_handler_would(void)
@@ -146,6 +168,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(data_arrives_although_the_leave_overtakes_its_connection),
         cmocka_unit_test(a_rank_that_leaves_in_mid_handshake_has_not_died),
+        cmocka_unit_test(a_reset_that_loses_set_up_data_is_named),
         cmocka_unit_test(a_signal_handler_can_exit_while_a_peer_leaves),
     };
     return JOB_MAIN(tests, argc, argv);

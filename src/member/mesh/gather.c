@@ -65,14 +65,21 @@ static covey_status mind_clock(const struct round *round, struct inquiry *inquir
     return trace_fail(mesh->trace, COVEY_ERR_TIMEOUT, cause);
 }
 
+static void send_blocks(struct round *round)
+{
+    for (size_t done = 0; done < round->bytes; done += WIRE_FRAME_MAX)
+        wire_send(round->to->control, FRAME_BYTES, round->blocks + done,
+                  min_size(round->bytes - done, WIRE_FRAME_MAX));
+    round->to->bytes_given += (int64_t)round->bytes;
+    round->sent = true;
+}
+
 /* Gives the rank that the round still needs, or NULL. */
 static struct peer *advance(struct round *round)
 {
     struct wire *wire = round->to->control;
-    for (size_t done = 0; wire && !round->sent && done < round->bytes; done += WIRE_FRAME_MAX)
-        wire_send(wire, FRAME_BYTES, round->blocks + done,
-                  min_size(round->bytes - done, WIRE_FRAME_MAX));
-    round->sent |= wire != NULL;
+    if (wire && !round->sent)
+        send_blocks(round);
     if (!round->sent || (wire && !wire_is_flushed(wire)))
         return round->to;
     if (buffer_length(&round->from->inbox) < round->bytes)

@@ -46,8 +46,7 @@ void peer_greet(struct peer *peer)
         wire_send(peer->control, FRAME_FAILURE, trace_failure(mesh->trace), sizeof(struct failure));
     if (mesh->leaving || mesh->trace->mine->exiting)
         peer_report(peer, FRAME_NOTICE, 0);
-    else
-        wire_send(peer->control, FRAME_GREETING, "", 0);
+    wire_send(peer->control, FRAME_GREETING, &peer->bytes_given, sizeof peer->bytes_given);
     if (peer->asked_at)
         send_question(peer);
 }
@@ -130,10 +129,24 @@ static void take_report(struct peer *peer, enum frame_type type, const struct re
 
 static void take_bytes(struct peer *peer, const struct wire_frame *heard)
 {
+    if (peer->bytes_taken < 0)
+        return;
     if (buffer_length(&peer->inbox) > INBOX_MAX ||
         !buffer_append(&peer->inbox, heard->data, heard->bytes))
         mesh_fail(peer->mesh, error_no_memory());
+    peer->bytes_taken += heard->bytes;
     pthread_cond_broadcast(&peer->mesh->changed);
+}
+
+/* After a gap, the next allgather's bytes would pass for this one's. */
+static void take_greeting(struct peer *peer, int64_t bytes_given)
+{
+    if (bytes_given == peer->bytes_taken)
+        return;
+    peer->bytes_taken = -1;
+    mesh_fail(peer->mesh,
+              error_set(COVEY_ERR_PEER_LOST,
+                        "its connection to rank %d has been reset during set-up", peer->rank));
 }
 
 static void take_death(struct mesh *mesh, int rank)
@@ -160,8 +173,10 @@ static bool obey(struct peer *peer, const struct wire_frame *heard)
         trace_spread(mesh->trace, &frame.failure);
     else if (heard->type == FRAME_DEATH)
         take_death(mesh, (int)frame.number);
+    else if (heard->type == FRAME_GREETING)
+        take_greeting(peer, frame.number);
     else
-        return heard->type == FRAME_GREETING;
+        return false;
     return true;
 }
 

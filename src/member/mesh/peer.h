@@ -43,7 +43,8 @@ struct peer {
     _Atomic uint64_t sent_here;
     uint64_t asked_about;
     struct suspect suspect;
-    struct buffer inbox; /* of allgathers */
+    struct buffer inbox;              /* of allgathers */
+    int64_t bytes_given, bytes_taken; /* the second is -1 after a gap */
 };
 
 struct mesh {
