@@ -495,6 +495,7 @@ static void lose_data_and_leave(struct rank *self)
 {
     static float data[BEYOND_THE_READERS_BUFFER];
     RUN(self->comm, DO_BARRIER);
+    job_meet(self);
     job_await(self, 0, self->rank);
     covey_status status = covey_broadcast(self->comm, data, data, COUNT_OF(data), COVEY_FLOAT32, 0,
                                           COVEY_OPTS(.timeout_ms = 15000));
