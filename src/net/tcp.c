@@ -13,6 +13,7 @@
 
 #define BACKLOG 65535    /* the kernel cuts it to its own limit */
 #define SILENT_SECONDS 5 /* for which the kernel keeps a caller that has said nothing to itself */
+#define IDLE_SECONDS 120 /* before a probe; a NAT forgets a connection after some minutes */
 #define DISCARD_ROUNDS 16
 
 union socket_address {
@@ -63,6 +64,13 @@ static void set_option(int socket, int level, int option, int value)
     setsockopt(socket, level, option, &value, sizeof value);
 }
 
+static void tune(int socket)
+{
+    set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
+    set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+    set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, IDLE_SECONDS);
+}
+
 /* With SO_REUSEADDR on callers too, no connection of ours keeps a later listener from its port. */
 static int open_socket(int family)
 {
@@ -70,7 +78,7 @@ static int open_socket(int family)
     int fd = forks_track(socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
     forks_release();
     if (fd >= 0) {
-        set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+        tune(fd);
         set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
     }
     return fd;
@@ -130,7 +138,7 @@ int tcp_accept(int listener)
 {
     int fd = socket_accept(listener);
     if (fd >= 0)
-        set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+        tune(fd);
     return fd;
 }
 

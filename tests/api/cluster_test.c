@@ -190,6 +190,25 @@ static void check_port(UNUSED int socket, int port)
     CHECK(port >= 5000 && port <= 5001);
 }
 
+static void check_kept_alive(int socket, UNUSED int port)
+{
+    int probes = 0;
+    getsockopt(socket, SOL_SOCKET, SO_KEEPALIVE, &probes, &(socklen_t){sizeof probes});
+    CHECK(probes);
+}
+
+static void look_at_connections(struct rank *self)
+{
+    exercise(self->comm);
+    CHECK(each_socket(false, check_kept_alive) >= 2);
+    job_meet(self);
+}
+
+TEST(idle_connections_are_kept_alive)
+{
+    JOB(2, look_at_connections, .network = "1+1");
+}
+
 static void join_within_ports(struct rank *self)
 {
     covey_comm *child;
@@ -524,6 +543,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(when_nothing_answers_the_error_lists_what_was_tried),
         cmocka_unit_test(an_interface_may_come_up_while_a_rank_waits),
         cmocka_unit_test(an_address_that_never_answers_does_not_hide_a_death),
+        cmocka_unit_test(idle_connections_are_kept_alive),
         cmocka_unit_test(ranks_listen_only_within_the_range_of_ports),
         cmocka_unit_test(a_call_that_gets_nowhere_does_not_block_the_one_that_comes_back),
         cmocka_unit_test(jobs_that_meet_on_different_machines_may_use_the_same_port),

@@ -10,9 +10,8 @@
 
 #define LOOK_EVERY (50 * MILLISECOND)
 #define RESOLVE_EVERY SECOND /* a container's name may come to exist only when it has started */
-#define REDIAL_AFTER                                                             \
-    (3 * SECOND) /* so that a dead address does not hide one that has come alive \
-                  */
+/* So that a dead address does not hide one that has come alive. */
+#define REDIAL_AFTER (3 * SECOND)
 #define WRONG_KEY_STANDS SECOND
 
 struct search {
