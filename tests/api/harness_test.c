@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "support/job.h"
+#include "support/ledger.h"
 #include "support/reference.h"
 
 static void assert_placing(const char *words, const char *letters)
@@ -161,6 +162,20 @@ TEST(the_bound_refuses_no_order)
                 assert_admits_rotations(dtype, op, seed);
 }
 
+static void report_result(struct rank *self)
+{
+    const uint64_t *digest = self->argument;
+    CHECK_EQUAL(ledger_agrees(10, *digest), *digest == 100);
+    CHECK(ledger_agrees(10 + 2 * *digest, *digest));
+}
+
+TEST(the_ledger_holds_later_jobs_to_the_first_result)
+{
+    JOB(2, report_result, &(uint64_t){100}, .bare = true);
+    JOB(2, report_result, &(uint64_t){200}, .bare = true);
+    assert_int_equal(ledger_calls(), 3);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -170,6 +185,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(each_machine_has_its_own_furniture),
         cmocka_unit_test(the_bound_admits_other_orders_and_little_else),
         cmocka_unit_test(the_bound_refuses_no_order),
+        cmocka_unit_test(the_ledger_holds_later_jobs_to_the_first_result),
     };
     return JOB_MAIN(tests, argc, argv);
 }
