@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <ifaddrs.h>
 #include <linux/ethtool.h>
+#include <linux/if.h>
 #include <linux/sockios.h>
-#include <net/if.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -55,9 +55,11 @@ static uint32_t nominal_mbit(int socket, const char *name)
     return mbit > INT32_MAX ? 0 : mbit;
 }
 
+/* The kernel sets IFF_RUNNING up to a second after the carrier has come, as in a new container. */
 static bool is_up(const struct ifaddrs *each)
 {
-    return (each->ifa_flags & IFF_UP) && (each->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK));
+    return (each->ifa_flags & IFF_UP) &&
+           (each->ifa_flags & (IFF_LOWER_UP | IFF_RUNNING | IFF_LOOPBACK));
 }
 
 /* Routing may put a machine's real address on loopback, but to name loopback is to stay at home. */

@@ -147,6 +147,18 @@ TEST(an_interface_may_come_up_while_a_rank_waits)
         .furnish = furnish_badly);
 }
 
+/* This mode keeps eth0 as it is just after its carrier has come: working, but not yet "running". */
+static void furnish_with_a_fresh_link(UNUSED int machine)
+{
+    network_ip("link set eth0 down\nlink set eth0 mode dormant\nlink set eth0 up\n");
+}
+
+TEST(an_interface_counts_as_soon_as_it_has_a_carrier)
+{
+    JOB(2, join_with_rank_0_last, FIRST, .bare = true, .network = "1+1",
+        .furnish = furnish_with_a_fresh_link);
+}
+
 static void die_behind_a_dead_address(struct rank *self)
 {
     job_meet(self);
@@ -542,6 +554,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_choice_of_interfaces_that_cannot_work_is_explained),
         cmocka_unit_test(when_nothing_answers_the_error_lists_what_was_tried),
         cmocka_unit_test(an_interface_may_come_up_while_a_rank_waits),
+        cmocka_unit_test(an_interface_counts_as_soon_as_it_has_a_carrier),
         cmocka_unit_test(an_address_that_never_answers_does_not_hide_a_death),
         cmocka_unit_test(idle_connections_are_kept_alive),
         cmocka_unit_test(ranks_listen_only_within_the_range_of_ports),
