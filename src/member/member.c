@@ -47,6 +47,8 @@ static covey_status visit_desk(const struct member_spec *spec, struct patience *
     if (entrance.holds_loop)
         loop_drop();
     loop_leave();
+    if (entrance.owns_desk && status == COVEY_ERR_TIMEOUT)
+        seek_explain_timeout(&spec->venue, roster);
     return status;
 }
 

@@ -115,14 +115,31 @@ static void join_in_vain(struct rank *self)
     self->config.timeout_ms = 1000;
     CHECK_STATUS(join_at(self, "10.8.0.1:29500"), COVEY_ERR_TIMEOUT, "rank 0",
                  "tried 10.8.0.1:29500 (no answer)");
-    CHECK_STATUS(join_at(self, FIRST), COVEY_ERR_TIMEOUT, "rank 0", "tried " FIRST);
+    CHECK_STATUS(join_at(self, FIRST), COVEY_ERR_TIMEOUT, "rank 0",
+                 "tried " FIRST " (Connection refused)");
+    CHECK_STATUS(join_at(self, "localhost:29500"), COVEY_ERR_TIMEOUT, "a loopback address keeps");
     CHECK_STATUS(join_at(self, "nod0.invalid:29500"), COVEY_ERR_TIMEOUT,
                  "cannot resolve the host \"nod0.invalid\"");
+    setenv("COVEY_LINKS", "shm", 1);
+    CHECK_STATUS(join_at(self, FIRST), COVEY_ERR_TIMEOUT, "COVEY_LINKS=shm keeps");
 }
 
 TEST(when_nothing_answers_the_error_lists_what_was_tried)
 {
     JOB(2, join_in_vain, .bare = true, .network = "1+1", .furnish = furnish_badly);
+}
+
+static void join_as_rank_0(struct rank *self)
+{
+    self->config.timeout_ms = 1000;
+    CHECK_STATUS(covey_comm_from_address(FIRST, "sesame", 0, 2, &self->config, &self->comm),
+                 COVEY_ERR_TIMEOUT);
+    CHECK_EQUAL(strstr(covey_last_error(), "no other process is rank 0") != NULL, self->machine);
+}
+
+TEST(a_rank_0_on_the_wrong_machine_is_told_so)
+{
+    JOB(2, join_as_rank_0, .bare = true, .network = "1+1");
 }
 
 static void join_before_the_interface_is_up(struct rank *self)
@@ -553,6 +570,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(interfaces_can_be_named_as_for_nccl),
         cmocka_unit_test(a_choice_of_interfaces_that_cannot_work_is_explained),
         cmocka_unit_test(when_nothing_answers_the_error_lists_what_was_tried),
+        cmocka_unit_test(a_rank_0_on_the_wrong_machine_is_told_so),
         cmocka_unit_test(an_interface_may_come_up_while_a_rank_waits),
         cmocka_unit_test(an_interface_counts_as_soon_as_it_has_a_carrier),
         cmocka_unit_test(an_address_that_never_answers_does_not_hide_a_death),

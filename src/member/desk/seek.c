@@ -27,7 +27,7 @@ struct search {
     char outcome[TRACE_CAUSE_MAX - 160]; /* of the latest try */
 
     struct dial dial;
-    bool dialing;
+    bool dialing, has_dialed;
     pthread_cond_t changed;
 };
 
@@ -98,8 +98,12 @@ static covey_status await_dial(struct search *search)
                   clock_earlier(clock_now() + LOOK_EVERY, search->patience->deadline));
         if (search->entrance->socket >= 0)
             return COVEY_OK;
-        struct text text = TEXT(search->outcome);
-        dial_describe(&text, &search->dial);
+        /* A call that the deadline cuts short says less than the one before it. */
+        if (!search->has_dialed || !search->dialing || clock_now() - since >= LOOK_EVERY) {
+            struct text text = TEXT(search->outcome);
+            dial_describe(&text, &search->dial);
+        }
+        search->has_dialed = true;
         if (search->dialing)
             TRY(mind_clock(search));
     } while (search->dialing && !is_hopeless(search, since));
@@ -168,18 +172,21 @@ static bool resolve(struct search *search)
     return search->resolved.count > 0;
 }
 
+static bool names_this_machine(const struct endpoint *resolved, const struct interfaces *interfaces)
+{
+    for (const struct in6_addr *ip = resolved->ips; ip < resolved->ips + resolved->count; ip++)
+        if (ip_is_loopback(ip) || ip_is_any(ip) || interfaces_own(interfaces, ip))
+            return true;
+    return false;
+}
+
 /* Then what is on this machine under the same port number may be another job's. */
 static bool address_leads_elsewhere(struct search *search)
 {
     const struct interfaces *interfaces = &search->roster->interfaces;
-    const struct endpoint *resolved = &search->resolved;
-    if (search->spec->venue.kind != VENUE_ADDRESS || search->entrance->owns_desk ||
-        !interfaces->offered.count || !resolve(search))
-        return false;
-    for (const struct in6_addr *ip = resolved->ips; ip < resolved->ips + resolved->count; ip++)
-        if (ip_is_loopback(ip) || ip_is_any(ip) || interfaces_own(interfaces, ip))
-            return false;
-    return true;
+    return search->spec->venue.kind == VENUE_ADDRESS && !search->entrance->owns_desk &&
+           interfaces->offered.count && resolve(search) &&
+           !names_this_machine(&search->resolved, interfaces);
 }
 
 static covey_status call_here(struct search *search)
@@ -261,8 +268,11 @@ covey_status seek_entrance(const struct member_spec *spec, struct patience *pati
     *out = (struct entrance){.socket = -1};
     memcpy(search.dial.key, spec->venue.key, AUTH_BYTES);
     desk_sign_name(&spec->venue, search.sign);
-    snprintf(search.outcome, sizeof search.outcome, "nobody listens at @%s", spec->venue.name);
     TRY(choose_ip(&search, &ip));
+    snprintf(search.outcome, sizeof search.outcome, "nobody listens at @%s%s", spec->venue.name,
+             spec->params->links == LINKS_SHM ? ", and COVEY_LINKS=shm keeps a job on one machine"
+             : search.local_only ? ", and a loopback address keeps a job on one machine"
+                                 : "");
     if (spec->venue.kind == VENUE_ADDRESS && spec->rank == 0) {
         if (!ip_is_any(&ip) && spec->params->links != LINKS_TCP)
             return COVEY_OK;
@@ -270,4 +280,20 @@ covey_status seek_entrance(const struct member_spec *spec, struct patience *pati
         out->owns_desk = true;
     }
     return look_until_found(&search);
+}
+
+void seek_explain_timeout(const struct venue *venue, const struct roster *roster)
+{
+    char error[ERROR_MAX];
+    struct text text = TEXT(error);
+    struct endpoint resolved = {.count = 0};
+    text_add(&text, "%s", covey_last_error());
+    if (roster->interfaces.offered.count &&
+        address_resolve(&venue->address, &resolved) == COVEY_OK &&
+        !names_this_machine(&resolved, &roster->interfaces))
+        text_add(&text,
+                 "; this process is rank 0, but %s is not its machine: check the address, and that "
+                 "no other process is rank 0",
+                 venue->address.host);
+    error_describe("%s", error);
 }

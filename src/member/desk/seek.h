@@ -19,6 +19,10 @@ struct entrance {
 covey_status seek_entrance(const struct member_spec *spec, struct patience *patience,
                            struct roster *roster, struct entrance *out);
 
+/* For a rank 0 that has waited in vain: adds to the last error if the address is another machine's.
+ * That is no reason to refuse it at the start, since a port may be forwarded. */
+void seek_explain_timeout(const struct venue *venue, const struct roster *roster);
+
 /* Who calls, for a dial. It takes the calling thread's id. */
 struct hello seek_hello(const struct member_spec *spec, enum purpose purpose);
 
