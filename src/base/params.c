@@ -66,12 +66,21 @@ static void add_exact_bytes(struct text *text, size_t bytes)
         text_add_bytes(text, bytes);
 }
 
+/* Never rounded either. */
 static void add_duration_or_never(struct text *text, int64_t nanoseconds)
 {
-    if (nanoseconds == FOREVER)
-        text_add(text, "never");
+    static const struct {
+        int64_t length;
+        const char *name;
+    } units[] = {
+        {60 * SECOND, "min"}, {SECOND, "s"}, {MILLISECOND, "ms"}, {MICROSECOND, "us"}, {1, "ns"}};
+    size_t i = 0;
+    while (nanoseconds % units[i].length)
+        i++;
+    if (nanoseconds == FOREVER || !nanoseconds)
+        text_add(text, nanoseconds ? "never" : "0");
     else
-        text_add_duration(text, nanoseconds);
+        text_add(text, "%lld %s", (long long)(nanoseconds / units[i].length), units[i].name);
 }
 
 static void add_device(struct text *text, int device)

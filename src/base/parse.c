@@ -197,9 +197,10 @@ covey_status parse_bytes(const char *what, const char *value, size_t *out)
 
 covey_status parse_rate(const char *what, const char *value, uint32_t *out)
 {
-    static const char units[] = "m|mb|mb/s|mbps|mbit|mbits|mbit/s|mbits/s "
-                                "g|gb|gb/s|gbps|gbit|gbits|gbit/s|gbits/s|gbe "
-                                "t|tb|tb/s|tbps|tbit|tbits|tbit/s|tbits/s";
+    static const char units[] =
+        "m|mb|mb/s|mb/sec|mbps|mbit|mbits|mbit/s|mbits/s|mbit/sec|mbits/sec "
+        "g|gb|gb/s|gb/sec|gbps|gbit|gbits|gbit/s|gbits/s|gbit/sec|gbits/sec|gbe "
+        "t|tb|tb/s|tb/sec|tbps|tbit|tbits|tbit/s|tbits/s|tbit/sec|tbits/sec";
     static const uint64_t megabits[] = {1, 1000, 1000000};
     struct span span = span_of(value);
     struct decimal number;
@@ -211,7 +212,7 @@ covey_status parse_rate(const char *what, const char *value, uint32_t *out)
     if (unit < 0)
         return refuse(what, value, "write a bit rate such as 25Gbit or 100 Mbit/s");
     if (span_length(span) >= 2 && span.at[1] == 'B' &&
-        (span_length(span) == 2 || span.at[2] == '/'))
+        (span_length(span) == 2 || strchr("/pP", span.at[2])))
         return refuse(what, value, "a capital B may mean bytes; write bits, as in 25Gbit");
     uint128 rate = decimal_times(number, megabits[unit]);
     if (rate > UINT32_MAX || (!rate && !zero))

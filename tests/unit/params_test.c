@@ -86,6 +86,11 @@ static void agreement_goes_by_meaning(void **state)
     b = read_with("COVEY_SLICE", "65537");
     assert_false(params_agree(&a, 0, &b, 2, &why));
     assert_string_equal(sentence, "COVEY_SLICE is 64 KiB on rank 0 but 65537 B on rank 2");
+    a = read_with("COVEY_NET_LATENCY", "1.25ms");
+    b = read_with("COVEY_NET_LATENCY", "1.26ms");
+    why = TEXT(sentence);
+    assert_false(params_agree(&a, 0, &b, 2, &why));
+    assert_string_equal(sentence, "COVEY_NET_LATENCY is 1250 us on rank 0 but 1260 us on rank 2");
 }
 
 int main(void)

@@ -108,18 +108,21 @@ static void durations(void **state)
 static void rates(void **state)
 {
     (void)state;
-    static const struct accepted good[] = {
-        {"0", 0},       {"25Gbit", 25000},  {" 2.5 Gb/s\n", 2500}, {"'100 Mbps'", 100},
-        {"10G", 10000}, {"100GbE", 100000}, {"1 GBIT/S", 1000},    {"3.2t", 3200000}};
-    static const struct refused bad[] = {{"1000", "such as"},
-                                         {"1 GB/s", "bytes"},
-                                         {"100MB", "bytes"},
-                                         {"1 GiB/s", "such as"},
-                                         {"2,5G", "comma"},
-                                         {"-1G", "such as"},
-                                         {"", "such as"},
-                                         {"0.1M", "from 1 Mbit/s"},
-                                         {"99999999999999999999T", "from 1 Mbit/s"}};
+    static const struct accepted good[] = {{"0", 0},
+                                           {"25Gbit", 25000},
+                                           {" 2.5 Gb/s\n", 2500},
+                                           {"'100 Mbps'", 100},
+                                           {"10G", 10000},
+                                           {"100GbE", 100000},
+                                           {"1 GBIT/S", 1000},
+                                           {"3.2t", 3200000},
+                                           {"9.41 Gbits/sec", 9410}};
+    static const struct refused bad[] = {
+        {"1000", "such as"},       {"1 GB/s", "bytes"},
+        {"100MB", "bytes"},        {"10GBps", "bytes"},
+        {"1 GiB/s", "such as"},    {"2,5G", "comma"},
+        {"-1G", "such as"},        {"", "such as"},
+        {"0.1M", "from 1 Mbit/s"}, {"99999999999999999999T", "from 1 Mbit/s"}};
     CHECK(parse_rate, uint32_t, good, bad);
 }
 
