@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "algo/algorithm.h"
 #include "algo/tuner.h"
@@ -88,6 +89,11 @@ static void place_ranks(const struct usage *usage, struct question *q)
                               : probe_machine(q->ranks ? q->ranks : DEFAULT_RANKS, apart, &q->topo);
     if (status != COVEY_OK)
         options_refuse(usage, "%s", covey_last_error());
+    if (q->hosts && q->topo.machines == 1 && !strpbrk(q->hosts, "xX*"))
+        options_refuse(usage,
+                       "--hosts is \"%.60s\", which means one machine: write 4x1 for four machines "
+                       "of one rank, 8+8 for two of eight, or use --ranks",
+                       q->hosts);
     if (q->ranks && q->ranks != q->topo.ranks)
         options_refuse(usage, "--ranks is %d, but --hosts has %d", q->ranks, q->topo.ranks);
     q->ranks = q->topo.ranks;

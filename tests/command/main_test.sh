@@ -72,6 +72,9 @@ test_explain_on_hosts() {
     has out '^why .*6 ranks on 6 hosts, at 0.5 us'
     exits 2 covey explain barrier --hosts 3+
     has err 'lacks a number'
+    exits 2 covey explain barrier --hosts 4
+    exits 2 covey explain barrier --hosts 8,8
+    exits 0 covey explain barrier --hosts 1x8
     exits 2 covey explain barrier --hosts 2+2 -n 5
     has err 'but --hosts has 4'
 }
