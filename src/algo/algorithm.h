@@ -24,7 +24,6 @@ struct cost {
     int peers;
     int terms, sums, results; /* volumes: members' own terms, partial sums, and plain data */
     int widest;               /* the volume of its largest message, or 0 for 1 */
-    bool at_once;             /* all its peers send to it together */
     bool scratch;             /* it keeps sums of its own */
     bool streams;             /* a slice sets out before the one ahead has arrived */
     bool returns;             /* but stays in the window until it has made all hops */

@@ -83,7 +83,7 @@ static struct load load_of(struct network network, const struct workload *work, 
     struct load load = {bytes, .host = host_time(work, piece)};
     load.link = wire_time(network, bytes);
     if (cost.peers > STEADY_PEERS && bytes * talkers > PORT_BYTES)
-        load.link += load.link / (cost.at_once && cost.peers > PORT_PEERS ? 2 : 4);
+        load.link += load.link / (cost.peers > PORT_PEERS ? 2 : 4);
     if (work->topo->machines > 1)
         load.link = (load.link + messages * PER_PACKET) * talkers;
     load.copy = bytes * PER_KIB_SENT / KIB;

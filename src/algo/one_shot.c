@@ -144,7 +144,6 @@ static struct cost cost(enum call_kind kind, int members)
                          .peers = others,
                          .terms = reduces ? others : 0,
                          .results = reduces ? 0 : others,
-                         .at_once = true,
                          .streams = kind != CALL_ALLREDUCE};
 }
 

@@ -9,7 +9,7 @@ static int partner(struct team t, int round)
     return (round + t.size - t.me) % t.size;
 }
 
-/* A member sends one round ahead of what it receives. So its link neither idles nor is crowded, and
+/* A member sends one round ahead of what it receives. So it has few channels in use at a time, and
  * in place a block has left before another arrives there. */
 static void alltoall(struct builder *b, struct team t)
 {
@@ -101,7 +101,6 @@ static struct cost cost(enum call_kind kind, int members)
                          .peers = others,
                          .terms = reduces * others,
                          .results = gathers * others,
-                         .at_once = kind != CALL_ALLTOALL,
                          .scratch = kind == CALL_REDUCE,
                          .streams = kind == CALL_REDUCE_SCATTER || kind == CALL_ALLGATHER};
 }
