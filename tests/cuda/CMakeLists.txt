@@ -50,3 +50,6 @@ endforeach()
 # These have deadlines that must be met.
 set_tests_properties(standin_order_test standin_destroy_test standin_tcp_order_test
                      standin_tcp_destroy_test PROPERTIES RUN_SERIAL ON)
+
+# It needs network namespaces.
+set_tests_properties(standin_hierarchy_test PROPERTIES SKIP_RETURN_CODE 77)
