@@ -21,12 +21,33 @@ covey_status auth_random(void *out, size_t bytes)
     return COVEY_OK;
 }
 
+#if OPENSSL_VERSION_NUMBER < 0x40000000L
+static void await_hmac(void)
+{
+    forks_hold();
+    forks_release();
+}
+#endif
+
+/* The service thread still answers calls during exit(), so libcrypto should not clean up then. If
+ * the program has set it up first, it will. It then waits for an HMAC that is under way, and this
+ * gives false for any later one. */
+static bool crypto_is_ready(void)
+{
+    if (!OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL))
+        return false;
+#if OPENSSL_VERSION_NUMBER < 0x40000000L
+    static bool registered;
+    registered = registered || OPENSSL_atexit(await_hmac);
+#endif
+    return true;
+}
+
 static covey_status hmac(const void *key, size_t key_bytes, const void *data, size_t bytes,
                          unsigned char out[AUTH_BYTES])
 {
     forks_hold(); /* or a child could inherit one of libcrypto's locks, taken */
-    /* The service thread still answers calls during exit(), so libcrypto must not clean up then. */
-    bool done = OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL) &&
+    bool done = crypto_is_ready() &&
                 HMAC(EVP_sha256(), key, (int)key_bytes, data, bytes, out, NULL) != NULL;
     forks_release();
     if (!done)

@@ -37,8 +37,8 @@ endif()
 add_test(NAME api_random_soak COMMAND api_random_test)
 set_tests_properties(api_random_soak PROPERTIES TIMEOUT 7200 LABELS soak ENVIRONMENT PROGRAMS=3000)
 
-# The first two have deadlines that must be met, and the third's gigabytes can stall a machine.
+# All but `huge` have deadlines that must be met, and its gigabytes can stall a machine.
 foreach(stem comm failure huge)
   set_tests_properties(api_${stem}_test tcp_${stem}_test PROPERTIES RUN_SERIAL ON)
 endforeach()
-set_tests_properties(machines_failure_3_1_2 PROPERTIES RUN_SERIAL ON)
+set_tests_properties(machines_failure_3_1_2 api_stranger_test PROPERTIES RUN_SERIAL ON)

@@ -38,7 +38,8 @@ static int open_links(void **state)
         memset(aligned_alloc(CACHE_PAIR, RANKS * sizeof *records), 0, RANKS * sizeof *records);
     areas = memset(aligned_alloc(4 * KIB, RANKS * area), 0, RANKS * area);
     for (int rank = 0; rank < RANKS; rank++) {
-        trace_init(&traces[rank], records, (struct mates){.seat = rank, .count = RANKS}, RANKS, "test");
+        trace_init(&traces[rank], records, (struct mates){.seat = rank, .count = RANKS}, RANKS,
+                   "test");
         assert_int_equal(link_open(&links[rank], &traces[rank], areas, area), COVEY_OK);
         wind_out(&links[rank].fanout, start);
         for (struct link_peer *peer = links[rank].peers; peer < links[rank].peers + RANKS; peer++) {

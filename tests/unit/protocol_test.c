@@ -2,6 +2,8 @@
  * on loopback. */
 #include "cast.h"
 
+#include <openssl/crypto.h>
+
 #include "member/desk/desk.h"
 #include "member/frames.h"
 #include "net/greet.h"
@@ -57,6 +59,34 @@ static void a_greeting_is_judged_as_early_as_can_be(void **state)
                      HEARD_WRONG_KEY);
     listener = (struct handshake){.key = key, .heard.magic = "GET /"};
     assert_int_equal(handshake_hear(&listener, AUTH_OPENING, 1), HEARD_STRANGER);
+}
+
+static void *sign_until_refused(void *argument)
+{
+    unsigned char out[AUTH_BYTES];
+    while (auth_derive_key("sesame", "here", out) == COVEY_OK)
+        cue();
+    nap(20 * MILLISECOND);
+    _exit(0); /* libcrypto is gone, and with it what would tidy up after this thread */
+    return argument;
+}
+
+static void clean_up_under_a_thread(struct member_spec spec)
+{
+    pthread_t thread;
+    REQUIRE(pthread_create(&thread, NULL, sign_until_refused, &spec) == 0);
+    await_cues(100);
+    OPENSSL_cleanup();
+    pthread_join(thread, NULL);
+}
+
+static void libcryptos_end_does_not_crash_a_handshake(void **state)
+{
+    (void)state;
+    for (int round = 0; round < 20; round++) {
+        stage(1);
+        finish(start(clean_up_under_a_thread, 0));
+    }
 }
 
 static void frames_have_a_limit_and_come_whole(void **state)
@@ -222,6 +252,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_recorded_handshake_opens_nothing),
         cmocka_unit_test(a_greeting_is_judged_as_early_as_can_be),
+        cmocka_unit_test(libcryptos_end_does_not_crash_a_handshake),
         cmocka_unit_test(frames_have_a_limit_and_come_whole),
         cmocka_unit_test(a_frame_out_of_bounds_is_refused),
         cmocka_unit_test(interfaces_are_picked_as_nccl_picks_them),
