@@ -64,14 +64,15 @@ static covey_status compare(covey_comm *comm, const struct introduction *all,
                             struct topo_local *locals)
 {
     int size = comm->member.trace.size;
+    bool has_gpus = false;
     for (int rank = 0; rank < size; rank++) {
         if (all[rank].params_digest != all[0].params_digest)
             return name_difference(comm, rank);
         locals[rank] = all[rank].topo;
-        comm->has_gpus |= all[rank].device != COVEY_HOST;
+        has_gpus |= all[rank].device != COVEY_HOST;
     }
     TRY(topo_merge(locals, size, &comm->topo));
-    comm->topo.has_gpus = comm->has_gpus;
+    comm->topo.has_gpus = has_gpus;
     return COVEY_OK;
 }
 
@@ -153,7 +154,7 @@ static covey_status set_up(covey_comm *comm, const struct founding *founding)
     TRY(engine_init(&comm->engine, &comm->member, &comm->topo, &comm->params, release));
     struct seat *seat = NULL;
     covey_status status =
-        comm->has_gpus ? stream_join(&comm->engine, &comm->params, &seat) : COVEY_OK;
+        comm->topo.has_gpus ? stream_join(&comm->engine, &comm->params, &seat) : COVEY_OK;
     if (status != COVEY_OK)
         engine_destroy(&comm->engine);
     comm->seat = seat;

@@ -9,7 +9,6 @@ struct covey_comm {
     struct member member;
     struct params params; /* with the covey_config applied */
     struct topo topo;
-    bool has_gpus;             /* some rank is on one */
     struct seat *_Atomic seat; /* from when this rank first needs a GPU */
     struct extent *tables;     /* room for the two tables of the uneven call being checked */
     struct list listed;        /* among the process's communicators */

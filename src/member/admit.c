@@ -95,9 +95,8 @@ static bool answer(struct admission *admission, const struct guest *guest)
 
 static void fail_by_loss(struct admission *admission, int rank)
 {
-    fail_with(admission, error_set(COVEY_ERR_PEER_LOST,
-                                   JOINING " failed: rank %d (pid %d) has died or given up", rank,
-                                   admission->callers[seat_of(admission, rank)].pid));
+    fail_with(admission,
+              patience_report_loss(rank, admission->callers[seat_of(admission, rank)].pid));
 }
 
 /* Whoever knows of the failure and calls again wants the next communicator at this venue. */

@@ -23,18 +23,10 @@ static int first_rank(const struct member_spec *spec)
 
 static covey_status mind_clock(const struct call *call, const char *problem)
 {
-    int64_t now = clock_now();
-    if (now < call->patience->deadline && !patience_should_warn(call->patience, now))
-        return COVEY_OK;
-    char whom[160], cause[TRACE_CAUSE_MAX];
-    struct text first = TEXT(whom), text = TEXT(cause);
-    text_add(&first, "rank %d %s at @%s", first_rank(call->spec), problem, call->spec->venue.name);
-    if (now < call->patience->deadline) {
-        patience_warn(call->patience, whom);
-        return COVEY_OK;
-    }
-    patience_describe_timeout(&text, call->patience, whom);
-    return error_set(COVEY_ERR_TIMEOUT, "%s", cause);
+    char whom[160];
+    struct text text = TEXT(whom);
+    text_add(&text, "rank %d %s at @%s", first_rank(call->spec), problem, call->spec->venue.name);
+    return patience_check(call->patience, whom);
 }
 
 static covey_status await_packet(const struct call *call)

@@ -1,6 +1,7 @@
 #include "member/patience.h"
 
 #include "base/clock.h"
+#include "base/error.h"
 #include "base/log.h"
 #include "net/socket.h"
 
@@ -57,6 +58,26 @@ void patience_describe_timeout(struct text *text, const struct patience *patienc
     text_add(text, "%s timed out after ", patience->doing);
     text_add_duration(text, patience->deadline - patience->start);
     text_add(text, ": %s", whom);
+}
+
+covey_status patience_check(struct patience *patience, const char *whom)
+{
+    int64_t now = clock_now();
+    if (now < patience->deadline) {
+        if (patience_should_warn(patience, now))
+            patience_warn(patience, whom);
+        return COVEY_OK;
+    }
+    char cause[ERROR_MAX];
+    struct text text = TEXT(cause);
+    patience_describe_timeout(&text, patience, whom);
+    return error_set(COVEY_ERR_TIMEOUT, "%s", cause);
+}
+
+covey_status patience_report_loss(int rank, int pid)
+{
+    return error_set(COVEY_ERR_PEER_LOST, JOINING " failed: rank %d (pid %d) has died or given up",
+                     rank, pid);
 }
 
 void patience_pause(const struct patience *patience)

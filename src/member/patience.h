@@ -29,6 +29,12 @@ void patience_warn(const struct patience *patience, const char *whom);
 void patience_describe_timeout(struct text *text, const struct patience *patience,
                                const char *whom);
 
+/* Logs the warning if it is due. Past the deadline it sets the last error and gives a timeout. */
+covey_status patience_check(struct patience *patience, const char *whom);
+
+/* Sets the last error for a rank that hung up during a join, and gives COVEY_ERR_PEER_LOST. */
+covey_status patience_report_loss(int rank, int pid);
+
 /* Sleeps between two attempts, the longer the older the wait is. */
 void patience_pause(const struct patience *patience);
 

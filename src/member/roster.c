@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "member/mesh/mesh.h"
+#include "net/dial.h"
 
 covey_status roster_listen(const struct in6_addr *listen_ip, const char *ports,
                            struct listener *out)
@@ -26,6 +27,17 @@ covey_status roster_gate_key(const struct roster *roster, int rank, unsigned cha
 {
     int32_t use[] = {PURPOSE_CONTROL, rank};
     return auth_derive_subkey(roster->key, use, sizeof use, key);
+}
+
+void roster_describe_unreachable(struct text *text, const struct contact *caller,
+                                 const struct contact *called, const struct dial *dial)
+{
+    contact_describe(text, caller);
+    text_add(text, " cannot reach ");
+    contact_describe(text, called);
+    text_add(text, ": ");
+    dial_describe(text, dial);
+    text_add(text, "; see COVEY_IFNAME and COVEY_PORTS");
 }
 
 covey_status roster_inherit(struct roster *roster, const struct member_spec *spec)

@@ -7,6 +7,8 @@
 #include "member/member.h"
 #include "net/interfaces.h"
 
+struct dial;
+
 struct roster {
     struct contact *contacts;      /* by rank, or NULL */
     unsigned char key[AUTH_BYTES]; /* of this one communicator, even if its venue is used again */
@@ -26,6 +28,10 @@ covey_status roster_listen(const struct in6_addr *listen_ip, const char *ports,
 
 /* The key of a rank's gate. Each has its own, so that a call never ends at the wrong rank. */
 covey_status roster_gate_key(const struct roster *roster, int rank, unsigned char key[AUTH_BYTES]);
+
+/* "rank 1 (...) cannot reach rank 0 (...): tried ...", and what to look at. */
+void roster_describe_unreachable(struct text *text, const struct contact *caller,
+                                 const struct contact *called, const struct dial *dial);
 
 /* Takes a child's roster from its parent's. */
 covey_status roster_inherit(struct roster *roster, const struct member_spec *spec);

@@ -23,14 +23,8 @@ covey_status offer_take(struct start *start, const struct notice *notice, struct
 
 covey_status offer_check_clock(struct patience *patience, const char *whom)
 {
-    int64_t now = clock_now();
-    if (now < patience->deadline) {
-        if (patience_should_warn(patience, now))
-            patience_warn(patience, whom);
-        return COVEY_OK;
-    }
-    char cause[ERROR_MAX];
-    struct text text = TEXT(cause);
-    patience_describe_timeout(&text, patience, whom);
-    return error_set(COVEY_ERR_TIMEOUT, "comm \"%s\": %s", patience->name, cause);
+    covey_status status = patience_check(patience, whom);
+    return status == COVEY_OK
+               ? status
+               : error_set(status, "comm \"%s\": %s", patience->name, covey_last_error());
 }

@@ -13,7 +13,7 @@ covey_status offer_make(const struct start *start, struct notice *notice);
 /* Joins at the notice's id, or reports its failure. */
 covey_status offer_take(struct start *start, const struct notice *notice, struct lookout *lookout);
 
-/* Logs the warning that is due, or fails if the deadline has passed. `whom` is as in patience.h. */
+/* As patience_check, with the communicator's name in front of a timeout. */
 covey_status offer_check_clock(struct patience *patience, const char *whom);
 
 #endif

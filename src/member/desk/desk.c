@@ -241,9 +241,7 @@ static void hear(struct wire *wire, const struct wire_frame *heard)
     if (heard && (desk->concluded || (frame_read(heard, desk->size, &frame) &&
                                       serve(guest, (enum frame_type)heard->type, &frame))))
         return;
-    fail(desk,
-         error_set(COVEY_ERR_PEER_LOST, JOINING " failed: rank %d (pid %d) has died or given up",
-                   guest->rank, guest->pid));
+    fail(desk, patience_report_loss(guest->rank, guest->pid));
     dismiss(guest);
     end_if_all_know(desk);
 }

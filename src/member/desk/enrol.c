@@ -124,9 +124,7 @@ static void hear_child(struct wire *wire, const struct wire_frame *heard)
     child->wire = NULL;
     pthread_cond_signal(&e->changed);
     if (!is_complete(e))
-        complain(e, error_set(COVEY_ERR_PEER_LOST,
-                              JOINING " failed: rank %d (pid %d) has died or given up", child->rank,
-                              child->pid));
+        complain(e, patience_report_loss(child->rank, child->pid));
 }
 
 static struct child *free_place(struct enrolment *e)
@@ -170,12 +168,8 @@ static void complain_of_parent(struct enrolment *e)
 {
     char cause[TRACE_CAUSE_MAX];
     struct text text = TEXT(cause);
-    contact_describe(&text, &e->mine);
-    text_add(&text, " cannot reach ");
-    contact_describe(&text, &e->parent);
-    text_add(&text, ": ");
-    dial_describe(&text, &e->dial);
-    complain(e, error_set(COVEY_ERR_PEER_LOST, "%s; see COVEY_IFNAME and COVEY_PORTS", cause));
+    roster_describe_unreachable(&text, &e->mine, &e->parent, &e->dial);
+    complain(e, error_set(COVEY_ERR_PEER_LOST, "%s", cause));
 }
 
 static void give_up_on_parent(struct alarm *alarm)

@@ -48,23 +48,14 @@ const char *seek_desk_owner(const struct venue *venue)
 static covey_status mind_clock(struct search *search)
 {
     const struct venue *venue = &search->spec->venue;
-    struct patience *patience = search->patience;
-    int64_t now = clock_now();
-    if (now < patience->deadline && !patience_should_warn(patience, now))
-        return COVEY_OK;
-    char whom[TRACE_CAUSE_MAX - 80], cause[TRACE_CAUSE_MAX];
-    struct text first = TEXT(whom), text = TEXT(cause);
-    text_add(&first, "%s %s: %s", seek_desk_owner(venue),
+    char whom[TRACE_CAUSE_MAX - 80];
+    struct text text = TEXT(whom);
+    text_add(&text, "%s %s: %s", seek_desk_owner(venue),
              search->local_only          ? "has not arrived"
              : venue->kind == VENUE_DESK ? "cannot be reached"
                                          : "has not arrived, or cannot be reached",
              search->outcome);
-    if (now < patience->deadline) {
-        patience_warn(patience, whom);
-        return COVEY_OK;
-    }
-    patience_describe_timeout(&text, patience, whom);
-    return error_set(COVEY_ERR_TIMEOUT, "%s", cause);
+    return patience_check(search->patience, whom);
 }
 
 /* ---- One call to the desk ---- */

@@ -99,12 +99,8 @@ static void fail_unreachable(struct peer *peer, const struct dial *dial)
     struct trace *trace = peer->mesh->trace;
     char cause[TRACE_CAUSE_MAX];
     struct text text = TEXT(cause);
-    trace_describe_rank(&text, trace, trace->rank);
-    text_add(&text, " cannot reach ");
-    trace_describe_rank(&text, trace, peer->rank);
-    text_add(&text, ": ");
-    dial_describe(&text, dial);
-    text_add(&text, "; see COVEY_IFNAME and COVEY_PORTS");
+    const struct contact *contacts = peer->mesh->roster.contacts;
+    roster_describe_unreachable(&text, &contacts[trace->rank], &contacts[peer->rank], dial);
     trace_fail(trace, COVEY_ERR_PEER_LOST, cause);
 }
 
