@@ -211,6 +211,49 @@ covey_status covey_comm_status(covey_comm *comm);
  * lives as long as the communicator. */
 covey_status covey_comm_status_word(covey_comm *comm, const volatile uint32_t **out);
 
+/* ---- Recovery ---- */
+
+typedef enum covey_health {
+    COVEY_ALIVE = 0,
+    COVEY_DEAD = 1,   /* its process is gone, or it has left the communicator */
+    COVEY_SILENT = 2, /* it shows no sign of life: frozen or cut off */
+    COVEY_ABSENT = 3  /* alive, but not making the call that this rank waits in or timed out in */
+} covey_health;
+
+/* Works on a failed communicator too. It may wait about a second for a rank that does not answer.
+ */
+covey_status covey_rank_health(covey_comm *comm, int rank, covey_health *out);
+
+/* Fails the communicator on every rank and ends all its waits, except those of agree and shrink.
+ * Any thread may call it. An earlier failure stays the one that is reported. */
+covey_status covey_comm_revoke(covey_comm *comm);
+/* Revokes and destroys. NULL is accepted. */
+covey_status covey_comm_abort(covey_comm *comm);
+
+/* The next three give the same answer to all ranks that go on, whoever dies or freezes meanwhile.
+ * Dead ranks are never waited for. Silent ones are left behind only by a majority of those that are
+ * neither dead nor excluded; without one, and on a rank that was left behind, the result is
+ * COVEY_ERR_NO_QUORUM. A live rank that does not make the call gives COVEY_ERR_TIMEOUT. After
+ * either error the call may be made again. */
+
+/* A collective that also works after a failure. Gives the bitwise AND of the survivors' `flags`,
+ * such as whether a step succeeded on all of them. A rank that is in shrink counts as 0. */
+covey_status covey_comm_agree(covey_comm *comm, uint64_t flags, uint64_t *out);
+
+/* Called by those who stay. Drops every rank that any of them has in `excluded`, and every lost
+ * rank; the order of the rest is kept. To exclude a rank is the caller's word that it will not go
+ * on. Collectives in flight are finished first; revoke before, to abandon them. A communicator has
+ * one such successor at most, and must still be destroyed. */
+covey_status covey_comm_shrink(covey_comm *comm, const int *excluded, int n_excluded,
+                               const covey_config *config, covey_comm **out);
+
+/* A collective. Makes a communicator of these ranks, with their numbers, and `newcomers` more after
+ * them. Only rank 0 uses `id`, a fresh one that the newcomers give to covey_comm_from_id. If it is
+ * NULL, the newcomers are those that wait in covey_comm_from_env with COVEY_NEWCOMER set, as the
+ * replacements of `covey run --restart` do. If they do not come in time, `comm` stays usable. */
+covey_status covey_comm_grow(covey_comm *comm, const covey_id *id, int newcomers,
+                             const covey_config *config, covey_comm **out);
+
 /* ---- Collectives ---- */
 
 /* `count` is per rank where the buffers differ in size. Buffers need only their element's

@@ -26,6 +26,8 @@ typedef param_text param_secret; /* never shown */
       "Where rank 0 listens, as host:port. `covey run` sets it.")                                  \
     X(secret, SECRET, secret, "", NULL, false,                                                     \
       "What a rank must know to join the job. `covey run` sets it.")                               \
+    X(newcomer, NEWCOMER, flag, "off", NULL, false,                                                \
+      "Wait at COVEY_ADDR to be taken into a running job. `covey run --restart` sets it.")         \
     X(links, LINKS, choice, "auto", "auto shm tcp", true,                                          \
       "`auto` is shared memory within a machine and TCP between machines. `tcp` is TCP between "   \
       "all ranks, and `shm` keeps a job on one machine.")                                          \
@@ -40,6 +42,8 @@ typedef param_text param_secret; /* never shown */
       "The deadline of each operation, or `never`.")                                               \
     X(warn_after, WARN_AFTER, duration, "30s", NULL, false,                                        \
       "A wait of this length logs whom it is waiting for.")                                        \
+    X(silence, SILENCE, duration, "30s", NULL, false,                                              \
+      "A rank that shows no sign of life for this long is lost. `never` suits a debugger.")        \
     X(device, DEVICE, device, "host", NULL, false,                                                 \
       "Where this rank's buffers live: `host` or `cuda:N`.")                                       \
     X(cuda_path, CUDA_PATH, choice, "auto", "auto host turns peer", true,                          \

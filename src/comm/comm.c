@@ -181,6 +181,7 @@ covey_status comm_make(const struct founding *founding, covey_comm **out)
         .name = founding->name,
         .timeout = founding->params.timeout,
         .warn_after = founding->params.warn_after,
+        .silence = founding->params.silence,
         .lookout = founding->lookout,
         .lineage = founding->lineage,
     };

@@ -39,6 +39,7 @@ struct member_spec {
     size_t area_bytes, (*area_for)(int mates);
     const char *name;
     int64_t timeout, warn_after;   /* nanoseconds, for the join and for each member_allgather */
+    int64_t silence;               /* after which a rank is lost */
     struct lookout *lookout;       /* or NULL */
     const struct lineage *lineage; /* or NULL */
     struct mates mates;            /* the module's own */
@@ -56,7 +57,7 @@ struct member {
     struct place place;
     char *areas; /* seat s's starts s * area_bytes in; untouched, and aligned to a page */
     size_t area_bytes;
-    int64_t timeout, warn_after;
+    int64_t timeout, warn_after, silence;
     struct mesh *mesh;       /* NULL on one host */
     struct segment *segment; /* this and what follows are the module's own */
     uint64_t meetings;
