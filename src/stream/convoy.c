@@ -38,6 +38,7 @@ static void end_jobs(struct list *jobs, bool captured)
             request_finish(job->outer,
                            job->state == JOB_DONE ? job->status : engine_status(seat->engine));
         }
+        seat->in_flight -= !captured && job_is_collective(job);
         job_free(job);
         if (!captured)
             seat_settle(seat, detached ? &seat->afloat : &seat->unsettled);
@@ -196,6 +197,7 @@ static struct convoy *convoy_new(struct list *jobs, bool held, bool captured)
     list_each (struct stream_job, job, jobs, aboard) {
         copies += job_copies(job);
         bytes += job_copies(job) * sizeof(struct errand_copy) + sizeof(double);
+        job->seat->in_flight += !captured && job_is_collective(job);
         if (!captured)
             seat_owe(job->seat, job->outer ? &job->seat->unsettled : &job->seat->afloat);
     }

@@ -18,6 +18,11 @@ static bool is_message(const struct call *call)
     return kind_is(call->signature.kind, KIND_MESSAGE);
 }
 
+bool job_is_collective(const struct stream_job *job)
+{
+    return !is_message(&job->inner->call);
+}
+
 static size_t width_of(const struct stream_job *job)
 {
     return max_size(dtype_size(job->inner->call.signature.dtype), 1);

@@ -50,6 +50,8 @@ bool job_must_queue(struct seat *seat, const struct call *call);
 covey_status job_new(struct seat *seat, const covey_request *request, struct stream_job **out);
 void job_free(struct stream_job *job);
 
+bool job_is_collective(const struct stream_job *job);
+
 /* The most errands that one run takes, and the most copies in one. */
 size_t job_errands(const struct stream_job *job);
 size_t job_copies(const struct stream_job *job);

@@ -8,6 +8,7 @@
 #include "base/log.h"
 
 #define FLUSH_GRACE SECOND
+#define RELEASE_GRACE (250 * MILLISECOND)
 #define PROBE_INTERVAL (100 * MILLISECOND)
 
 static size_t page_bytes(void)
@@ -129,6 +130,25 @@ static bool is_busy(const struct seat *seat)
 {
     return chain_is_busy(&seat->chain) ||
            (seat->path == PATH_MEET && chain_is_busy(&seat->crew->chain));
+}
+
+static bool has_collectives(const struct seat *seat)
+{
+    return seat->in_flight || is_busy(seat);
+}
+
+void stream_drain(struct seat *seat)
+{
+    if (!seat_try_hold(seat))
+        return;
+    struct device_scope scope = device_enter(seat->device);
+    while (has_collectives(seat) && engine_status(seat->engine) == COVEY_OK)
+        nap();
+    poller_wake(WATCHER);
+    for (int64_t limit = clock_now() + RELEASE_GRACE; has_collectives(seat) && clock_now() < limit;)
+        nap();
+    device_leave(scope);
+    seat_drop(seat);
 }
 
 static bool last_detached_is_pending(const struct seat *seat)

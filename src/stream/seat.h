@@ -80,6 +80,7 @@ struct seat {
     struct pantry pantry;
     _Atomic int unsettled; /* requests that the helper has yet to end */
     _Atomic int afloat;    /* jobs that have neither a request nor a graph */
+    _Atomic int in_flight; /* collectives among those two */
     _Atomic uint64_t logged[CALL_KIND_END];
     int64_t next_probe; /* the helper's */
     bool lost;          /* the helper's: the device has failed */

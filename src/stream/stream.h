@@ -21,6 +21,11 @@ covey_status stream_join(struct engine *engine, const struct params *params, str
 covey_status stream_visit(struct engine *engine, const struct params *params, int ordinal,
                           struct seat **out);
 
+/* Returns once this rank's collectives that involve the GPU have ended, replays that were launched
+ * among them. After a failure it waits only for the streams to be released, and not for earlier
+ * work that holds one up. Messages do not count. The caller has a hold on the engine. */
+void stream_drain(struct seat *seat);
+
 /* Before engine_close: lets work that is only on a stream end, unless a peer keeps it waiting. */
 void stream_flush(struct seat *seat);
 /* After it: returns once the streams have drained. What a graph needs lasts as long as the graph.

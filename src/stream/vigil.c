@@ -38,6 +38,7 @@ static enum pace keep_vigil(struct task *task, int64_t now)
     struct device_scope scope = device_enter(seat->device);
     vigil_end(vigil, status);
     device_leave(scope);
+    seat->in_flight--;
     seat_settle(seat, &seat->unsettled);
     return PACE_DONE;
 }
@@ -61,5 +62,6 @@ void vigil_keep(struct vigil *vigil)
 {
     struct seat *seat = vigil->ticket.seat;
     seat_owe(seat, &seat->unsettled);
+    seat->in_flight++;
     poller_add(HELPER, &vigil->task);
 }
