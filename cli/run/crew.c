@@ -16,8 +16,6 @@
 #include "base/parse.h"
 #include "base/text.h"
 #include "run/children.h"
-#include "run/cores.h"
-#include "run/relay.h"
 
 #define SPARE_DESCRIPTORS 32
 
@@ -26,10 +24,8 @@ enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
 struct start {
     struct crew *crew;
-    const struct launch *launch;
-    struct cores cores;
-    struct relay relay; /* the next to be started */
-    int exec_errors[2]; /* a pipe that brings rank 0's errno, or ends at its exec */
+    bool replacement;
+    int exec_errors[2]; /* a pipe that brings the first process's errno, or ends at its exec */
     int failure_status;
 };
 
@@ -80,7 +76,26 @@ static covey_status set_job_variables(int ranks)
     return COVEY_OK;
 }
 
+/* The launcher may itself run in a rank of another job, whose values must not pass for this one's.
+ */
+static void set_rank_variables(const struct start *start, int rank)
+{
+    set_number("RANK", rank);
+    set_number("LOCAL_RANK", rank);
+    unsetenv("COVEY_NEWCOMER");
+    unsetenv("COVEY_TICKET");
+    if (start->replacement)
+        setenv("COVEY_NEWCOMER", "1", 1);
+    if (start->crew->launch->restart)
+        setenv("COVEY_TICKET", start->crew->roll.ranks[rank].ticket, 1);
+}
+
 /* ---- Ranks ---- */
+
+static bool is_first(const struct start *start, int rank)
+{
+    return rank == 0 && !start->replacement;
+}
 
 static int exec_status(int code)
 {
@@ -103,16 +118,15 @@ static void describe_exec_error(const char *program, int code)
 
 static _Noreturn void become_rank(const struct start *start, int rank, const int outputs[2])
 {
-    const struct launch *launch = start->launch;
+    const struct launch *launch = start->crew->launch;
     setpgid(0, 0);
-    set_number("RANK", rank);
-    set_number("LOCAL_RANK", rank);
+    set_rank_variables(start, rank);
     if (rank > 0)
         dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
     dup2(outputs[0], STDOUT_FILENO);
     dup2(outputs[1], STDERR_FILENO);
     if (launch->bind) {
-        cpu_set_t share = cores_share(&start->cores, rank, launch->ranks);
+        cpu_set_t share = cores_share(&start->crew->cores, rank, launch->ranks);
         if (sched_setaffinity(0, sizeof share, &share) < 0)
             perror("cannot bind this rank to its cores");
     }
@@ -122,7 +136,7 @@ static _Noreturn void become_rank(const struct start *start, int rank, const int
 
     execvp(launch->argv[0], launch->argv);
     int code = errno;
-    if (rank > 0 || write(start->exec_errors[1], &code, sizeof code) < 0) {
+    if (!is_first(start, rank) || write(start->exec_errors[1], &code, sizeof code) < 0) {
         describe_exec_error(launch->argv[0], code);
         fprintf(stderr, "%s\n", covey_last_error());
     }
@@ -138,7 +152,7 @@ static covey_status await_first_exec(struct start *start)
     close(start->exec_errors[0]);
     if (length != sizeof code)
         return COVEY_OK;
-    describe_exec_error(start->launch->argv[0], code);
+    describe_exec_error(start->crew->launch->argv[0], code);
     start->failure_status = exec_status(code);
     return COVEY_ERR_ARGUMENT;
 }
@@ -159,19 +173,23 @@ static covey_status open_pipes(struct relay *relay, int outputs[2])
 
 static covey_status start_rank(struct start *start, int rank)
 {
+    struct crew *crew = start->crew;
     int outputs[2] = {STDOUT_FILENO, STDERR_FILENO};
-    if (!start->launch->no_prefix)
-        TRY(open_pipes(&start->relay, outputs));
+    if (crew->launch->restart)
+        TRY(roll_enter(&crew->roll, rank, start->replacement));
+    if (!crew->launch->no_prefix)
+        TRY(open_pipes(&crew->relay, outputs));
     pid_t pid = children_fork();
     if (pid == 0)
         become_rank(start, rank, outputs);
     if (pid < 0)
         return error_system("cannot start rank %d", rank);
     setpgid(pid, pid); /* here too, so that the group exists whoever runs first */
-    start->crew->ranks[start->crew->rank_count++] = pid;
-    for (int i = 0; i < 2 && !start->launch->no_prefix; i++)
+    crew->ranks[rank] = pid;
+    crew->rank_count += !start->replacement;
+    for (int i = 0; i < 2 && !crew->launch->no_prefix; i++)
         close(outputs[i]);
-    return rank == 0 ? await_first_exec(start) : COVEY_OK;
+    return is_first(start, rank) ? await_first_exec(start) : COVEY_OK;
 }
 
 /* ---- Relays ---- */
@@ -182,55 +200,94 @@ static int ranks_per_relay(void)
     return fitting < 1 ? 1 : (int)min_size((size_t)fitting, RELAY_RANKS_MAX);
 }
 
-static covey_status start_relay(struct start *start)
+static covey_status start_relay(struct crew *crew)
 {
-    struct relay *relay = &start->relay;
+    struct relay *relay = &crew->relay;
+    int place = 0;
+    while (place < crew->relay_count && crew->relays[place])
+        place++;
+    if (place == RELAYS_MAX)
+        return error_set(COVEY_ERR_SYSTEM, "dead ranks have left too many processes behind");
     pid_t pid = children_fork();
     if (pid == 0) {
         prctl(PR_SET_NAME, "rank-relay");
-        close(start->crew->notices);
+        close(crew->notices);
         relay_run(relay);
         _exit(EXIT_SUCCESS);
     }
     if (pid < 0)
         return error_system("cannot start a process for the ranks' output");
-    start->crew->relays[start->crew->relay_count++] = pid;
+    crew->relays[place] = pid;
+    crew->relay_count += place == crew->relay_count;
     for (int i = 0; i < 2 * relay->ranks; i++)
         close(relay->pipes[i / 2][i % 2]);
     relay->first_rank += relay->ranks;
     relay->ranks = 0;
+    relay->copies_notices = false;
     return COVEY_OK;
 }
 
 static covey_status prepare(struct start *start)
 {
+    struct crew *crew = start->crew;
     int notices[2];
-    start->relay.speaker = start->launch->speaker;
-    start->relay.outlet = outlet_make();
-    if (!start->relay.outlet || pipe2(notices, O_CLOEXEC | O_NONBLOCK) < 0 ||
+    crew->relay.speaker = crew->launch->speaker;
+    crew->relay.outlet = outlet_make();
+    if (!crew->relay.outlet || pipe2(notices, O_CLOEXEC | O_NONBLOCK) < 0 ||
         pipe2(start->exec_errors, O_CLOEXEC) < 0)
         return error_system("cannot prepare the job");
-    start->relay.notices = notices[0];
-    start->crew->notices = notices[1];
-    if (start->launch->bind && cores_find(&start->cores) < 0)
+    crew->relay.notices = notices[0];
+    crew->relay.copies_notices = true;
+    crew->notices = notices[1];
+    if (crew->launch->bind && cores_find(&crew->cores) < 0)
         return error_system("cannot find the cores to bind the ranks to");
-    return set_job_variables(start->launch->ranks);
+    if (crew->launch->restart)
+        TRY(roll_open(&crew->roll));
+    return set_job_variables(crew->launch->ranks);
 }
 
 static covey_status start_all(struct start *start)
 {
+    struct crew *crew = start->crew;
     TRY(prepare(start));
-    for (int rank = 0; rank < start->launch->ranks; rank++) {
-        if (start->relay.ranks == ranks_per_relay())
-            TRY(start_relay(start));
+    for (int rank = 0; rank < crew->launch->ranks; rank++) {
+        if (crew->relay.ranks == ranks_per_relay())
+            TRY(start_relay(crew));
         TRY(start_rank(start, rank));
     }
-    return start_relay(start);
+    return start_relay(crew);
 }
 
 int crew_start(struct crew *crew, const struct launch *launch)
 {
-    *crew = (struct crew){.notices = -1};
-    struct start start = {.crew = crew, .launch = launch, .failure_status = EXIT_FAILURE};
+    *crew = (struct crew){.launch = launch, .notices = -1, .roll.socket = -1};
+    struct start start = {.crew = crew, .failure_status = EXIT_FAILURE};
     return start_all(&start) == COVEY_OK ? 0 : start.failure_status;
+}
+
+covey_status crew_replace(struct crew *crew, int rank)
+{
+    crew->relay.first_rank = rank;
+    covey_status status = start_rank(&(struct start){.crew = crew, .replacement = true}, rank);
+    if (status != COVEY_OK)
+        roll_strike(&crew->roll, rank);
+    return status != COVEY_OK || crew->launch->no_prefix ? status : start_relay(crew);
+}
+
+static int count_living(const pid_t *processes, int places)
+{
+    int count = 0;
+    for (int i = 0; i < places; i++)
+        count += processes[i] != 0;
+    return count;
+}
+
+int crew_living_ranks(const struct crew *crew)
+{
+    return count_living(crew->ranks, crew->rank_count);
+}
+
+int crew_living_relays(const struct crew *crew)
+{
+    return count_living(crew->relays, crew->relay_count);
 }

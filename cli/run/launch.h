@@ -17,7 +17,8 @@ struct launch {
     const char *speaker; /* begins each of the launcher's own messages */
     char **argv;
     int ranks;
-    bool bind, no_prefix;
+    bool bind, no_prefix, restart;
+    int max_restarts;
     int64_t grace, kill_after;
 };
 

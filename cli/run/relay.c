@@ -187,7 +187,7 @@ static void sources_init(struct sources *sources, const struct relay *relay)
     }
     struct source *notices = sources_add(sources, relay, relay->notices, STDERR_FILENO);
     snprintf(notices->prefix, sizeof notices->prefix, "%s: ", relay->speaker);
-    if (relay->first_rank != 0)
+    if (!relay->copies_notices)
         sources->pipes[sources->count - 1].events = 0;
 }
 
@@ -221,12 +221,20 @@ static int sources_show_prompts(struct sources *sources)
     return patience;
 }
 
+static bool sources_may_bring_more(const struct sources *sources)
+{
+    for (int i = 0; i < sources->count; i++)
+        if (sources->pipes[i].fd >= 0 && sources->pipes[i].events)
+            return true;
+    return false;
+}
+
 void relay_run(const struct relay *relay)
 {
     static struct sources sources;
     sources_init(&sources, relay);
     const struct pollfd *notices = &sources.pipes[sources.count - 1];
-    while (!(notices->revents & POLLHUP))
+    while (!(notices->revents & POLLHUP) && sources_may_bring_more(&sources))
         if (poll(sources.pipes, (nfds_t)sources.count, sources_show_prompts(&sources)) > 0)
             sources_read(&sources, notices->revents & POLLHUP);
 }

@@ -22,9 +22,11 @@ struct relay {
     const char *speaker;
     int first_rank, ranks;
     int pipes[RELAY_RANKS_MAX][2]; /* the reading ends for each rank's stdout and stderr */
-    /* The supervisor's messages, which the relay of rank 0 copies. When this pipe is closed, every
-     * relay passes on what it has left, and returns. */
+    /* The supervisor's messages, which one relay copies. When this pipe is closed, every relay
+     * passes on what it has left, and returns. The others also return once their ranks' pipes end.
+     */
     int notices;
+    bool copies_notices;
 };
 
 /* If the output cannot be written, it sends the parent SIGPIPE and discards the rest. */

@@ -2,6 +2,9 @@
 #include "options.h"
 #include "run/launch.h"
 
+#define RESTARTS_USUAL 10
+#define RESTARTS_MAX 1000000
+
 int run_main(int argc, char **argv)
 {
     struct launch launch = launch_default("covey run");
@@ -12,6 +15,10 @@ int run_main(int argc, char **argv)
          .help = "give each rank its own share of the cores"},
         {0, "no-prefix", OPTION_SWITCH, &launch.no_prefix,
          .help = "leave the ranks' output as it is"},
+        {0, "restart", OPTION_SWITCH, &launch.restart,
+         .help = "replace a rank that fails, and let the others go on"},
+        {0, "max-restarts", OPTION_INTEGER, &launch.max_restarts,
+         .help = "the same, up to N times in the whole job (10)", 1, RESTARTS_MAX},
         {0, "grace", OPTION_DURATION, &launch.grace,
          .help = "from a rank's failure to SIGTERM for the others (2s)"},
         {0, "kill-after", OPTION_DURATION, &launch.kill_after,
@@ -24,9 +31,13 @@ int run_main(int argc, char **argv)
             "Starts N copies of PROGRAM on this machine, which find each other with\n"
             "covey_comm_from_env. Each line of output gets its rank in front, and rank 0 gets the\n"
             "input. The exit status is that of the first rank to fail. No process outlives the "
-            "job.",
+            "job.\n\n"
+            "With --restart, a replacement has the same RANK, and COVEY_NEWCOMER=1. It waits in\n"
+            "covey_comm_from_env until the others take it in with covey_comm_grow. A job whose\n"
+            "survivors finish exits with 0.",
         .examples = "  covey run -n 4 -- ./train --epochs 3\n"
-                    "  covey run -n 8 --bind --kill-after 2min -- python train.py\n",
+                    "  covey run -n 8 --bind --kill-after 2min -- python train.py\n"
+                    "  covey run -n 4 --restart -- ./elastic\n",
         .options = options,
         .option_count = LENGTH(options),
         .ends_at_operand = true,
@@ -36,5 +47,9 @@ int run_main(int argc, char **argv)
         options_refuse(&usage, "say how many ranks to start, before the program: -n 4");
     if (!launch.argv[0])
         options_refuse(&usage, "name the program to run: covey run -n %d -- ./train", launch.ranks);
+    if (launch.max_restarts)
+        launch.restart = true;
+    else
+        launch.max_restarts = RESTARTS_USUAL;
     return launch_job(&launch);
 }

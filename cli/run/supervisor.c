@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/error.h"
 #include "run/children.h"
 #include "run/crew.h"
 
@@ -33,11 +34,12 @@ struct job {
     const struct launch *launch;
     pid_t front;
     struct crew crew;
-    int living_ranks, living_relays, failures;
+    int failures, restarts;
     enum phase phase;
     int64_t deadline;       /* of the phase */
     int64_t interrupted_at; /* when it was first told to stop, or 0 */
     int status;             /* from the first cause */
+    int wound;              /* that of the first rank to fail since the job was last whole */
 };
 
 static PRINTF(2, 3) void job_say(const struct job *job, const char *format, ...)
@@ -87,12 +89,65 @@ static void job_kill(struct job *job)
     job_enter(job, KILLING, FOREVER);
 }
 
+/* ---- Replacements ---- */
+
+static const char *plural(int count)
+{
+    return count == 1 ? "" : "s";
+}
+
+static int job_members(const struct job *job)
+{
+    return crew_living_ranks(&job->crew) - roll_waiting(&job->crew.roll);
+}
+
+static void job_call_roll(struct job *job)
+{
+    for (int rank; (rank = roll_next_joined(&job->crew.roll)) >= 0;) {
+        job_say(job, "the new rank %d has joined the job\n", rank);
+        if (roll_waiting(&job->crew.roll) == 0)
+            job->wound = 0;
+    }
+}
+
+static covey_status check_replaceable(const struct job *job)
+{
+    if (!job->crew.roll.formed)
+        return error_set(COVEY_ERR_ARGUMENT, "no rank has returned from covey_comm_from_env, so "
+                                             "there is no communicator to join");
+    if (job_members(job) == 0)
+        return error_set(COVEY_ERR_ARGUMENT, "no rank is left to take a replacement in");
+    if (job->restarts == job->launch->max_restarts)
+        return error_set(COVEY_ERR_ARGUMENT,
+                         "the job has had its %d restart%s; --max-restarts allows more",
+                         job->restarts, plural(job->restarts));
+    return COVEY_OK;
+}
+
+static bool job_replace(struct job *job, int rank)
+{
+    if (check_replaceable(job) != COVEY_OK || crew_replace(&job->crew, rank) != COVEY_OK) {
+        job_say(job, "rank %d is not replaced: %s\n", rank, covey_last_error());
+        return false;
+    }
+    job_say(job, "started a new rank %d (pid %d), restart %d of at most %d\n", rank,
+            job->crew.ranks[rank], ++job->restarts, job->launch->max_restarts);
+    return true;
+}
+
+/* Only replacements are left, and nobody can take them in. */
+static void job_dismiss_waiting(struct job *job)
+{
+    int count = crew_living_ranks(&job->crew);
+    job_say(job, "ending %d replacement%s that the job did not take in\n", count, plural(count));
+    job_stop(job, SIGTERM);
+}
+
 /* ---- Events ---- */
 
-static void report_failure(struct job *job, int rank, int status)
+static void report_failure(struct job *job, int rank, pid_t pid, int status)
 {
-    pid_t pid = job->crew.ranks[rank];
-    if (++job->failures > FAILURES_SHOWN)
+    if (++job->failures - job->restarts > FAILURES_SHOWN)
         return;
     if (WIFEXITED(status))
         job_say(job, "rank %d (pid %d) exited with status %d\n", rank, pid, WEXITSTATUS(status));
@@ -101,25 +156,40 @@ static void report_failure(struct job *job, int rank, int status)
                 strsignal(WTERMSIG(status)));
 }
 
+static void on_rank_failure(struct job *job, int rank, pid_t pid, int status)
+{
+    if (job->wound == 0)
+        job->wound = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+    /* A reader such as `head` has had enough; that is no news, and no restart would help. */
+    if (!(job->launch->no_prefix && WIFSIGNALED(status) && WTERMSIG(status) == SIGPIPE)) {
+        report_failure(job, rank, pid, status);
+        if (job->launch->restart && job->phase == RUNNING && job_replace(job, rank))
+            return;
+    }
+    job_fail(job, job->wound);
+    if (job->phase == RUNNING)
+        job_enter(job, WAITING, job->launch->grace);
+}
+
 static void on_rank_end(struct job *job, int rank, int status)
 {
-    if (status && job->phase <= WAITING) {
-        job_fail(job, WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
-        /* A reader such as `head` has had enough; that is no news. */
-        if (!(job->launch->no_prefix && WIFSIGNALED(status) && WTERMSIG(status) == SIGPIPE))
-            report_failure(job, rank, status);
-        if (job->phase == RUNNING)
-            job_enter(job, WAITING, job->launch->grace);
-    }
+    pid_t pid = job->crew.ranks[rank];
+    job_call_roll(job); /* its ticket may still be in the queue */
+    roll_strike(&job->crew.roll, rank);
     job->crew.ranks[rank] = 0;
-    if (--job->living_ranks == 0 && job->phase < STOPPING)
+    if (status && job->phase <= WAITING)
+        on_rank_failure(job, rank, pid, status);
+    if (job->phase >= STOPPING)
+        return;
+    if (crew_living_ranks(&job->crew) == 0)
         job_enter(job, STOPPING, LEFTOVER_TIME);
+    else if (job_members(job) == 0)
+        job_dismiss_waiting(job);
 }
 
 static void on_relay_end(struct job *job, int relay, int status)
 {
     job->crew.relays[relay] = 0;
-    job->living_relays--;
     if (status == 0 || job->status)
         return;
     job_fail(job, EXIT_FAILURE);
@@ -128,11 +198,28 @@ static void on_relay_end(struct job *job, int relay, int status)
             job->launch->speaker);
 }
 
+/* What a failed rank has left in its process group would hold memory or a GPU that its replacement
+ * needs. Until the rank is reaped, the group's id cannot pass to a stranger. */
+static void job_clear_place(const struct job *job, const siginfo_t *end)
+{
+    if (!job->launch->restart || job->phase != RUNNING ||
+        (end->si_code == CLD_EXITED && end->si_status == 0))
+        return;
+    for (int rank = 0; rank < job->crew.rank_count; rank++)
+        if (job->crew.ranks[rank] == end->si_pid)
+            kill(-end->si_pid, SIGKILL);
+}
+
 /* Reaps `which`, or any child for -1. False if none had ended. */
 static bool job_reap(struct job *job, pid_t which)
 {
+    siginfo_t end = {0};
+    waitid(which < 0 ? P_ALL : P_PID, (id_t)which, &end, WEXITED | WNOHANG | WNOWAIT);
+    if (end.si_pid == 0)
+        return false;
+    job_clear_place(job, &end);
     int status;
-    pid_t pid = waitpid(which, &status, WNOHANG);
+    pid_t pid = waitpid(end.si_pid, &status, 0);
     for (int i = 0; pid > 0 && i < job->crew.rank_count; i++)
         if (job->crew.ranks[i] == pid)
             on_rank_end(job, i, status);
@@ -163,6 +250,9 @@ static void on_signal(struct job *job, const siginfo_t *signal)
         while (job_reap(job, -1))
             continue;
         break;
+    case SIGIO:
+        job_call_roll(job);
+        break;
     case SIGPIPE:
         job_fail(job, 128 + SIGPIPE);
         job_stop(job, SIGTERM);
@@ -182,14 +272,14 @@ static void on_signal(struct job *job, const siginfo_t *signal)
 
 static void on_deadline(struct job *job)
 {
-    int left = job->living_ranks;
+    int left = crew_living_ranks(&job->crew);
     if (job->phase == WAITING) {
-        job_say(job, "ending the %d other rank%s\n", left, left == 1 ? "" : "s");
+        job_say(job, "ending the %d other rank%s\n", left, plural(left));
         job_stop(job, SIGTERM);
     } else if (job->phase == STOPPING) {
         if (left)
             job_say(job, "killing %d rank%s that did not stop; --kill-after gives more time\n",
-                    left, left == 1 ? "" : "s");
+                    left, plural(left));
         job_kill(job);
     } else {
         children_signal(SIGKILL, NULL, 0);
@@ -211,9 +301,12 @@ static void on_front_gone(struct job *job)
 static void job_sweep(struct job *job)
 {
     int number = job->phase == KILLING ? SIGKILL : 0;
-    if (children_signal(number, job->crew.relays, job->crew.relay_count) > 0 || job->living_ranks)
+    if (children_signal(number, job->crew.relays, job->crew.relay_count) > 0 ||
+        crew_living_ranks(&job->crew))
         return;
-    if (job->failures > FAILURES_SHOWN)
+    if (job->status == 0 && job->restarts)
+        job_say(job, "the job finished after %d restart%s\n", job->restarts, plural(job->restarts));
+    else if (job->failures > FAILURES_SHOWN)
         job_say(job, "%d ranks failed in all\n", job->failures);
     close(job->crew.notices);
     job_enter(job, FLUSHING, FOREVER);
@@ -226,11 +319,11 @@ static bool job_advance(struct job *job)
         on_front_gone(job);
     if (clock_now() >= job->deadline)
         on_deadline(job);
-    if (job->phase == KILLING || (job->phase == STOPPING && job->living_ranks == 0))
+    if (job->phase == KILLING || (job->phase == STOPPING && crew_living_ranks(&job->crew) == 0))
         job_sweep(job);
     if (job->phase == FLUSHING && job->interrupted_at && job->deadline == FOREVER)
         job_enter(job, FLUSHING, LAST_OUTPUT_TIME);
-    return job->phase != FLUSHING || job->living_relays > 0;
+    return job->phase != FLUSHING || crew_living_relays(&job->crew) > 0;
 }
 
 static void job_await(struct job *job, const sigset_t *signals)
@@ -249,15 +342,17 @@ int supervisor_run(const struct launch *launch, pid_t front, const sigset_t *sig
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     prctl(PR_SET_PDEATHSIG, SIGCHLD); /* only to wake up; job_advance asks who the parent is */
 
+    sigset_t awaited = *signals;
+    sigaddset(&awaited, SIGIO);
+    sigprocmask(SIG_BLOCK, &awaited, NULL);
+
     struct job job = {.launch = launch, .front = front, .deadline = FOREVER};
     job.status = crew_start(&job.crew, launch);
-    job.living_ranks = job.crew.rank_count;
-    job.living_relays = job.crew.relay_count;
     if (job.status) {
         job_kill(&job);
         fprintf(stderr, "%s: %s\n", launch->speaker, covey_last_error());
     }
     while (job_advance(&job))
-        job_await(&job, signals);
+        job_await(&job, &awaited);
     return job.status;
 }

@@ -28,6 +28,8 @@ typedef param_text param_secret; /* never shown */
       "What a rank must know to join the job. `covey run` sets it.")                               \
     X(newcomer, NEWCOMER, flag, "off", NULL, false,                                                \
       "Wait at COVEY_ADDR to be taken into a running job. `covey run --restart` sets it.")         \
+    X(ticket, TICKET, secret, "", NULL, false,                                                     \
+      "How a rank tells its launcher that it has joined. `covey run --restart` sets it.")          \
     X(links, LINKS, choice, "auto", "auto shm tcp", true,                                          \
       "`auto` is shared memory within a machine and TCP between machines. `tcp` is TCP between "   \
       "all ranks, and `shm` keeps a job on one machine.")                                          \

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "comm/options.h"
+#include "start/check_in.h"
 #include "start/start.h"
 
 covey_status creation_run(struct job *job)
@@ -81,6 +82,8 @@ static covey_status run_started(struct job *job)
     struct start *start = &CONTAINER(job, struct started, creation.job)->start;
     covey_status status = start_run(start);
     start_end(start); /* at once, for the group's next job at this place */
+    if (status == COVEY_OK && !start->store.get)
+        check_in(start->params->ticket);
     return status;
 }
 
