@@ -19,7 +19,8 @@ static bool is_contact(const struct contact *contact, int size)
 static bool is_failure(const struct failure *failure, int size)
 {
     return failure->status > COVEY_PENDING && failure->status <= COVEY_ERR_SYSTEM &&
-           is_rank(failure->finder, size) && ENDS(failure->cause);
+           is_rank(failure->finder, size) && is_rank(failure->silent, size + 1) &&
+           ENDS(failure->cause);
 }
 
 static bool is_report(const struct report *report, int size)

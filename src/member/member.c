@@ -84,22 +84,28 @@ static covey_status take_seat(struct member *member, struct member_spec *spec,
     return spec->mates.seat == 0 ? segment_create(member, spec) : join_call(member, spec, patience);
 }
 
+static covey_status fail_with_last_error(struct member *member, covey_status status)
+{
+    trace_fail(&member->trace, status, covey_last_error());
+    return trace_report(&member->trace);
+}
+
 /* The first seat arrives only when it has stopped listening, so the venue is free once anyone goes
  * on. */
 static covey_status meet(struct member *member, const struct member_spec *spec,
                          struct patience *patience, struct roster *roster)
 {
+    covey_status status = spec->size > 1 ? pulse_start(member) : COVEY_OK;
+    if (status != COVEY_OK)
+        return fail_with_last_error(member, status);
     bool hosting = spec->mates.seat == 0 && spec->mates.count > 1;
     if ((hosting && join_admit(member, spec, patience) != COVEY_OK) ||
         meeting_attend(member, patience) != COVEY_OK)
         return trace_report(&member->trace);
     if (spec->mates.count == spec->size)
         return COVEY_OK;
-    covey_status status = mesh_open(&member->trace, roster, &member->mesh);
-    if (status == COVEY_OK)
-        return status;
-    trace_fail(&member->trace, status, covey_last_error());
-    return trace_report(&member->trace);
+    status = mesh_open(&member->trace, roster, &member->mesh);
+    return status == COVEY_OK ? status : fail_with_last_error(member, status);
 }
 
 covey_status member_join(struct member *member, const struct member_spec *spec)
@@ -145,6 +151,7 @@ void member_depart(struct member *member)
     trace_leave(&member->trace);
     if (member->mesh)
         mesh_leave(member->mesh, clock_earlier(member->timeout, DELIVERED_WITHIN));
+    pulse_stop(member);
 }
 
 void member_note_exit(struct member *member)
@@ -159,6 +166,7 @@ void member_leave(struct member *member)
     if (member->segment && !segment_is_inherited(member->segment))
         member_depart(member);
     mesh_free(member->mesh);
+    pulse_free(member);
     if (member->segment)
         segment_release(member->segment);
     free((void *)member->place.mates.seat_of);

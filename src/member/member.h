@@ -3,12 +3,13 @@
  * The ranks of a host come away with one shared, zeroed segment of memory. It is a memfd passed
  * over an abstract Unix socket, so it does not depend on /dev/shm or on PID and IPC namespaces, and
  * nothing outlives a SIGKILL. Ranks that are threads of one process see it at the same address. If
- * there are several hosts, each rank also has a mesh; if not, no socket stays open and no thread
- * runs. Once the ranks have met, none is special. A forked child inherits neither memory nor
- * descriptor. */
+ * there are several hosts, each rank also has a mesh; if not, no socket stays open, and the service
+ * thread only keeps the heartbeat. Once the ranks have met, none is special. A forked child
+ * inherits neither memory nor descriptor. */
 #ifndef MEMBER_MEMBER_H
 #define MEMBER_MEMBER_H
 
+#include "member/pulse.h"
 #include "member/venue.h"
 #include "net/tcp.h"
 #include "trace/trace.h"
@@ -39,7 +40,7 @@ struct member_spec {
     size_t area_bytes, (*area_for)(int mates);
     const char *name;
     int64_t timeout, warn_after;   /* nanoseconds, for the join and for each member_allgather */
-    int64_t silence;               /* after which a rank is lost */
+    int64_t silence;               /* after which a rank is lost; 0 is never */
     struct lookout *lookout;       /* or NULL */
     const struct lineage *lineage; /* or NULL */
     struct mates mates;            /* the module's own */
@@ -61,6 +62,7 @@ struct member {
     struct mesh *mesh;       /* NULL on one host */
     struct segment *segment; /* this and what follows are the module's own */
     uint64_t meetings;
+    struct pulse pulse;
 };
 
 /* Returns once all ranks have come. An error names the ranks at fault. `area_bytes` is rounded up

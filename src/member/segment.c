@@ -131,7 +131,7 @@ static covey_status take_seat(struct member *member, const struct member_spec *s
         .areas = segment->areas, .area_bytes = spec->area_bytes, .segment = segment};
     member->timeout = spec->timeout;
     member->warn_after = spec->warn_after;
-    member->silence = spec->silence;
+    member->silence = spec->silence ? spec->silence : FOREVER;
     trace_init(&member->trace, segment->records, spec->mates, spec->size, spec->name);
     atomic_store(&segment->local[spec->mates.seat], true);
     atomic_store(&segment->seats[spec->mates.seat].taken, 1);

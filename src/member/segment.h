@@ -25,6 +25,7 @@ struct segment_header {
 struct seat {
     alignas(CACHE_PAIR) _Atomic uint64_t meeting; /* the latest at which the rank has arrived */
     _Atomic uint32_t taken;                       /* it has its lock and has filled in its record */
+    _Atomic uint32_t beats;                       /* see pulse.h */
     struct mailbox {
         uint64_t total; /* the bytes of the whole allgather */
         char bytes[MAILBOX_BYTES];

@@ -24,6 +24,14 @@ void watch_ask(const struct member *member, int rank)
         mesh_ask(member->mesh, rank);
 }
 
+int64_t watch_silence(const struct member *member, int rank)
+{
+    if (atomic_load(&trace_record_of(&member->trace, rank)->left))
+        return 0;
+    int seat = mates_seat(&member->trace.mates, rank);
+    return seat >= 0 ? pulse_silence(member, seat) : mesh_silence(member->mesh, rank);
+}
+
 int64_t watch_interval(const struct member *member)
 {
     return 10 * MILLISECOND + 20 * MICROSECOND * member->trace.size;

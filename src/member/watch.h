@@ -15,6 +15,11 @@ enum presence watch_presence(const struct member *member, int rank);
 /* Has the record of a rank on another host brought up to date, by and by. */
 void watch_ask(const struct member *member, int rank);
 
+/* Asks a rank for a sign of life, and gives for how long that question has been open by pulse_now.
+ * A live rank's may stay open for a PULSE_PERIOD, and a dead one's for ever. Ranks of this process
+ * and those that have left give 0. Thread-safe, and it waits for nobody. */
+int64_t watch_silence(const struct member *member, int rank);
+
 /* Where a rank is, relative to a collective. */
 enum standing { STANDING_BEFORE, STANDING_INSIDE, STANDING_PAST };
 

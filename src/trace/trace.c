@@ -84,6 +84,13 @@ covey_status trace_fail(struct trace *trace, covey_status status, const char *ca
     return trace_spread(trace, &failure);
 }
 
+covey_status trace_fail_for_silence(struct trace *trace, int rank, const char *cause)
+{
+    struct failure failure = found_here(trace, COVEY_ERR_PEER_LOST, cause);
+    failure.silent = 1 + rank;
+    return trace_spread(trace, &failure);
+}
+
 covey_status trace_adopt(struct trace *trace, int peer)
 {
     const struct trace_record *record = trace_record_of(trace, peer);

@@ -10,13 +10,14 @@
 
 #define TRACE_NAME_MAX 256
 #define TRACE_HOST_MAX 72
-#define TRACE_CAUSE_MAX 880
+#define TRACE_CAUSE_MAX 876
 
 /* Plain bytes, which may be sent to other ranks. */
 struct failure {
     uint32_t status;    /* a covey_status */
     int32_t finder;     /* a rank */
     uint64_t exchanges; /* of set-up, that the finder had behind it */
+    int32_t silent;     /* 1 + the rank that it names as silent, or 0 */
     char cause[TRACE_CAUSE_MAX];
 };
 
@@ -104,6 +105,8 @@ static inline void trace_ring_others(const struct trace *trace)
 /* Fails the communicator on every rank and wakes them, unless it has failed already. `cause` must
  * make sense on any rank. Gives the status that holds. It does not set the last error. */
 covey_status trace_fail(struct trace *trace, covey_status status, const char *cause);
+/* The same with COVEY_ERR_PEER_LOST, for a cause that names `rank` as silent. */
+covey_status trace_fail_for_silence(struct trace *trace, int rank, const char *cause);
 /* The same for a failure that another host's rank has found. */
 covey_status trace_spread(struct trace *trace, const struct failure *failure);
 /* The same for this rank alone; others learn of it when they come to need this rank. */

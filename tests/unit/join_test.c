@@ -354,13 +354,13 @@ static void run_out_of_descriptors(struct member_spec spec)
     member_leave(&member);
 }
 
-/* Rank 0 needs three descriptors, and the others two. */
+/* Rank 0 needs five descriptors, and the others three. */
 static void too_few_descriptors_are_named(void **state)
 {
     (void)state;
     stage(2);
     expect(COVEY_ERR_SYSTEM, "ulimit -n");
-    for (spare_descriptors = 0; spare_descriptors < 2; spare_descriptors++)
+    for (spare_descriptors = 0; spare_descriptors < 4; spare_descriptors++)
         finish(start(run_out_of_descriptors, 0));
     pid_t first = start(run_out_of_descriptors, 0);
     socket_close(reach_rank_0());
@@ -374,12 +374,12 @@ static void too_few_descriptors_are_named(void **state)
     finish(second);
 }
 
-static void three_descriptors_serve_any_number(void **state)
+static void five_descriptors_serve_any_number(void **state)
 {
     (void)state;
     stage(12);
     expect(COVEY_OK, "");
-    spare_descriptors = 3;
+    spare_descriptors = 5;
     run_processes(run_out_of_descriptors);
 }
 
@@ -428,7 +428,7 @@ int main(void)
         cmocka_unit_test(missing_ranks_are_named_on_every_rank),
         cmocka_unit_test(long_lists_and_rank_0_are_named_too),
         cmocka_unit_test(too_few_descriptors_are_named),
-        cmocka_unit_test(three_descriptors_serve_any_number),
+        cmocka_unit_test(five_descriptors_serve_any_number),
         cmocka_unit_test(odd_surroundings_do_no_harm),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -274,7 +274,7 @@ static void fork_after_joining(struct member_spec spec)
 {
     descriptors_before = count_descriptors();
     join(&inherited, &spec);
-    REQUIRE(count_descriptors() == descriptors_before + 1);
+    REQUIRE(count_descriptors() == descriptors_before + 3); /* the service thread has two */
     REQUIRE(outcome(start(hold_nothing, 0)) == 0);
     gather_ranks(&inherited);
     REQUIRE(!inherited.trace.mine->left && !member_is_dead(&inherited, 1 - spec.rank));

@@ -68,6 +68,20 @@ void mesh_ask(struct mesh *mesh, int rank)
     loop_leave();
 }
 
+static int64_t silence_of(const struct peer *peer)
+{
+    return peer && peer->fate == FATE_HERE && peer->asked_at ? pulse_now() - peer->silent_since : 0;
+}
+
+int64_t mesh_silence(struct mesh *mesh, int rank)
+{
+    loop_enter();
+    int64_t silence = silence_of(peer_if_known(mesh, rank));
+    mesh_ask(mesh, rank);
+    loop_leave();
+    return silence;
+}
+
 /* ---- Judging ---- */
 
 /* An answer stands until the next one comes, however slow that is. */
@@ -79,8 +93,7 @@ static bool has_answered(const struct peer *peer, const struct inquiry *inquiry)
 
 static bool is_silent(const struct peer *peer, int64_t timeout)
 {
-    return peer->fate == FATE_HERE && peer->asked_at &&
-           clock_now() - peer->asked_at >= clock_earlier(SILENT_AFTER, timeout / 2);
+    return silence_of(peer) > clock_earlier(SILENT_AFTER, timeout / 2);
 }
 
 static bool is_absent(const struct peer *peer, const struct inquiry *inquiry)

@@ -71,6 +71,9 @@ void mesh_inquire(struct mesh *mesh, struct inquiry *inquiry, int awaited, int64
 /* Asks one rank, unless it has just answered. */
 void mesh_ask(struct mesh *mesh, int rank);
 
+/* The same, and gives for how long the question has been open, by pulse_now. */
+int64_t mesh_silence(struct mesh *mesh, int rank);
+
 /* Whether the rank has said, in this inquiry, that it has yet to make the call. */
 bool mesh_is_absent(struct mesh *mesh, const struct inquiry *inquiry, int rank);
 

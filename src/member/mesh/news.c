@@ -34,6 +34,7 @@ void peer_ask(struct peer *peer)
     if (peer->asked_at || peer->fate != FATE_HERE || peer->mesh->leaving)
         return;
     peer->asked_at = clock_now();
+    peer->silent_since = pulse_now();
     if (peer->control)
         send_question(peer);
     peer_connect(peer);

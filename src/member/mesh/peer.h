@@ -40,6 +40,7 @@ struct peer {
     _Atomic bool dead;
 
     int64_t asked_at, heard_at; /* the open question's time or 0, and the last answered one's */
+    int64_t silent_since;       /* `asked_at` by pulse_now */
     _Atomic uint64_t sent_here;
     uint64_t asked_about;
     struct suspect suspect;

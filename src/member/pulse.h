@@ -1,0 +1,37 @@
+/* The heartbeat of ranks that share memory, and the clock by which silence is measured.
+ *
+ * The service thread counts up in the seat of each of the process's ranks, whatever their own
+ * threads are doing. Whoever listens notes a count and the time by its own clock, so the clocks of
+ * two processes are never compared. Everything here is thread-safe. */
+#ifndef MEMBER_PULSE_H
+#define MEMBER_PULSE_H
+
+#include "base/clock.h"
+#include "base/list.h"
+
+#define PULSE_PERIOD (100 * MILLISECOND)
+
+struct member;
+
+/* Starts as zeroes. */
+struct pulse {
+    _Atomic uint32_t *count; /* in its seat, for as long as it beats */
+    struct list node;
+    _Atomic uint64_t *notes; /* by seat: a count, and when this rank first saw it */
+};
+
+/* For a member that has its seat. It holds the service thread until pulse_stop. */
+covey_status pulse_start(struct member *member);
+/* Both accept a pulse that never started. Only the second is for a forked child. */
+void pulse_stop(struct member *member);
+void pulse_free(struct member *member);
+
+/* For how long this rank has seen a mate's count stand still. Up to a period means nothing. */
+int64_t pulse_silence(const struct member *member, int seat);
+uint32_t pulse_count(const struct member *member, int seat);
+
+/* Like clock_now, but it all but stands still while this process is stopped or its service thread
+ * gets no time. The other ranks may have fared no better, so such time is held against nobody. */
+int64_t pulse_now(void);
+
+#endif
