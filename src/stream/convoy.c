@@ -11,6 +11,7 @@ struct convoy {
     struct jar *jar; /* the errand, its copies, and the jobs' scales */
     struct errand *errand;
     bool held, captured;
+    bool bans_sweeps;      /* later calls on streams wait for what the helper has yet to launch */
     size_t turns;          /* errands that the stream has enqueued; one more wait follows them */
     _Atomic bool orphaned; /* no stream will come to it any more */
     _Atomic bool served;   /* the watcher has let go */
@@ -166,6 +167,8 @@ static enum pace settle(struct task *task, int64_t now)
     if (convoy->orphaned)
         list_each (struct stream_job, job, &convoy->jobs, aboard)
             job->status = engine_status(job->seat->engine);
+    if (convoy->bans_sweeps)
+        crews_lift_ban();
     pantry_give(&convoy->seat->pantry, convoy->jar);
     end_jobs(&convoy->jobs, convoy->captured);
     free(convoy);
@@ -225,9 +228,16 @@ void convoy_drive(struct stream_job *job, void *stream)
 {
     struct list jobs = LIST_INIT(jobs);
     list_append(&jobs, &job->aboard);
+    bool bans_sweeps = job_is_collective(job);
+    if (bans_sweeps)
+        crews_ban_sweeps();
     struct convoy *convoy = convoy_new(&jobs, false, false);
-    if (!convoy)
+    if (!convoy) {
+        if (bans_sweeps)
+            crews_lift_ban();
         return;
+    }
+    convoy->bans_sweeps = bans_sweeps;
     struct flag_step arrival = {FLAG_WRITE, &convoy->errand->state, ERRAND_IDLE};
     if (stream)
         give_up(convoy, device_flags(stream, &arrival, 1));

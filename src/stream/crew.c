@@ -4,8 +4,13 @@
 #include "base/error.h"
 #include "stream/seat.h"
 
-static pthread_mutex_t listing = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t listing = PTHREAD_MUTEX_INITIALIZER; /* all of these */
 static struct list crews = LIST_INIT(crews);
+static struct list retired = LIST_INIT(retired); /* crews that have no hold, and are to be freed */
+static int sweepers, bans;                       /* never both at once */
+static pthread_cond_t swept = PTHREAD_COND_INITIALIZER;
+
+/* ---- Freeing ---- */
 
 static void crew_empty(struct crew *crew)
 {
@@ -19,9 +24,6 @@ static void crew_empty(struct crew *crew)
 
 static void crew_free(struct crew *crew)
 {
-    pthread_mutex_lock(&listing);
-    list_remove(&crew->listed);
-    pthread_mutex_unlock(&listing);
     crew_empty(crew);
     list_each (struct seat, seat, &crew->seats, in_crew) {
         seat_empty(seat);
@@ -34,12 +36,81 @@ static void crew_free(struct crew *crew)
     pollers_drop();
 }
 
+/* A replay can start at any moment, unseen. */
+static bool may_wait_for_housemate(const struct seat *seat)
+{
+    if (!seat->has_waited_at_home || engine_status(seat->engine) != COVEY_OK)
+        return false;
+    struct device_scope scope = device_enter(seat->device);
+    bool waits = seat->has_graphs || chain_is_busy(&seat->chain);
+    device_leave(scope);
+    return waits;
+}
+
+static bool is_safe_to_free(void)
+{
+    if (sweepers || bans)
+        return !bans;
+    list_each (struct crew, crew, &crews, listed)
+        list_each (struct seat, seat, &crew->seats, in_crew)
+            if (may_wait_for_housemate(seat))
+                return false;
+    return true;
+}
+
+/* Whatever stands in the way belongs to a crew that will retire too, and then sweep. */
+void crews_sweep(void)
+{
+    struct list mine = LIST_INIT(mine);
+    pthread_mutex_lock(&listing);
+    bool sweeps = !list_empty(&retired) && is_safe_to_free();
+    for (struct list *node; sweeps && (node = list_pop(&retired));)
+        list_append(&mine, node);
+    sweepers += sweeps;
+    pthread_mutex_unlock(&listing);
+    if (!sweeps)
+        return;
+    for (struct list *node; (node = list_pop(&mine));)
+        crew_free(CONTAINER(node, struct crew, listed));
+    pthread_mutex_lock(&listing);
+    sweepers--;
+    pthread_cond_broadcast(&swept);
+    pthread_mutex_unlock(&listing);
+}
+
+void crews_ban_sweeps(void)
+{
+    pthread_mutex_lock(&listing);
+    while (sweepers)
+        pthread_cond_wait(&swept, &listing);
+    bans++;
+    pthread_mutex_unlock(&listing);
+}
+
+void crews_lift_ban(void)
+{
+    pthread_mutex_lock(&listing);
+    bans--;
+    pthread_mutex_unlock(&listing);
+}
+
+static void crew_retire(struct crew *crew)
+{
+    pthread_mutex_lock(&listing);
+    list_remove(&crew->listed);
+    list_append(&retired, &crew->listed);
+    pthread_mutex_unlock(&listing);
+    crews_sweep();
+}
+
 static enum pace bid_farewell(struct task *task, int64_t now)
 {
     (void)now;
-    crew_free(CONTAINER(task, struct crew, farewell));
+    crew_retire(CONTAINER(task, struct crew, farewell));
     return PACE_DONE;
 }
+
+/* ---- Holds ---- */
 
 static bool crew_try_hold(struct crew *crew)
 {
@@ -87,7 +158,7 @@ void seat_drop_here(struct seat *seat)
 {
     struct crew *crew = seat->crew;
     if (atomic_fetch_sub(&crew->holds, 1) == 1)
-        crew_free(crew);
+        crew_retire(crew);
 }
 
 void seat_drop(struct seat *seat)

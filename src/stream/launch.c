@@ -339,15 +339,28 @@ static void phase(struct orders all, bool meetings, void (*step)(struct order *,
     }
 }
 
+static void enqueue_waits(struct orders all)
+{
+    bool at_home = false;
+    EACH_ORDER (order, all)
+        if (waits_on_stream(order) && order->seat->has_housemates)
+            at_home = order->seat->has_waited_at_home = true;
+    if (at_home)
+        crews_ban_sweeps();
+    phase(all, false, fork_order);
+    phase(all, false, run_order);
+    phase(all, false, join_order);
+    if (at_home)
+        crews_lift_ban();
+}
+
 static void launch_orders(struct orders all, covey_request *const *requests)
 {
     EACH_ORDER (order, all)
         open_order(order, requests[order - all.first]);
     EACH_ORDER (order, all)
         admit_order(order, all);
-    phase(all, false, fork_order);
-    phase(all, false, run_order);
-    phase(all, false, join_order);
+    enqueue_waits(all);
     phase(all, true, conclude);
     EACH_ORDER (order, all)
         release(order);

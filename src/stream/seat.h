@@ -70,7 +70,8 @@ struct seat {
     struct chain chain;
     _Atomic bool has_graphs;    /* some collective has been captured */
     _Atomic bool has_held_jobs; /* a stream may come to a collective from a job that has failed */
-    _Atomic uint64_t last_detached; /* the latest call between flags that has no request */
+    _Atomic bool has_waited_at_home; /* it has housemates, and a stream of it has had to wait */
+    _Atomic uint64_t last_detached;  /* the latest call between flags that has no request */
 
     /* Not for PATH_HOST. */
     struct commons *commons; /* the crew's */
@@ -119,6 +120,15 @@ void seat_hold(struct seat *seat);
 void seat_drop(struct seat *seat);
 /* For a thread that may wait for the device. */
 void seat_drop_here(struct seat *seat);
+
+/* Freeing waits for all streams of a device, and holds up other threads' launches. So a crew is
+ * kept beyond its last hold while a stream may wait for work that this process has yet to launch.
+ * This frees those whose time has come. */
+void crews_sweep(void);
+/* Around such work, or the enqueuing of a wait for it. The first waits for a sweep under way. The
+ * caller has a hold throughout. */
+void crews_ban_sweeps(void);
+void crews_lift_ban(void);
 
 /* A hold that closing waits for. `counter` is `unsettled` or `afloat`. */
 void seat_owe(struct seat *seat, _Atomic int *counter);

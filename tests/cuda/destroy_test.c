@@ -132,6 +132,57 @@ TEST(a_stream_that_drains_is_no_mismatch)
         MODE_JOB(PROCESSES(2), .body = run_draining);
 }
 
+/* The last rank to destroy would free the memory, and so wait for a stream that waits for it. */
+static void run_beside_housemate(struct rank *self)
+{
+    struct trial trial;
+    covey_comm *old = mode_comm(self);
+    mode_use(self, true);
+    trial_open(&trial, self->comm, RECIPE(DO_ALLREDUCE, .count = 5000));
+    job_meet(self);
+    if (self->rank == 1)
+        job_await(self, 0, 1);
+    CHECK_OK(covey_comm_destroy(old));
+    CHECK_OK(trial_issue(&trial));
+    job_post(self, 0);
+    trial_conclude(&trial);
+}
+
+TEST(a_destroy_does_not_wait_for_a_stream_that_waits_for_its_thread)
+{
+    MODE_JOB(PEER_THREADS(2), .body = run_beside_housemate);
+}
+
+/* The old communicator's memory goes with its graph. By then the stream waits behind a request,
+ * which needs the very thread that would free it. */
+static void run_beside_graphs_end(struct rank *self)
+{
+    struct trial captured, request, streamed;
+    covey_comm *old = mode_comm(self);
+    mode_use(self, false);
+    trial_open(&request, self->comm, RECIPE(DO_ALLREDUCE, NONBLOCKING, .count = 5000));
+    CUstream stream = mode_use(self, true);
+    trial_open(&streamed, self->comm, RECIPE(DO_ALLREDUCE, .count = 5000, .seed = 1));
+    trial_open(&captured, old, RECIPE(DO_ALLREDUCE, .count = 9));
+    gpu_capture(stream);
+    CHECK_OK(trial_issue(&captured));
+    CUgraphExec graph = gpu_instantiate(stream);
+    job_meet(self);
+    CHECK_OK(covey_comm_destroy(old));
+    sleep_ms(self->rank ? 200 : 0);
+    CHECK_OK(trial_issue(&request));
+    CHECK_OK(trial_issue(&streamed));
+    CU(cuGraphExecDestroy, graph);
+    trial_conclude(&request);
+    trial_conclude(&streamed);
+    trial_close(&captured);
+}
+
+TEST(the_end_of_an_old_graph_holds_up_no_call)
+{
+    MODE_JOB(MODE(2, 1, "host", "COVEY_CUDA_PATH=host" MANY_QUEUES), .body = run_beside_graphs_end);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -139,6 +190,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_pending_request_does_not_cut_a_call_short),
         cmocka_unit_test(a_call_that_no_peer_makes_is_cut_short_with_a_warning),
         cmocka_unit_test(a_stream_that_drains_is_no_mismatch),
+        shm_test(a_destroy_does_not_wait_for_a_stream_that_waits_for_its_thread),
+        cmocka_unit_test(the_end_of_an_old_graph_holds_up_no_call),
     };
     return JOB_MAIN(tests, argc, argv);
 }
