@@ -342,9 +342,12 @@ static void phase(struct orders all, bool meetings, void (*step)(struct order *,
 static void enqueue_waits(struct orders all)
 {
     bool at_home = false;
-    EACH_ORDER (order, all)
-        if (waits_on_stream(order) && order->seat->has_housemates)
-            at_home = order->seat->has_waited_at_home = true;
+    EACH_ORDER (order, all) {
+        if (!waits_on_stream(order) || !order->seat->has_housemates)
+            continue;
+        order->seat->has_waited_at_home = true;
+        at_home = true;
+    }
     if (at_home)
         crews_ban_sweeps();
     phase(all, false, fork_order);
