@@ -9,6 +9,8 @@
 #   make launchers      jobs under real Slurm and torchrun (a 3 GB download); LAUNCHERS=slurm picks
 #   make fuzz           each fuzz target for FUZZ_SECONDS (60); FUZZ_SEED=1 fixes where it starts
 #   make soak           the long tests that `make test` leaves out
+#   make chaos          CHAOS_RUNS (2000) jobs whose ranks are killed, frozen and cut off, CHAOS_JOBS
+#                       at a time; CHAOS_SEED=n starts at that seed, and alone replays it
 #   make sanitize       the tests under ASan and UBSan, then under TSan
 #   make lint           clang-format, clang-tidy and shellcheck
 #   make docs           rewrites the table in docs/parameters.md
@@ -26,11 +28,12 @@ RANKS ?= $(shell nproc)
 LAUNCHERS ?= slurm torchrun
 FUZZ_SECONDS ?= 60
 FUZZ_SEED ?= 0
+CHAOS_RUNS ?= $(if $(CHAOS_SEED),1,2000)
 
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: all install demo bench bench-network test soak launchers fuzz sanitize asan tsan lint docs \
-	clean help
+.PHONY: all install demo bench bench-network test soak chaos launchers fuzz sanitize asan tsan lint \
+	docs clean help
 
 # Only what `make` was given, never a variable of the same name in the environment.
 given = $(if $(filter command line,$(origin $(1))),-DCOVEY_$(1)=$($(1)))
@@ -76,6 +79,12 @@ test soak:
 	@$(call configure,$(BUILD),-DCOVEY_TESTS=ON)
 	@$(call build,$(BUILD),all)
 	@scripts/run-tests "$(BUILD)" -R '$(TESTS)' $(SELECT)
+
+chaos:
+	@scripts/need build test
+	@$(call configure,$(BUILD),-DCOVEY_TESTS=ON)
+	@$(call build,$(BUILD),chaos)
+	@CHAOS_RUNS="$(CHAOS_RUNS)" CHAOS_SEED="$(CHAOS_SEED)" CHAOS_JOBS="$(CHAOS_JOBS)" "$(BUILD)/bin/chaos"
 
 TORCH = $(abspath $(BUILD))/torch
 launchers:

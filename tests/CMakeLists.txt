@@ -24,6 +24,7 @@ endfunction()
 
 add_subdirectory(support)
 add_subdirectory(api)
+add_subdirectory(chaos)
 add_subdirectory(reduce)
 add_subdirectory(cuda)
 add_subdirectory(fuzz)

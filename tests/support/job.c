@@ -68,7 +68,7 @@ static void restore_handlers(void)
         sigaction(fatal_signals[i], &first_handlers[i], NULL);
 }
 
-static void clear_environment(void)
+void job_clear_environment(void)
 {
     unsetenv("RANK");
     unsetenv("WORLD_SIZE");
@@ -106,7 +106,7 @@ static bool has_tcp(const struct network *network)
 static void settle(const struct run *run, int machine)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    clear_environment();
+    job_clear_environment();
     if (run->network.length)
         network_enter(machine);
     else

@@ -63,6 +63,9 @@ struct job {
 #define JOB(...) job_run(&(struct job){__VA_ARGS__})
 void job_run(const struct job *job);
 
+/* Unsets the variables that Covey reads. */
+void job_clear_environment(void);
+
 /* Whether TEST_NETWORK keeps processes from sharing memory, and whether it puts them on machines.
  */
 bool job_network_has_tcp(void);

@@ -85,13 +85,19 @@ static void machine_release(const struct machine *machine)
     }
 }
 
-static bool run_ip(const char *lines)
+static bool feed(const char *program, const char *lines)
 {
     char *command;
-    CHECK(asprintf(&command, "PATH=$PATH:/usr/sbin:/sbin ip -batch - <<'END'\n%s\nEND", lines) > 0);
+    CHECK(asprintf(&command, "PATH=$PATH:/usr/sbin:/sbin %s - <<'END'\n%s\nEND", program, lines) >
+          0);
     int status = system(command);
     free(command);
     return status == 0;
+}
+
+static bool run_ip(const char *lines)
+{
+    return feed("ip -batch", lines);
 }
 
 void network_ip(const char *format, ...)
@@ -183,6 +189,26 @@ void network_enter(int machine)
     machine_release(&hub);
     for (int i = 0; i < machine_count; i++)
         machine_release(&machines[i]);
+}
+
+void network_cut(int machine)
+{
+    char lines[256];
+    CHECK(machine < machine_count);
+    snprintf(lines, sizeof lines,
+             "table bridge cut%d { chain across { type filter hook forward priority 0; "
+             "iifname port%d drop; oifname port%d drop; }; }",
+             machine, machine, machine);
+    if (!feed("nft -f", lines))
+        check_skip("a cut needs nftables, with its bridge family");
+}
+
+void network_heal(int machine)
+{
+    char line[64];
+    CHECK(machine < machine_count);
+    snprintf(line, sizeof line, "delete table bridge cut%d", machine);
+    CHECK(feed("nft -f", line));
 }
 
 /* The file comes from a tmpfs that covers /mnt for just this long, so none is left anywhere. */

@@ -46,6 +46,12 @@ void network_build(const struct network *network, int count, furnish_fn *furnish
 /* Moves a child of that caller onto a machine, for good. */
 void network_enter(int machine);
 
+/* For that caller. The bridge drops all that goes to or from a machine, until the machine is
+ * healed. Its link stays up, so it gets no more warning than from a broken switch. A cut skips the
+ * test if nftables is denied. */
+void network_cut(int machine);
+void network_heal(int machine);
+
 /* Runs lines of `ip -batch` on this machine. A bridge with no port serves as a dummy interface. */
 void network_ip(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* For a furnish_fn: gives this machine a hostname, and `hosts` as its /etc/hosts. */

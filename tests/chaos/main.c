@@ -1,0 +1,223 @@
+/* The chaos test: jobs of real processes whose ranks are killed, frozen and cut off in the middle
+ * of every call. actor.h says what the ranks do, and judge.c what must hold.
+ *
+ *   CHAOS_RUNS   how many; by default a short slice, or one if a seed is given
+ *   CHAOS_SEED   the first one's seed; by default fixed for the slice, and else from the clock
+ *   CHAOS_JOBS   how many run at once; they sleep most of the time
+ *   CHAOS_STORY  if set, runs that pass are told too */
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "chaos/run.h"
+#include "support/job.h"
+
+#define MOST_JOBS 64
+#define SLICE_RUNS SCALED(39, 14)
+#define SLICE_SEED SCALED(1, 15)
+/* A fault may miss its call, so each cell of the table is aimed at this often before it must be
+ * hit.
+ */
+#define CYCLES_TO_COVER 5
+
+struct slot {
+    pid_t pid; /* 0 if it is free */
+    int log;
+    int64_t start_ms;
+    struct scenario scenario;
+    struct outcome outcome;
+};
+
+struct campaign {
+    bool may_isolate, may_bridge, may_cut;
+    int passed, failed, skipped;
+    struct outcome total;
+    struct slot *slots; /* shared with the runs */
+};
+
+static uint64_t number(const char *variable, uint64_t fallback, uint64_t least, uint64_t most)
+{
+    const char *text = getenv(variable);
+    char *end;
+    if (!text || !text[strspn(text, " ")])
+        return fallback;
+    errno = 0;
+    uint64_t value = strtoull(text, &end, 10);
+    if (end > text && !end[strspn(end, " ")] && !errno && !strchr(text, '-') && value >= least &&
+        value <= most)
+        return value;
+    fprintf(stderr, "%s is \"%s\"; give a whole number from %" PRIu64 " to %" PRIu64 "\n", variable,
+            text, least, most);
+    exit(EXIT_FAILURE);
+}
+
+static bool is_allowed(int machines, bool cut)
+{
+    int status;
+    pid_t pid = fork();
+    if (pid == 0) {
+        run_isolate(machines);
+        if (cut)
+            network_cut(0);
+        _exit(EXIT_SUCCESS);
+    }
+    return pid > 0 && waitpid(pid, &status, 0) == pid && status == 0;
+}
+
+/* ---- Runs ---- */
+
+static void start_run(struct campaign *campaign, struct slot *slot, uint64_t seed)
+{
+    struct scenario scenario = scenario_draw(seed, campaign->may_isolate);
+    if ((scenario.machines > 1 && !campaign->may_bridge) ||
+        (scenario_has_blow(&scenario, BLOW_CUT) && !campaign->may_cut)) {
+        campaign->skipped++;
+        return;
+    }
+    *slot = (struct slot){
+        .log = memfd_create("log", MFD_CLOEXEC), .start_ms = now_ms(), .scenario = scenario};
+    CHECK_EQUAL(fcntl(slot->log, F_SETFL, O_APPEND), 0);
+    pid_t pid = fork();
+    CHECK(pid >= 0);
+    if (pid == 0) {
+        dup2(slot->log, STDERR_FILENO);
+        run_main(&scenario, &slot->outcome);
+    }
+    slot->pid = pid;
+}
+
+static void print_log(int log)
+{
+    char text[4096];
+    ssize_t length;
+    for (off_t done = 0; (length = pread(log, text, sizeof text, done)) > 0; done += length)
+        fwrite(text, 1, (size_t)length, stdout);
+}
+
+static void add_outcome(struct outcome *total, const struct outcome *outcome)
+{
+    for (int phase = 0; phase < PHASES; phase++)
+        for (int i = 0; i < SETTINGS; i++)
+            total->hits[phase][i] += outcome->hits[phase][i];
+    total->losses += outcome->losses;
+    total->recovered += outcome->recovered;
+    total->quit += outcome->quit;
+}
+
+/* Gives the slot that has come free. */
+static struct slot *finish_run(struct campaign *campaign)
+{
+    int status;
+    pid_t pid = wait(&status);
+    struct slot *slot = campaign->slots;
+    CHECK(pid > 0);
+    while (slot->pid != pid)
+        slot++;
+    bool skipped = WIFEXITED(status) && WEXITSTATUS(status) == EXIT_SKIPPED;
+    ++*(status == 0 ? &campaign->passed : skipped ? &campaign->skipped : &campaign->failed);
+    add_outcome(&campaign->total, &slot->outcome);
+    scenario_print(&slot->scenario, stdout);
+    printf(": %s in %.1f s\n",
+           status == 0 ? "passed"
+           : skipped   ? "skipped"
+                       : "FAILED",
+           (double)(now_ms() - slot->start_ms) / 1000);
+    if (status != 0 || getenv("CHAOS_STORY"))
+        print_log(slot->log);
+    fflush(stdout);
+    close(slot->log);
+    slot->pid = 0;
+    return slot;
+}
+
+static void run_all(struct campaign *campaign, uint64_t first, int runs, int jobs)
+{
+    for (int run = 0; run < runs; run++) {
+        struct slot *slot = campaign->slots;
+        while (slot < campaign->slots + jobs && slot->pid)
+            slot++;
+        start_run(campaign, slot < campaign->slots + jobs ? slot : finish_run(campaign),
+                  first + (uint64_t)run);
+    }
+    while (campaign->passed + campaign->failed + campaign->skipped < runs)
+        finish_run(campaign);
+}
+
+/* ---- The summary ---- */
+
+/* Gives the number of cells that were never hit. */
+static int print_hits(const struct outcome *total)
+{
+    int empty = 0;
+    printf("\n%-16s", "faults in");
+    for (int i = 0; i < SETTINGS; i++)
+        printf("%10s", link_names[settings[i].link]);
+    printf("\n%-16s", "");
+    for (int i = 0; i < SETTINGS; i++)
+        printf("%10s", blow_names[settings[i].blow]);
+    for (int phase = 0; phase < PHASES; phase++) {
+        printf("\n%-16s", phase_name((enum phase)phase));
+        for (int i = 0; i < SETTINGS; i++) {
+            printf("%10d", total->hits[phase][i]);
+            empty += total->hits[phase][i] == 0;
+        }
+    }
+    printf("\n\n");
+    return empty;
+}
+
+static int conclude(const struct campaign *campaign, int runs, int64_t elapsed_ms)
+{
+    const struct outcome *total = &campaign->total;
+    struct rusage usage;
+    getrusage(RUSAGE_CHILDREN, &usage);
+    int empty = runs > 1 ? print_hits(total) : 0;
+    printf("%d errors named a lost rank; %d ranks went on after one, and %d had no majority\n",
+           total->losses, total->recovered, total->quit);
+    printf("%d runs passed, %d failed, %d skipped, in %" PRId64 " s (%ld s of processor time)\n",
+           campaign->passed, campaign->failed, campaign->skipped, elapsed_ms / 1000,
+           (long)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec));
+    if (campaign->failed) {
+        puts("`make chaos CHAOS_SEED=n` replays a run");
+        return EXIT_FAILURE;
+    }
+    if (campaign->skipped)
+        return EXIT_SKIPPED;
+    if (empty && runs >= CYCLES_TO_COVER * scenario_cycle()) {
+        printf("%d cells of the table were never hit\n", empty);
+        return EXIT_FAILURE;
+    }
+    if (!total->recovered && runs >= SLICE_RUNS) {
+        puts("no rank had anything to recover from");
+        return EXIT_FAILURE;
+    }
+    return EXIT_SUCCESS;
+}
+
+int main(void)
+{
+    int runs = (int)number("CHAOS_RUNS", 0, 1, 100000000);
+    uint64_t seed = number("CHAOS_SEED", 0, 1, INT64_MAX);
+    int jobs = (int)number("CHAOS_JOBS", runs ? SCALED(16, 4) : SCALED(10, 4), 1, MOST_JOBS);
+    uint64_t first = seed ? seed : runs ? (uint64_t)time(NULL) * 10000 : SLICE_SEED;
+    runs = runs ? runs : seed ? 1 : SLICE_RUNS;
+
+    struct campaign campaign = {.slots = mmap(NULL, MOST_JOBS * sizeof(struct slot),
+                                              PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS,
+                                              -1, 0)};
+    CHECK(campaign.slots != MAP_FAILED);
+    job_clear_environment();
+    campaign.may_isolate = is_allowed(1, false);
+    campaign.may_bridge = campaign.may_isolate && is_allowed(2, false);
+    campaign.may_cut = campaign.may_bridge && is_allowed(2, true);
+    int64_t start = now_ms();
+    run_all(&campaign, first, runs, jobs);
+    return conclude(&campaign, runs, now_ms() - start);
+}
