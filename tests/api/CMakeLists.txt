@@ -11,7 +11,7 @@ endforeach()
 
 # The same promises hold over TCP.
 foreach(stem argument collective comm failure group huge message mismatch option process random
-        request sandbox)
+        request sandbox teardown)
   add_network_test(tcp_${stem}_test api_${stem}_test tcp tcp)
 endforeach()
 

@@ -31,8 +31,7 @@ static int count(actor_set set)
 /* A rank that was killed may have learnt a result that nobody else lived to hear. */
 static bool check_agreement(const struct board *board, int actor, const struct entry *entry)
 {
-    EACH_ENTRY(board, other, theirs)
-    {
+    EACH_ENTRY (board, other, theirs) {
         if (other >= actor || theirs->event != entry->event ||
             theirs->generation != entry->generation || theirs->round != entry->round ||
             (entry->event != ROLL_CALLED && board->killed & (ONLY(actor) | ONLY(other))))
@@ -54,9 +53,9 @@ static bool check_agreement(const struct board *board, int actor, const struct e
 /* NOBODY if that rank never came to know its number. */
 static int actor_at(const struct board *board, int generation, int rank)
 {
-    EACH_ENTRY(board, actor, entry)
-    if (entry->event == BORN && entry->generation == generation && entry->rank == rank)
-        return actor;
+    EACH_ENTRY (board, actor, entry)
+        if (entry->event == BORN && entry->generation == generation && entry->rank == rank)
+            return actor;
     return NOBODY;
 }
 
@@ -100,9 +99,9 @@ static bool check_culprit(const struct board *board, int actor, const struct ent
 static actor_set members_of(const struct board *board, int generation)
 {
     actor_set members = 0;
-    EACH_ENTRY(board, actor, entry)
-    if (entry->generation == generation && entry->event == BORN)
-        members |= ONLY(actor);
+    EACH_ENTRY (board, actor, entry)
+        if (entry->generation == generation && entry->event == BORN)
+            members |= ONLY(actor);
     return members;
 }
 
@@ -170,8 +169,8 @@ static bool check_end(const struct board *board, int actor)
 bool judge(const struct board *board)
 {
     bool kept = true;
-    EACH_ENTRY(board, actor, entry)
-    kept &= (entry->event == FAILED ? check_error : check_agreement)(board, actor, entry);
+    EACH_ENTRY (board, actor, entry)
+        kept &= (entry->event == FAILED ? check_error : check_agreement)(board, actor, entry);
     for (int actor = 0; actor < MOST_ACTORS; actor++)
         kept &= check_end(board, actor);
     return kept;
@@ -215,11 +214,11 @@ void judge_tell_story(const struct board *board)
                     trap->at_ms - board->start_ms, trap->actor, phase_name(trap->hit));
             since = since < trap->at_ms ? since : trap->at_ms;
         }
-    EACH_ENTRY(board, actor, entry)
-    if (entry->event != ROLL_CALLED &&
-        (entry->at_ms >= since - 20 ||
-         (entry->event == FAILED && entry->status != COVEY_ERR_REVOKED)))
-        lines[length++] = (struct line){actor, entry};
+    EACH_ENTRY (board, actor, entry)
+        if (entry->event != ROLL_CALLED &&
+            (entry->at_ms >= since - 20 ||
+             (entry->event == FAILED && entry->status != COVEY_ERR_REVOKED)))
+            lines[length++] = (struct line){actor, entry};
     qsort(lines, length, sizeof *lines, by_time);
     for (size_t i = 0; i < length; i++)
         tell_entry(board, lines[i].actor, lines[i].entry);
