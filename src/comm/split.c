@@ -5,8 +5,11 @@
 #include "comm/create.h"
 #include "comm/issue.h"
 #include "exec/waiter.h"
+#include "net/socket.h"
 
 #define PROBES_PER_LOOK 16 /* each costs a system call */
+#define ASK_AFTER SECOND
+#define PARENT_LEARNS_WITHIN SECOND
 
 /* What a rank tells the others in a split. The first rank of each colour supplies the secret. */
 struct ballot {
@@ -20,6 +23,7 @@ struct split {
     covey_request *exchange; /* of the ballots */
     struct lookout lookout;
     int next_probe;
+    int64_t since; /* the heirs are meeting */
     struct listener listener;
     struct heir *heirs;
     struct ballot mine;
@@ -53,22 +57,51 @@ static covey_status count_ballots(struct split *split, int voters)
     return venue_from_key(split->ballots[0].secret, 0, &founding->venue);
 }
 
-static covey_status report_loss(const covey_request *exchange, int rank, enum presence presence)
+/* ---- Watching the other heirs, through the parent ---- */
+
+static struct member *parent_of(const struct split *split)
 {
-    const struct member *parent = exchange->engine->member;
+    return split->exchange->engine->member;
+}
+
+/* A leave fails only this split. A death fails the parent, which tells all ranks. */
+static covey_status report_loss(const struct split *split, int rank, enum presence presence)
+{
+    struct member *parent = parent_of(split);
     char cause[TRACE_CAUSE_MAX];
     struct text text = TEXT(cause);
-    watch_describe_loss(&text, parent, &exchange->call.signature, rank, presence);
-    return error_set(COVEY_ERR_PEER_LOST, "%s", cause);
+    watch_describe_loss(&text, parent, &split->exchange->call.signature, rank, presence);
+    if (presence == LEFT)
+        return error_set(COVEY_ERR_PEER_LOST, "%s", cause);
+    trace_fail(&parent->trace, COVEY_ERR_PEER_LOST, cause);
+    return trace_report(&parent->trace);
+}
+
+/* Each heir listens for the next one, so that no rank is asked by more than one. */
+static void check_next_heir(const struct split *split)
+{
+    const struct founding *founding = &split->creation.founding;
+    struct member *parent = parent_of(split);
+    int rank = split->heirs[(founding->rank + 1) % founding->size].rank;
+    if (clock_now() - split->since < clock_earlier(ASK_AFTER, parent->silence / 4) ||
+        watch_silence(parent, rank) - PULSE_PERIOD < parent->silence)
+        return;
+    char call[64], who[TRACE_CAUSE_MAX / 2];
+    struct text call_text = TEXT(call), who_text = TEXT(who);
+    signature_describe(&call_text, &split->exchange->call.signature);
+    trace_describe_rank(&who_text, &parent->trace, rank);
+    patience_report_silence(call, who, parent->silence);
+    trace_fail_for_silence(&parent->trace, rank, covey_last_error());
 }
 
 /* A rank may cast its ballot and then never come to the venue, and only the parent can tell.
  * Whoever has left may have done so because of a death, so a death is named first. */
-static covey_status check_voters(struct lookout *lookout)
+static covey_status check_heirs(struct lookout *lookout)
 {
     struct split *split = CONTAINER(lookout, struct split, lookout);
-    const struct member *parent = split->exchange->engine->member;
+    struct member *parent = parent_of(split);
     int size = split->creation.founding.size, leaver = -1;
+    TRY(trace_report(&parent->trace));
     for (int seen = 0, probed = 0; seen < size && probed < PROBES_PER_LOOK; seen++) {
         int rank = split->heirs[split->next_probe++].rank;
         split->next_probe %= size;
@@ -77,12 +110,47 @@ static covey_status check_voters(struct lookout *lookout)
         probed++;
         enum presence presence = watch_presence(parent, rank);
         if (presence == DEAD)
-            return report_loss(split->exchange, rank, DEAD);
+            return report_loss(split, rank, DEAD);
         if (presence == LEFT)
             leaver = rank;
+        trace_adopt(&parent->trace, rank);
     }
-    return leaver < 0 ? COVEY_OK : report_loss(split->exchange, leaver, LEFT);
+    check_next_heir(split);
+    TRY(trace_report(&parent->trace));
+    return leaver < 0 ? COVEY_OK : report_loss(split, leaver, LEFT);
 }
+
+/* The other heirs would wait for this rank until their deadline. Gives `status`. */
+static covey_status tell_heirs(const struct split *split, covey_status status, const char *why)
+{
+    struct trace *trace = &parent_of(split)->trace;
+    char cause[TRACE_CAUSE_MAX];
+    struct text text = TEXT(cause);
+    signature_describe(&text, &split->exchange->call.signature);
+    text_add(&text, " failed on ");
+    trace_describe_rank(&text, trace, trace->rank);
+    text_add(&text, ": %s", why);
+    trace_fail(trace, status, cause);
+    return status;
+}
+
+/* The heir that seems lost may only have given up, and the parent is about to learn why. */
+static covey_status explain(struct lookout *lookout, const struct failure *own)
+{
+    struct split *split = CONTAINER(lookout, struct split, lookout);
+    const struct trace *parent = &parent_of(split)->trace;
+    covey_status status = (covey_status)own->status;
+    if ((status == COVEY_ERR_SYSTEM || status == COVEY_ERR_NO_MEMORY) &&
+        own->finder == split->creation.founding.rank)
+        tell_heirs(split, status, own->cause);
+    int64_t until = clock_now() + PARENT_LEARNS_WITHIN;
+    split->since = 0;
+    while (status == COVEY_ERR_PEER_LOST && check_heirs(lookout) == COVEY_OK && clock_now() < until)
+        socket_poll(NULL, 0, clock_now() + MILLISECOND);
+    return trace_report(parent);
+}
+
+/* ---- The job ---- */
 
 static covey_status run_split(struct job *job)
 {
@@ -94,10 +162,13 @@ static covey_status run_split(struct job *job)
         *split->creation.out = NULL;
         return COVEY_OK;
     }
-    TRY(count_ballots(split, parent->trace.size));
+    covey_status status = count_ballots(split, parent->trace.size);
+    if (status != COVEY_OK)
+        return tell_heirs(split, status, covey_last_error());
     struct lineage lineage = {parent, &split->listener, split->heirs};
     split->creation.founding.lineage = parent->mesh ? &lineage : NULL;
-    split->lookout.check = check_voters;
+    split->lookout = (struct lookout){.check = check_heirs, .explain = explain};
+    split->since = clock_now();
     split->creation.founding.lookout = &split->lookout;
     return creation_run(job);
 }

@@ -31,8 +31,11 @@ static covey_status mind_clock(const struct call *call, const char *problem)
 
 static covey_status await_packet(const struct call *call)
 {
-    while (!socket_wait(call->socket, patience_next(call->patience)))
+    while (!socket_wait(call->socket, patience_next(call->patience))) {
+        if (patience_should_probe(call->patience, clock_now()))
+            TRY(patience_look_out(call->patience));
         TRY(mind_clock(call, NOT_ANSWERING));
+    }
     return COVEY_OK;
 }
 
@@ -110,9 +113,7 @@ static covey_status converse(struct call *call, struct member *member)
 covey_status join_call(struct member *member, const struct member_spec *spec,
                        struct patience *patience)
 {
-    struct patience unprobing = *patience; /* until it has the segment it has nothing to probe */
-    struct call call = {.spec = spec, .patience = &unprobing};
-    unprobing.probe_at = FOREVER;
+    struct call call = {.spec = spec, .patience = patience};
     for (;; patience_pause(patience)) {
         call.socket = socket_connect(spec->venue.name);
         bool refused = call.socket < 0 && errno == ECONNREFUSED;

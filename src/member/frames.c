@@ -60,6 +60,9 @@ bool frame_read(const struct wire_frame *frame, int size, union frame *out)
     case FRAME_ROSTER:
         return read_contacts(frame, size, &out->contact);
     case FRAME_ATTACHED:
+    case FRAME_MET:
+    case FRAME_PING:
+    case FRAME_PONG:
         return frame->bytes == 0;
     case FRAME_OVERDUE:
     case FRAME_QUESTION:

@@ -52,6 +52,9 @@ enum frame_type {
     FRAME_OVERDUE,   /* number: up the tree, the timeout that has passed */
     FRAME_MISSING,   /* text: down the tree, who is still missing */
     FRAME_ROSTER,    /* contact: down the tree, each rank's in order */
+    FRAME_MET,       /* through the tree: a rank has met all the others */
+    FRAME_PING,      /* in the tree: asks for a sign of life */
+    FRAME_PONG,      /* gives one */
     FRAME_FAILURE,   /* failure */
     FRAME_QUESTION,  /* number: the collective that the asker waits in, or 0 */
     FRAME_ANSWER,    /* report */

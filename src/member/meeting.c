@@ -2,6 +2,8 @@
 
 #include <sched.h>
 
+#include "base/error.h"
+
 #define SPINS 64
 #define YIELDS 16
 #define PROBES_AT_ONCE 16
@@ -86,10 +88,22 @@ static void fail_by_death(struct member *member, const struct patience *patience
     trace_fail(&member->trace, COVEY_ERR_PEER_LOST, cause);
 }
 
+static void check_pulse(struct member *member, const struct patience *patience, int seat)
+{
+    if (pulse_silence(member, seat) - PULSE_PERIOD < member->silence || !is_missing(member, seat))
+        return;
+    char who[TRACE_CAUSE_MAX / 2];
+    struct text text = TEXT(who);
+    name_rank(&text, member, seat);
+    patience_report_silence(patience->doing, who, member->silence);
+    trace_fail_for_silence(&member->trace, rank_at(member, seat), covey_last_error());
+}
+
 void meeting_probe(struct member *member, const struct patience *patience, int seat)
 {
     if (member_is_dead(member, rank_at(member, seat)))
         fail_by_death(member, patience, seat);
+    check_pulse(member, patience, seat);
 }
 
 /* Probes a few missing ranks from `cursor` on, and gives where to go on next time. Here and below,
@@ -104,7 +118,11 @@ static int probe_missing(struct member *member, const struct patience *patience,
         probed++;
         if (member_is_dead(member, rank_at(member, cursor)) && is_missing(member, cursor))
             fail_by_death(member, patience, cursor);
+        check_pulse(member, patience, cursor);
     }
+    covey_status status = patience_look_out(patience);
+    if (status != COVEY_OK)
+        trace_fail(&member->trace, status, covey_last_error());
     return cursor;
 }
 

@@ -31,35 +31,60 @@ static covey_status check_spec(const struct member_spec *spec)
 
 /* ---- Finding the other ranks ---- */
 
-static covey_status visit_desk(const struct member_spec *spec, struct patience *patience,
-                               struct roster *roster)
-{
+/* What a rank holds while it joins. */
+struct join {
+    struct member_spec spec; /* its venue becomes that of the rank's host */
+    const struct venue *venue;
+    struct patience patience;
+    struct roster roster;
     struct entrance entrance;
-    covey_status status = seek_entrance(spec, patience, roster, &entrance);
-    if (entrance.socket >= 0) {
-        status = enrol(spec, patience, &entrance, roster);
-        if (entrance.owns_desk || spec->venue.kind == VENUE_DESK)
-            desk_await(spec->venue.name);
-    }
-    if (entrance.owns_desk)
-        desk_close(spec->venue.name);
-    loop_enter();
-    if (entrance.holds_loop)
-        loop_drop();
-    loop_leave();
-    if (entrance.owns_desk && status == COVEY_ERR_TIMEOUT)
-        seek_explain_timeout(&spec->venue, roster);
+    struct lookout *tree, *given; /* either may be NULL */
+    struct lookout both;
+};
+
+static covey_status check_both(struct lookout *lookout)
+{
+    struct join *join = CONTAINER(lookout, struct join, both);
+    if (join->tree)
+        TRY(join->tree->check(join->tree));
+    return join->given && !join->given->until_seated ? join->given->check(join->given) : COVEY_OK;
+}
+
+static covey_status visit_desk(struct join *join)
+{
+    struct entrance *entrance = &join->entrance;
+    covey_status status = seek_entrance(&join->spec, &join->patience, &join->roster, entrance);
+    if (entrance->socket >= 0)
+        status = enrol(&join->spec, &join->patience, entrance, &join->roster, &join->tree);
+    if (entrance->owns_desk && status == COVEY_ERR_TIMEOUT)
+        seek_explain_timeout(join->venue, &join->roster);
     return status;
 }
 
-/* With a roster, each host's ranks go on to meet at a venue of their own. */
-static covey_status find_place(struct member_spec *spec, struct patience *patience,
-                               struct roster *roster, struct place *out)
+static void leave_desk(struct join *join, bool met)
 {
+    const struct entrance *entrance = &join->entrance;
+    if (join->tree)
+        enrol_end(join->tree, met);
+    if (entrance->socket >= 0 && (entrance->owns_desk || join->venue->kind == VENUE_DESK))
+        desk_await(join->venue->name, met);
+    if (entrance->owns_desk)
+        desk_close(join->venue->name);
+    loop_enter();
+    if (entrance->holds_loop)
+        loop_drop();
+    loop_leave();
+}
+
+/* With a roster, each host's ranks go on to meet at a venue of their own. */
+static covey_status find_place(struct join *join, struct place *out)
+{
+    struct member_spec *spec = &join->spec;
+    struct roster *roster = &join->roster;
     if (spec->lineage && spec->size > 1)
         TRY(roster_inherit(roster, spec));
     else if (spec->venue.kind != VENUE_LOCAL && spec->size > 1)
-        TRY(visit_desk(spec, patience, roster));
+        TRY(visit_desk(join));
     else if (spec->venue.kind == VENUE_DESK)
         desk_close(spec->venue.name);
     if (roster->contacts) {
@@ -104,33 +129,83 @@ static covey_status meet(struct member *member, const struct member_spec *spec,
         return trace_report(&member->trace);
     if (spec->mates.count == spec->size)
         return COVEY_OK;
-    status = mesh_open(&member->trace, roster, &member->mesh);
+    status = mesh_open(&member->trace, roster, spec->silence, &member->mesh);
     return status == COVEY_OK ? status : fail_with_last_error(member, status);
+}
+
+/* Until all ranks have a mesh, a failure may not reach them by it, and one that gave up looks just
+ * like the cause. So the join, with its lookouts, lasts until each has heard from all. */
+static covey_status await_meshes(struct member *member, struct patience *patience)
+{
+    char *nothing = calloc((size_t)member->trace.size + 1, 1);
+    if (!nothing)
+        return fail_with_last_error(member, error_no_memory());
+    covey_status status = mesh_allgather(member->mesh, patience, nothing, 1, nothing + 1);
+    free(nothing);
+    return status == COVEY_OK ? status : trace_report(&member->trace);
+}
+
+static covey_status explain(const struct member *member, struct join *join, covey_status status,
+                            const char *cause)
+{
+    struct lookout *lookouts[] = {join->tree, join->given};
+    char sentence[ERROR_MAX];
+    struct text text = TEXT(sentence);
+    text_add(&text, "%s", covey_last_error());
+    struct failure own = member->segment && trace_failure(&member->trace)
+                             ? *trace_failure(&member->trace)
+                             : failure_make(status, join->spec.rank, cause);
+    for (size_t i = 0; i < LENGTH(lookouts); i++)
+        if (lookouts[i] && lookouts[i]->explain)
+            TRY(lookouts[i]->explain(lookouts[i], &own));
+    return error_set(status, "%s", sentence);
+}
+
+static covey_status run_join(struct member *member, struct join *join)
+{
+    struct member_spec *spec = &join->spec;
+    struct place place = {0};
+    char cause[TRACE_CAUSE_MAX] = "";
+    struct text text = TEXT(cause);
+    covey_status status = find_place(join, &place);
+    struct port_lookout ports =
+        roster_lookout(&join->roster, &place.mates, &join->both, join->given);
+    spec->mates = place.mates;
+    if (join->roster.contacts)
+        spec->lookout = &ports.lookout;
+    if (status == COVEY_OK)
+        status = take_seat(member, spec, &join->patience);
+    member->place = place;
+    if (status == COVEY_OK) {
+        status = meet(member, spec, &join->patience, &join->roster);
+    } else {
+        text_add(&text, "%s", covey_last_error());
+        error_describe("comm \"%s\": %s", spec->name, covey_last_error());
+    }
+    spec->lookout = NULL;
+    if (status == COVEY_OK && member->mesh)
+        status = await_meshes(member, &join->patience);
+    return status == COVEY_OK ? status : explain(member, join, status, cause);
 }
 
 covey_status member_join(struct member *member, const struct member_spec *spec)
 {
     *member = (struct member){0};
     TRY(check_spec(spec));
-    struct member_spec own = *spec;
-    struct roster roster = ROSTER_INIT;
-    struct place place = {0};
-    own.name = spec->name ? spec->name : "";
-    struct patience patience =
-        patience_begin(own.name, JOINING, own.size, own.timeout, own.warn_after);
-    covey_status status = find_place(&own, &patience, &roster, &place);
-    struct port_lookout ports = roster_lookout(&roster, &place.mates, spec);
-    own.mates = place.mates;
-    if (roster.contacts)
-        own.lookout = &ports.lookout;
-    if (status == COVEY_OK)
-        status = take_seat(member, &own, &patience);
-    member->place = place;
-    if (status == COVEY_OK)
-        status = meet(member, &own, &patience, &roster);
-    else
-        error_describe("comm \"%s\": %s", own.name, covey_last_error());
-    roster_free(&roster);
+    struct join join = {.spec = *spec,
+                        .venue = &spec->venue,
+                        .roster = ROSTER_INIT,
+                        .entrance.socket = -1,
+                        .given = spec->lookout,
+                        .both.check = check_both};
+    join.spec.name = spec->name ? spec->name : "";
+    join.spec.silence = spec->silence ? spec->silence : FOREVER;
+    join.patience =
+        patience_begin(join.spec.name, JOINING, spec->size, spec->timeout, spec->warn_after);
+    join.patience.lookout = &join.both;
+    covey_status status = run_join(member, &join);
+    leave_desk(&join, status == COVEY_OK);
+    roster_free(&join.roster);
     if (status != COVEY_OK)
         member_leave(member);
     return status;

@@ -18,8 +18,12 @@ struct member;
 
 /* Knows by other means of ranks that will never come, as a parent communicator does. */
 struct lookout {
-    /* Asked now and then until the ranks have their seats. A failure has set the last error. */
+    /* Asked now and then during the join. A failure ends that, and has set the last error. */
     covey_status (*check)(struct lookout *lookout);
+    /* Optional. Told why the join has failed, before other ranks can see this one go. If it knows
+     * the cause behind that, it gives its status and sets the last error. */
+    covey_status (*explain)(struct lookout *lookout, const struct failure *own);
+    bool until_seated; /* it is asked only while this rank looks for its seat */
 };
 
 /* How the ranks of a child find each other, if its parent spans hosts. */

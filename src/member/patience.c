@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "member/member.h"
 #include "net/socket.h"
 
 #define SHORTEST_PAUSE (20 * MICROSECOND)
@@ -74,10 +75,25 @@ covey_status patience_check(struct patience *patience, const char *whom)
     return error_set(COVEY_ERR_TIMEOUT, "%s", cause);
 }
 
+covey_status patience_look_out(const struct patience *patience)
+{
+    return patience->lookout ? patience->lookout->check(patience->lookout) : COVEY_OK;
+}
+
 covey_status patience_report_loss(int rank, int pid)
 {
     return error_set(COVEY_ERR_PEER_LOST, JOINING " failed: rank %d (pid %d) has died or given up",
                      rank, pid);
+}
+
+covey_status patience_report_silence(const char *doing, const char *who, int64_t silence)
+{
+    char duration[32];
+    struct text text = TEXT(duration);
+    text_add_duration(&text, silence);
+    return error_set(COVEY_ERR_PEER_LOST,
+                     "%s failed: %s has been silent for %s, so it is stopped or cut off", doing,
+                     who, duration);
 }
 
 void patience_pause(const struct patience *patience)

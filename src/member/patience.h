@@ -8,7 +8,10 @@
 
 #define JOINING "making the communicator"
 
+struct lookout;
+
 struct patience {
+    struct lookout *lookout; /* or NULL; only a join has one */
     const char *name, *doing;
     int64_t start, deadline, warn_at, probe_at, probe_every;
 };
@@ -37,5 +40,11 @@ covey_status patience_report_loss(int rank, int pid);
 
 /* Sleeps between two attempts, the longer the older the wait is. */
 void patience_pause(const struct patience *patience);
+
+/* What the lookout says, if there is one. A failure has set the last error. */
+covey_status patience_look_out(const struct patience *patience);
+
+/* Sets the last error, for one that has shown no sign of life. */
+covey_status patience_report_silence(const char *doing, const char *who, int64_t silence);
 
 #endif

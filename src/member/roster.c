@@ -32,9 +32,9 @@ covey_status roster_gate_key(const struct roster *roster, int rank, unsigned cha
 void roster_describe_unreachable(struct text *text, const struct contact *caller,
                                  const struct contact *called, const struct dial *dial)
 {
-    contact_describe(text, caller);
-    text_add(text, " cannot reach ");
     contact_describe(text, called);
+    text_add(text, " cannot be reached from ");
+    contact_describe(text, caller);
     text_add(text, ": ");
     dial_describe(text, dial);
     text_add(text, "; see COVEY_IFNAME and COVEY_PORTS");
@@ -124,23 +124,17 @@ static bool refuses(const struct roster *roster, int rank)
     return refused;
 }
 
-/* A mate that gave up on a split did so for a reason, which the parent may know. */
-static covey_status ask_parent(const struct member_spec *spec)
-{
-    if (spec->lineage && trace_status(&spec->lineage->parent->trace) != COVEY_OK)
-        return trace_report(&spec->lineage->parent->trace);
-    return spec->lookout ? spec->lookout->check(spec->lookout) : COVEY_OK;
-}
-
 /* The first seat looks after the others in turn, and they after it. */
 static covey_status check_ports(struct lookout *lookout)
 {
     struct port_lookout *ports = CONTAINER(lookout, struct port_lookout, lookout);
     const struct mates *mates = ports->mates;
     int rank = mates_rank(mates, mates->seat ? 0 : ports->next++ % mates->count);
+    TRY(ports->first->check(ports->first));
     if (!refuses(ports->roster, rank))
         return COVEY_OK;
-    TRY(ask_parent(ports->spec));
+    if (ports->if_closed)
+        TRY(ports->if_closed->check(ports->if_closed));
     char cause[TRACE_CAUSE_MAX];
     struct text text = TEXT(cause);
     contact_describe(&text, &ports->roster->contacts[rank]);
@@ -148,9 +142,9 @@ static covey_status check_ports(struct lookout *lookout)
 }
 
 struct port_lookout roster_lookout(const struct roster *roster, const struct mates *mates,
-                                   const struct member_spec *spec)
+                                   struct lookout *first, struct lookout *if_closed)
 {
-    return (struct port_lookout){{check_ports}, roster, mates, spec, 1};
+    return (struct port_lookout){{.check = check_ports}, roster, mates, first, if_closed, 1};
 }
 
 void roster_free(struct roster *roster)

@@ -29,7 +29,7 @@ covey_status roster_listen(const struct in6_addr *listen_ip, const char *ports,
 /* The key of a rank's gate. Each has its own, so that a call never ends at the wrong rank. */
 covey_status roster_gate_key(const struct roster *roster, int rank, unsigned char key[AUTH_BYTES]);
 
-/* "rank 1 (...) cannot reach rank 0 (...): tried ...", and what to look at. */
+/* "rank 0 (...) cannot be reached from rank 1 (...): tried ...", and what to look at. */
 void roster_describe_unreachable(struct text *text, const struct contact *caller,
                                  const struct contact *called, const struct dial *dial);
 
@@ -45,12 +45,13 @@ struct port_lookout {
     struct lookout lookout;
     const struct roster *roster;
     const struct mates *mates;
-    const struct member_spec *spec;
+    struct lookout *first;     /* is asked before the ports are */
+    struct lookout *if_closed; /* may know why one is; or NULL */
     int next;
 };
 
 struct port_lookout roster_lookout(const struct roster *roster, const struct mates *mates,
-                                   const struct member_spec *spec);
+                                   struct lookout *first, struct lookout *if_closed);
 
 /* Leaves it as ROSTER_INIT does. */
 void roster_free(struct roster *roster);

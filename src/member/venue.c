@@ -110,7 +110,8 @@ covey_status venue_offer(const struct params *params, bool one_machine, const ch
         TRY(interfaces_find(params->ifname, &interfaces));
     if (interfaces.offered.count || params->links == LINKS_TCP) {
         struct venue venue;
-        struct desk_spec desk = {.venue = &venue, .warn_after = params->warn_after};
+        struct desk_spec desk = {
+            .venue = &venue, .warn_after = params->warn_after, .silence = params->silence};
         desk.ip = interfaces.offered.count ? in6addr_any : endpoint_loopback(0).ips[0];
         TRY(venue_of(&layout, secret, &venue));
         TRY(port_range_parse(params->ports, &desk.ports));

@@ -249,7 +249,7 @@ static covey_status attend(struct visit *visit, struct patience *patience)
     covey_status status = get(visit, own_key(visit), 0, &taken, &bytes);
     if (status != COVEY_OK && status != COVEY_PENDING)
         return status;
-    visit->lookout.check = look_for_successor;
+    visit->lookout = (struct lookout){.check = look_for_successor, .until_seated = true};
     for (;; taken = visit->notice.turn) {
         TRY(take_turn(visit, patience, taken));
         status = offer_take(visit->start, &visit->notice, &visit->lookout);

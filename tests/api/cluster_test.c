@@ -91,7 +91,7 @@ TEST(interfaces_can_be_named_as_for_nccl)
 
 static void join_by_docker(struct rank *self)
 {
-    CHECK_STATUS(join_at(self, "node0:29500"), COVEY_ERR_PEER_LOST, "cannot reach rank",
+    CHECK_STATUS(join_at(self, "node0:29500"), COVEY_ERR_PEER_LOST, "cannot be reached from rank",
                  "tried 172.17.0.1:", "also this machine's address", "COVEY_IFNAME");
 }
 

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "member/frames.h"
+#include "member/desk/echo.h"
 #include "member/patience.h"
 #include "net/forks.h"
 #include "net/gate.h"
@@ -28,7 +28,8 @@ struct desk {
     struct sign sign;
     struct verdict welcome;
     struct alarm alarm; /* for the warning, and after a result for the end */
-    int64_t warn_after;
+    struct alarm tick;
+    int64_t warn_after, silence;
 
     int size, size_giver;
     int enrolled, attached;
@@ -48,6 +49,7 @@ struct guest {
     struct list node;
     struct desk *desk;
     struct wire *wire;
+    struct echo echo;
     int rank, pid;
     enum { GUEST_NEW, GUEST_ENROLLED, GUEST_ENROLLED_HERE, GUEST_CHILD } stage;
 };
@@ -80,6 +82,7 @@ static void destroy(struct desk *desk)
     list_each (struct guest, guest, &desk->guests, node)
         dismiss(guest);
     alarm_clear(&desk->alarm);
+    alarm_clear(&desk->tick);
     list_remove(&desk->listed);
     free(desk->contacts);
     free(desk->entries);
@@ -122,11 +125,24 @@ static void fail(struct desk *desk, covey_status status)
 static void send_roster(struct desk *desk)
 {
     stop_listening(desk);
-    desk->concluded = true;
     alarm_clear(&desk->alarm);
     for (size_t first = 0; first < (size_t)desk->size; first += FRAME_CONTACTS)
         tell_all(desk, FRAME_ROSTER, &desk->contacts[first],
                  min_size(FRAME_CONTACTS, (size_t)desk->size - first) * sizeof(struct contact));
+}
+
+static bool has_sent_roster(const struct desk *desk)
+{
+    return desk->size && desk->attached == desk->size;
+}
+
+static void dissolve(struct desk *desk)
+{
+    if (desk->concluded)
+        return;
+    desk->concluded = true;
+    tell_all(desk, FRAME_MET, "", 0);
+    alarm_set(&desk->alarm, LINGER);
 }
 
 /* ---- Who is missing ---- */
@@ -226,10 +242,12 @@ static bool serve(struct guest *guest, enum frame_type type, const union frame *
         note_attachment(guest);
     else if (type == FRAME_FAILURE)
         fail_by(guest->desk, &frame->failure);
-    else if (type == FRAME_OVERDUE)
+    else if (type == FRAME_MET && has_sent_roster(guest->desk))
+        dissolve(guest->desk);
+    else if (type == FRAME_OVERDUE && !has_sent_roster(guest->desk))
         time_out(guest->desk, frame->number);
     else
-        return false;
+        return type == FRAME_OVERDUE;
     return true;
 }
 
@@ -238,12 +256,28 @@ static void hear(struct wire *wire, const struct wire_frame *heard)
     struct guest *guest = wire->owner;
     struct desk *desk = guest->desk;
     union frame frame;
+    if (echo_hear(&guest->echo, wire, heard))
+        return;
     if (heard && (desk->concluded || (frame_read(heard, desk->size, &frame) &&
                                       serve(guest, (enum frame_type)heard->type, &frame))))
         return;
     fail(desk, patience_report_loss(guest->rank, guest->pid));
     dismiss(guest);
     end_if_all_know(desk);
+}
+
+static void tick(struct alarm *alarm)
+{
+    struct desk *desk = CONTAINER(alarm, struct desk, tick);
+    list_each (struct guest, guest, &desk->guests, node) {
+        if (desk->concluded || echo_tick(&guest->echo, guest->wire, desk->silence))
+            continue;
+        char who[64];
+        snprintf(who, sizeof who, "rank %d (pid %d)", guest->rank, guest->pid);
+        fail(desk, patience_report_silence(JOINING, who, desk->silence));
+    }
+    if (!desk->concluded)
+        alarm_set(alarm, echo_period(desk->silence));
 }
 
 /* ---- The gate ---- */
@@ -304,8 +338,10 @@ static void take(struct gate *gate, const struct hello *hello, int socket)
     struct desk *desk = CONTAINER(gate, struct desk, gate);
     if (!desk->size && !desk->concluded)
         fail(desk, set_size(desk, hello->size, hello->rank));
-    if (desk->callers++ == 0 && !desk->concluded)
+    if (desk->callers++ == 0 && !desk->concluded) {
         alarm_set(&desk->alarm, desk->warn_after);
+        alarm_set(&desk->tick, echo_period(desk->silence));
+    }
     fail(desk, check_hello(desk, hello));
     desk->expected = hello->size > desk->expected ? hello->size : desk->expected;
     struct entry *entry = entry_of(desk, hello);
@@ -393,8 +429,10 @@ static covey_status set_up(const struct desk_spec *spec, struct listener listene
                           .sign.source.fd = -1,
                           .welcome = {.version = PROTOCOL_VERSION, .ip = spec->ip},
                           .warn_after = spec->warn_after,
+                          .silence = spec->silence,
                           .guests = LIST_INIT(desk->guests)};
     alarm_init(&desk->alarm, ring);
+    alarm_init(&desk->tick, tick);
     list_append(&desks, &desk->listed);
     status = furnish(desk, spec);
     if (status != COVEY_OK)
@@ -421,12 +459,14 @@ static struct desk *find(const char *name)
     return NULL;
 }
 
-void desk_await(const char *name)
+void desk_await(const char *name, bool met)
 {
     int64_t until = clock_now() + LINGER;
     pthread_cond_t never = PTHREAD_COND_INITIALIZER;
     struct desk *desk;
     loop_enter();
+    if (met && (desk = find(name)))
+        dissolve(desk);
     while ((desk = find(name)) && desk->concluded && clock_now() < until)
         loop_wait(&never, clock_now() + MILLISECOND);
     if (desk && desk->concluded)

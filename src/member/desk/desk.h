@@ -4,7 +4,8 @@
  * Each rank enrols with its contact, is given an earlier rank as its parent, attaches to that and
  * leaves the desk. So the ranks wait as a tree, and nobody holds more than a few connections. Once
  * all have come, the desk stops listening and sends the roster down the tree. Whatever goes wrong
- * is sent up, and the desk sends the first cause down.
+ * is sent up, and the desk sends the first cause down. The tree stands until one rank has met all
+ * the others, since only then are they all sure to hear of a failure in another way.
  *
  * None of these calls needs the loop's lock. */
 #ifndef MEMBER_DESK_DESK_H
@@ -20,7 +21,7 @@ struct desk_spec {
     struct in6_addr ip; /* where it and all ranks listen: in6addr_any, or loopback */
     struct port_range ports;
     int size; /* rank 0's, if the desk is rank 0's; else 0, and the first to come tells */
-    int64_t warn_after;
+    int64_t warn_after, silence;
 };
 
 covey_status desk_open(const struct desk_spec *spec, uint16_t *port);
@@ -29,8 +30,9 @@ covey_status desk_open(const struct desk_spec *spec, uint16_t *port);
 void desk_sign_name(const struct venue *venue, char name[VENUE_NAME_MAX + 8]);
 
 /* These two do nothing unless this process has a desk for the venue of that name. The first waits
- * a moment for a desk that has come to a result to finish telling it, and then closes that desk. */
-void desk_await(const char *name);
+ * a moment for a desk that has come to a result to finish telling it, and then closes that desk.
+ * That the ranks have `met` is such a result. */
+void desk_await(const char *name, bool met);
 void desk_close(const char *name);
 
 #endif

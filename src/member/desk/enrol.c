@@ -7,34 +7,41 @@
 
 #include "base/error.h"
 #include "member/desk/desk.h"
+#include "member/desk/echo.h"
 #include "net/gate.h"
 #include "net/sign.h"
+#include "net/socket.h"
 
 #define VERDICT_WITHIN (2 * SECOND) /* after a complaint; it has the tree to cross twice */
+#define LAST_WORD_WITHIN (100 * MILLISECOND)
 #define REACH_WITHIN (30 * SECOND)
 #define ELECTION (-1)
 
 struct enrolment {
+    struct lookout lookout;
     const struct member_spec *spec;
+    const char *desk_owner;
     struct patience *patience;
     struct roster *roster;
     struct contact mine, parent;
     struct sign machine_sign;
     struct gate gate;
     struct dial dial;
-    struct alarm unreached;
+    struct alarm unreached, tick;
     bool dialing;
 
     struct wire *desk, *above; /* the desk's until it hangs up, and the parent's */
+    struct echo echo;          /* of the nearer of those */
     struct child {
         struct enrolment *enrolment;
         struct wire *wire;
         int rank, pid;
+        struct echo echo;
     } children[DESK_CHILDREN];
     int n_contacts;
 
     struct failure failure; /* this rank's complaint, until `failed` makes it the outcome */
-    bool failed;
+    bool failed, dissolved;
     int64_t verdict_due;
     pthread_cond_t changed;
 };
@@ -61,7 +68,7 @@ static void tell_above(struct enrolment *e, uint32_t type, const void *data, siz
 
 static void fail_by(struct enrolment *e, const struct failure *failure)
 {
-    if (e->failed)
+    if (e->failed || e->dissolved)
         return;
     e->failed = true;
     e->failure = *failure;
@@ -72,7 +79,7 @@ static void fail_by(struct enrolment *e, const struct failure *failure)
 /* The desk may know of an earlier cause, so this one stands only if the desk does not answer. */
 static bool await_verdict(struct enrolment *e, covey_status status)
 {
-    if (e->failure.status != COVEY_OK)
+    if (e->failure.status != COVEY_OK || e->dissolved)
         return false;
     e->failure = failure_make(status, e->spec->rank, covey_last_error());
     e->verdict_due = clock_now() + VERDICT_WITHIN;
@@ -94,18 +101,33 @@ static void complain_of_own(struct enrolment *e, covey_status status)
                               covey_last_error()));
 }
 
-static void lose_above(struct enrolment *e, bool desk)
+static void lose_above(struct enrolment *e, bool desk, bool silent)
 {
-    char cause[TRACE_CAUSE_MAX];
-    struct text text = TEXT(cause);
-    text_add(&text, JOINING " failed: ");
-    if (desk)
-        text_add(&text, "%s", seek_desk_owner(&e->spec->venue));
+    char who[TRACE_CAUSE_MAX / 2];
+    struct text text = TEXT(who);
+    if (desk || e->parent.rank == e->mine.rank)
+        text_add(&text, "%s", e->desk_owner);
     else
         contact_describe(&text, &e->parent);
-    text_add(&text, " has died or given up");
-    struct failure failure = failure_make(COVEY_ERR_PEER_LOST, e->spec->rank, cause);
+    if (silent)
+        patience_report_silence(JOINING, who, e->spec->silence);
+    else
+        error_describe(JOINING " failed: %s has died or given up", who);
+    struct failure failure = failure_make(COVEY_ERR_PEER_LOST, e->spec->rank, covey_last_error());
     fail_by(e, &failure);
+}
+
+/* ---- Success ---- */
+
+/* Whoever hears this passes it on, and hangs up on the one who said it. */
+static void dissolve(struct enrolment *e)
+{
+    if (!e->dissolved && !e->failed) {
+        e->dissolved = true;
+        tell_above(e, FRAME_MET, "", 0);
+        tell_below(e, FRAME_MET, "", 0);
+    }
+    pthread_cond_signal(&e->changed);
 }
 
 /* ---- Children ---- */
@@ -115,6 +137,8 @@ static void hear_child(struct wire *wire, const struct wire_frame *heard)
     struct child *child = wire->owner;
     struct enrolment *e = child->enrolment;
     union frame frame;
+    if (echo_hear(&child->echo, wire, heard))
+        return;
     if (heard && (heard->type == FRAME_FAILURE || heard->type == FRAME_OVERDUE) &&
         frame_read(heard, e->spec->size, &frame)) {
         tell_above(e, heard->type, heard->data, heard->bytes);
@@ -123,7 +147,9 @@ static void hear_child(struct wire *wire, const struct wire_frame *heard)
     wire_close(wire);
     child->wire = NULL;
     pthread_cond_signal(&e->changed);
-    if (!is_complete(e))
+    if (heard && heard->type == FRAME_MET && is_complete(e))
+        dissolve(e);
+    else
         complain(e, patience_report_loss(child->rank, child->pid));
 }
 
@@ -148,7 +174,7 @@ static void take(struct gate *gate, const struct hello *hello, int socket)
 {
     struct enrolment *e = CONTAINER(gate, struct enrolment, gate);
     struct child *child = free_place(e);
-    *child = (struct child){e, wire_open(socket, hear_child, child), hello->rank, hello->pid};
+    *child = (struct child){e, wire_open(socket, hear_child, child), hello->rank, hello->pid, {0}};
     if (!child->wire)
         complain_of_own(e, COVEY_ERR_SYSTEM);
     else if (e->failed)
@@ -209,11 +235,10 @@ static void seek_parent(struct enrolment *e, const struct contact *parent)
 
 static bool take_contacts(struct enrolment *e, const struct wire_frame *heard)
 {
-    struct contact *next = &e->roster->contacts[e->n_contacts];
-    size_t count = heard->bytes / sizeof *next;
+    size_t count = heard->bytes / sizeof(struct contact);
     if (count > (size_t)(e->spec->size - e->n_contacts))
         return false;
-    memcpy(next, heard->data, heard->bytes);
+    memcpy(&e->roster->contacts[e->n_contacts], heard->data, heard->bytes);
     e->n_contacts += (int)count;
     tell_below(e, heard->type, heard->data, heard->bytes);
     pthread_cond_signal(&e->changed);
@@ -243,13 +268,41 @@ static bool obey(struct enrolment *e, const struct wire *wire, const struct wire
 static void hear_above(struct wire *wire, const struct wire_frame *heard)
 {
     struct enrolment *e = wire->owner;
-    bool obeyed = heard && obey(e, wire, heard), from_desk = wire == e->desk;
-    if (obeyed && !is_complete(e))
+    bool from_desk = wire == e->desk;
+    if (echo_hear(&e->echo, wire, heard) || (heard && obey(e, wire, heard)))
         return;
     wire_close(wire);
     *(from_desk ? &e->desk : &e->above) = NULL;
-    if (!is_complete(e) && !(from_desk && e->above))
-        lose_above(e, from_desk || e->parent.rank == e->mine.rank);
+    pthread_cond_signal(&e->changed);
+    if (heard && heard->type == FRAME_MET && is_complete(e))
+        dissolve(e);
+    else if (!(from_desk && e->above))
+        lose_above(e, from_desk, false);
+}
+
+/* ---- Silence ---- */
+
+static void complain_of_silence(struct enrolment *e, const struct child *child)
+{
+    char who[64];
+    snprintf(who, sizeof who, "rank %d (pid %d)", child->rank, child->pid);
+    covey_status status = patience_report_silence(JOINING, who, e->spec->silence);
+    complain(e, error_set(status, "%s (reported by rank %d)", covey_last_error(), e->mine.rank));
+}
+
+static void tick(struct alarm *alarm)
+{
+    struct enrolment *e = CONTAINER(alarm, struct enrolment, tick);
+    struct wire *above = e->above ? e->above : e->desk;
+    int64_t silence = e->spec->silence;
+    if (e->failed || e->dissolved)
+        return;
+    if (above && !echo_tick(&e->echo, above, silence))
+        lose_above(e, !e->above, true);
+    for (struct child *child = e->children; child < e->children + DESK_CHILDREN; child++)
+        if (child->wire && !echo_tick(&child->echo, child->wire, silence))
+            complain_of_silence(e, child);
+    alarm_set(alarm, echo_period(silence));
 }
 
 /* ---- The caller's thread ---- */
@@ -312,7 +365,7 @@ static void time_out(struct enrolment *e)
     char whom[100], cause[TRACE_CAUSE_MAX];
     struct text text = TEXT(cause);
     snprintf(whom, sizeof whom, "%s, or a rank that passes on its word, does not answer",
-             seek_desk_owner(&e->spec->venue));
+             e->desk_owner);
     patience_describe_timeout(&text, patience, whom);
     if (e->dialing)
         complain_of_parent(e);
@@ -320,15 +373,12 @@ static void time_out(struct enrolment *e)
         tell_above(e, FRAME_OVERDUE, &timeout, sizeof timeout);
 }
 
-static bool has_children(const struct enrolment *e)
+static covey_status report(const struct enrolment *e)
 {
-    for (size_t i = 0; i < LENGTH(e->children); i++)
-        if (e->children[i].wire)
-            return true;
-    return false;
+    return e->failed ? error_set((covey_status)e->failure.status, "%s", e->failure.cause)
+                     : COVEY_OK;
 }
 
-/* A child hangs up when it has the roster. One that does not is the mesh's to name. */
 static covey_status await_roster(struct enrolment *e)
 {
     int64_t deadline = e->patience->deadline;
@@ -342,31 +392,102 @@ static covey_status await_roster(struct enrolment *e)
         else
             loop_wait(&e->changed, e->verdict_due);
     }
-    if (e->failed)
-        return error_set((covey_status)e->failure.status, "%s", e->failure.cause);
-    while (has_children(e) && loop_wait(&e->changed, deadline))
-        continue;
-    return COVEY_OK;
+    return report(e);
 }
 
-static void leave_tree(struct enrolment *e)
+/* ---- From the roster on ---- */
+
+static covey_status check_tree(struct lookout *lookout)
+{
+    struct enrolment *e = CONTAINER(lookout, struct enrolment, lookout);
+    loop_enter();
+    if (e->failure.status != COVEY_OK && clock_now() >= e->verdict_due)
+        fail_by(e, &e->failure);
+    covey_status status = report(e);
+    loop_leave();
+    return status;
+}
+
+static void await_outcome(struct enrolment *e, int64_t within)
+{
+    int64_t until = clock_now() + within;
+    while (!e->failed && !e->dissolved && loop_wait(&e->changed, until))
+        continue;
+}
+
+/* A rank that seems lost may only have given up. The tree sees every real loss for itself. */
+static covey_status explain(struct lookout *lookout, const struct failure *own)
+{
+    struct enrolment *e = CONTAINER(lookout, struct enrolment, lookout);
+    covey_status status = (covey_status)own->status, better = COVEY_OK;
+    bool is_local = status == COVEY_ERR_SYSTEM || status == COVEY_ERR_NO_MEMORY;
+    loop_enter();
+    if (status == COVEY_ERR_PEER_LOST)
+        await_outcome(e, VERDICT_WITHIN);
+    if (status == COVEY_ERR_PEER_LOST && e->failed)
+        better = error_set((covey_status)e->failure.status, "comm \"%s\": %s", e->spec->name,
+                           e->failure.cause);
+    else if (is_local && own->finder == e->mine.rank)
+        complain_of_own(e, error_set(status, "%s", own->cause));
+    else
+        complain(e, error_set(status, "%s", own->cause));
+    await_outcome(e, is_local ? VERDICT_WITHIN : LAST_WORD_WITHIN);
+    fail_by(e, &e->failure);
+    loop_leave();
+    return better;
+}
+
+static bool has_neighbours(const struct enrolment *e)
+{
+    for (size_t i = 0; i < LENGTH(e->children); i++)
+        if (e->children[i].wire)
+            return true;
+    return e->above;
+}
+
+static void stop_admitting(struct enrolment *e)
 {
     if (e->dialing)
         dial_cancel(&e->dial);
+    e->dialing = false;
     alarm_clear(&e->unreached);
     gate_close(&e->gate);
     sign_take_down(&e->machine_sign);
+}
+
+/* To hang up first could lose the last frame, and the neighbour would take that for a death. */
+void enrol_end(struct lookout *tree, bool met)
+{
+    struct enrolment *e = CONTAINER(tree, struct enrolment, lookout);
+    int64_t until = clock_now() + clock_earlier(VERDICT_WITHIN, e->spec->silence);
+    loop_enter();
+    if (met)
+        dissolve(e);
+    while (e->dissolved && has_neighbours(e) && loop_wait(&e->changed, until))
+        continue;
+    alarm_clear(&e->tick);
     for (size_t i = 0; i < LENGTH(e->children); i++)
         wire_close(e->children[i].wire);
     wire_close(e->desk);
     wire_close(e->above);
+    loop_leave();
+    free(e);
 }
 
 covey_status enrol(const struct member_spec *spec, struct patience *patience,
-                   const struct entrance *entrance, struct roster *roster)
+                   const struct entrance *entrance, struct roster *roster, struct lookout **out)
 {
-    struct enrolment e = {
+    struct enrolment *e = malloc(sizeof *e);
+    roster->contacts = malloc((size_t)spec->size * sizeof *roster->contacts);
+    if (!e || !roster->contacts) {
+        free(e);
+        socket_close(entrance->socket);
+        return error_no_memory();
+    }
+    *e = (struct enrolment){
+        .lookout = {.check = check_tree, .explain = explain},
         .spec = spec,
+        .desk_owner = seek_desk_owner(&spec->venue),
         .patience = patience,
         .roster = roster,
         .mine = {.rank = spec->rank, .pid = getpid(), .links = (uint32_t)spec->params->links},
@@ -376,19 +497,22 @@ covey_status enrol(const struct member_spec *spec, struct patience *patience,
         .dial = {.hello = seek_hello(spec, PURPOSE_TREE), .done = attach},
         .changed = PTHREAD_COND_INITIALIZER,
     };
-    gethostname(e.mine.host, sizeof e.mine.host - 1);
-    alarm_init(&e.unreached, give_up_on_parent);
-    roster->contacts = malloc((size_t)spec->size * sizeof *roster->contacts);
+    gethostname(e->mine.host, sizeof e->mine.host - 1);
+    alarm_init(&e->unreached, give_up_on_parent);
+    alarm_init(&e->tick, tick);
     loop_enter();
-    e.desk = wire_open(entrance->socket, hear_above, &e);
-    covey_status status = !roster->contacts ? error_no_memory()
-                          : e.desk          ? COVEY_OK
-                                            : COVEY_ERR_SYSTEM;
-    if (status == COVEY_OK) {
-        complain_of_own(&e, introduce(&e, entrance));
-        status = await_roster(&e);
+    e->desk = wire_open(entrance->socket, hear_above, e);
+    covey_status status = COVEY_ERR_SYSTEM;
+    if (e->desk) {
+        alarm_set(&e->tick, echo_period(spec->silence));
+        complain_of_own(e, introduce(e, entrance));
+        status = await_roster(e);
     }
-    leave_tree(&e);
+    stop_admitting(e);
     loop_leave();
+    if (status == COVEY_OK)
+        *out = &e->lookout;
+    else
+        enrol_end(&e->lookout, false);
     return status;
 }

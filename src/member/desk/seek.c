@@ -121,8 +121,8 @@ static covey_status judge_failure(const struct search *search)
                          spec->rank, owner, search->outcome);
     if (spec->venue.kind == VENUE_DESK)
         return error_set(COVEY_ERR_PEER_LOST,
-                         "rank %d cannot reach the id's maker: %s; that process must live until "
-                         "all ranks have joined, and an id makes only one communicator",
+                         "the id's maker cannot be reached from rank %d: %s; that process must "
+                         "live until all ranks have joined, and an id makes only one communicator",
                          spec->rank, search->outcome);
     if (spec->rank == 0)
         return error_set(COVEY_ERR_SYSTEM, "rank 0 cannot reach its own port: %s", search->outcome);
@@ -223,7 +223,8 @@ static covey_status open_desk(const struct member_spec *spec, const struct in6_a
                              .ip = *ip,
                              .ports = {port, port},
                              .size = spec->size,
-                             .warn_after = spec->warn_after};
+                             .warn_after = spec->warn_after,
+                             .silence = spec->silence};
     return desk_open(&desk, &port);
 }
 

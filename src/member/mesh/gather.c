@@ -7,6 +7,9 @@
 
 /* Set-up takes many ranks a while, and questions would only add to the work. */
 #define INQUIRE_AFTER SECOND
+/* During the join, a rank that does not answer may be waiting for its seat. Then the lookout is the
+ * one to name the culprit, and gets this much longer for it. */
+#define LOOKOUT_NAMES_WITHIN (4 * SECOND)
 
 struct round {
     struct mesh *mesh;
@@ -41,14 +44,43 @@ static covey_status check_presence(const struct round *round, const struct peer 
     return trace_fail(trace, COVEY_ERR_PEER_LOST, cause);
 }
 
+static covey_status look_out(const struct round *round)
+{
+    loop_leave();
+    covey_status status = patience_look_out(round->patience);
+    loop_enter();
+    return status == COVEY_OK ? status : trace_fail(round->mesh->trace, status, covey_last_error());
+}
+
+static covey_status check_silence(const struct round *round, int awaited)
+{
+    struct trace *trace = round->mesh->trace;
+    int64_t grace = round->patience->lookout ? LOOKOUT_NAMES_WITHIN : 0;
+    if (mesh_silence(round->mesh, awaited) - grace < round->mesh->silence)
+        return COVEY_OK;
+    char who[TRACE_CAUSE_MAX / 2];
+    struct text text = TEXT(who);
+    trace_describe_rank(&text, trace, awaited);
+    patience_report_silence(round->patience->doing, who, round->mesh->silence);
+    return trace_fail_for_silence(trace, awaited, covey_last_error());
+}
+
+static covey_status probe(const struct round *round, struct inquiry *inquiry, int awaited,
+                          int64_t now)
+{
+    int64_t soon = clock_earlier(inquiry->timeout, round->mesh->silence) / 4;
+    if (now - round->patience->start >= clock_earlier(INQUIRE_AFTER, soon)) {
+        mesh_inquire(round->mesh, inquiry, awaited, now);
+        TRY(check_silence(round, awaited));
+    }
+    return COVEY_OK;
+}
+
 static covey_status mind_clock(const struct round *round, struct inquiry *inquiry, int awaited)
 {
     struct mesh *mesh = round->mesh;
     struct patience *patience = round->patience;
     int64_t now = clock_now();
-    if (patience_should_probe(patience, now) &&
-        now - patience->start >= clock_earlier(INQUIRE_AFTER, inquiry->timeout / 4))
-        mesh_inquire(mesh, inquiry, awaited, now);
     if (now < patience->deadline && !patience_should_warn(patience, now))
         return COVEY_OK;
     char whom[TRACE_CAUSE_MAX - 100], cause[TRACE_CAUSE_MAX];
@@ -96,8 +128,15 @@ static covey_status run_round(struct round *round, struct inquiry *inquiry)
     for (const struct peer *awaited; (awaited = advance(round));) {
         TRY(check_failure(mesh->trace));
         TRY(check_presence(round, awaited));
+        int64_t now = clock_now();
+        bool probes = patience_should_probe(round->patience, now);
+        if (probes)
+            TRY(probe(round, inquiry, awaited->rank, now));
         TRY(mind_clock(round, inquiry, awaited->rank));
-        loop_wait(&mesh->changed, patience_next(round->patience));
+        if (probes)
+            TRY(look_out(round)); /* it lets go of the lock, so a signal may have been missed */
+        else
+            loop_wait(&mesh->changed, patience_next(round->patience));
     }
     return COVEY_OK;
 }

@@ -88,7 +88,8 @@ static covey_status start(struct mesh *mesh)
     return COVEY_OK;
 }
 
-covey_status mesh_open(struct trace *trace, struct roster *roster, struct mesh **out)
+covey_status mesh_open(struct trace *trace, struct roster *roster, int64_t silence,
+                       struct mesh **out)
 {
     struct mesh *mesh = malloc(sizeof *mesh);
     if (!mesh)
@@ -97,6 +98,7 @@ covey_status mesh_open(struct trace *trace, struct roster *roster, struct mesh *
                           .trace = trace,
                           .roster = *roster,
                           .generation = forks_generation(),
+                          .silence = silence,
                           .gate.source.fd = -1,
                           .poller = {-1, note_edges},
                           .peers = calloc((size_t)trace->size, sizeof *mesh->peers),

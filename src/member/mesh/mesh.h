@@ -21,7 +21,8 @@ struct mesh;
 struct line;
 
 /* Takes over the roster and begins to connect; it waits for nobody. */
-covey_status mesh_open(struct trace *trace, struct roster *roster, struct mesh **out);
+covey_status mesh_open(struct trace *trace, struct roster *roster, int64_t silence,
+                       struct mesh **out);
 
 /* Tells the connected ranks that this one has left, or that its process is ending. Both wait, for
  * `patience` at most, until what it sent has reached them, which takes no call of theirs. After the

@@ -53,6 +53,7 @@ struct mesh {
     struct trace *trace;
     struct roster roster;
     unsigned generation;
+    int64_t silence; /* after which a rank is lost */
     struct gate gate;
     struct source poller;        /* an epoll descriptor for the lines' edges */
     struct peer *_Atomic *peers; /* by rank; NULL until there is something to know */
