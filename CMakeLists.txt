@@ -64,8 +64,11 @@ add_executable(covey_command)
 set_target_properties(covey_command PROPERTIES OUTPUT_NAME covey)
 target_link_libraries(covey_command PRIVATE command_objects)
 
-add_executable(train examples/train.c)
-target_link_libraries(train PRIVATE covey m)
+add_library(example_model OBJECT examples/model.c)
+foreach(name train)
+  add_executable(${name} examples/${name}.c)
+  target_link_libraries(${name} PRIVATE example_model covey m)
+endforeach()
 
 # What plain `make` builds and `make install` installs.
 add_custom_target(product)
