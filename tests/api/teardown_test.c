@@ -37,8 +37,7 @@ struct guest {
     const struct part *part;
     covey_comm *comms[COMMS];
     int pids[MOST_RANKS];
-    covey_request *requests[2 * COMMS];
-    int n_requests;
+    covey_request *endless[2 * COMMS], *sends[COMMS];
     char *buffer;
 };
 
@@ -68,6 +67,12 @@ static void release(struct guest *guest, int which)
     CHECK(now_ms() - start < GONE_WITHIN_MS);
 }
 
+static bool is_cut_short(covey_status status)
+{
+    return status == COVEY_ERR_STALE || status == COVEY_ERR_PEER_LOST ||
+           status == COVEY_ERR_REVOKED;
+}
+
 static void go(struct guest *guest)
 {
     const struct part *part = guest->part;
@@ -80,10 +85,11 @@ static void go(struct guest *guest)
     if (part->way == IS_KILLED)
         raise(SIGKILL);
     release(guest, !part->first);
-    for (int i = 0; i < guest->n_requests; i++) {
-        covey_status status = covey_wait(guest->requests[i]);
-        CHECK(status == COVEY_ERR_STALE || status == COVEY_ERR_PEER_LOST ||
-              status == COVEY_ERR_REVOKED);
+    for (size_t i = 0; i < COUNT_OF(guest->endless); i++)
+        CHECK(!guest->endless[i] || is_cut_short(covey_wait(guest->endless[i])));
+    for (size_t i = 0; i < COUNT_OF(guest->sends); i++) {
+        covey_status status = guest->sends[i] ? covey_wait(guest->sends[i]) : COVEY_OK;
+        CHECK(status == COVEY_OK || is_cut_short(status));
     }
     free(guest->buffer);
 }
@@ -114,6 +120,13 @@ static void run_mix(const struct mix *mix, rank_fn *body, const char *env)
 
 /* ---- With work pending, and peers that make no call ---- */
 
+/* On a slow machine, another rank may have given up on the frozen one by now. */
+static void check_start(const struct mix *mix, covey_status status)
+{
+    if (mix->frozen == NOBODY || status != COVEY_ERR_PEER_LOST)
+        CHECK_OK(status);
+}
+
 /* The last to go stays out of the collective, and nobody matches the messages. */
 static void start_endless_work(struct guest *guest)
 {
@@ -126,13 +139,14 @@ static void start_endless_work(struct guest *guest)
         covey_comm *comm = guest->comms[which];
         char *buffer = guest->buffer + (size_t)which * bytes;
         char *letter = guest->buffer + COMMS * bytes + which;
-        covey_request **next = &guest->requests[guest->n_requests];
-        CHECK_OK(covey_recv(comm, letter, 1, COVEY_UINT8, peer, 1, COVEY_OPTS(.request = next++)));
-        CHECK_OK(covey_send(comm, guest->buffer, 0, COVEY_UINT8, peer, 2, NULL));
+        check_start(mix, covey_recv(comm, letter, 1, COVEY_UINT8, peer, 1,
+                                    COVEY_OPTS(.request = &guest->endless[which])));
+        check_start(mix, covey_send(comm, guest->buffer, 0, COVEY_UINT8, peer, 2,
+                                    COVEY_OPTS(.request = &guest->sends[which])));
         if (rank != last)
-            CHECK_OK(covey_allreduce(comm, buffer, buffer, LONG_COUNT, COVEY_INT32, COVEY_SUM,
-                                     COVEY_OPTS(.request = next++)));
-        guest->n_requests = (int)(next - guest->requests);
+            check_start(mix,
+                        covey_allreduce(comm, buffer, buffer, LONG_COUNT, COVEY_INT32, COVEY_SUM,
+                                        COVEY_OPTS(.request = &guest->endless[COMMS + which])));
     }
 }
 
