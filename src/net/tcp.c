@@ -177,12 +177,13 @@ struct in6_addr tcp_peer_ip(int socket)
     return ip;
 }
 
-bool tcp_is_delivered(int socket)
+size_t tcp_undelivered(int socket)
 {
     int waiting = 0;
     struct tcp_info info = {0};
     getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
-    return info.tcpi_state == TCP_CLOSE || ioctl(socket, SIOCOUTQ, &waiting) != 0 || waiting == 0;
+    bool ended = info.tcpi_state == TCP_CLOSE || ioctl(socket, SIOCOUTQ, &waiting) != 0;
+    return ended ? 0 : (size_t)waiting;
 }
 
 void tcp_acknowledge(int socket)

@@ -35,8 +35,8 @@ int tcp_error(int socket);
 struct in6_addr tcp_own_ip(int socket);
 struct in6_addr tcp_peer_ip(int socket);
 
-/* Whether the other end's kernel has acknowledged all that was written, or never will. */
-bool tcp_is_delivered(int socket);
+/* The bytes that the other end's kernel has yet to acknowledge; 0 if it never will. */
+size_t tcp_undelivered(int socket);
 
 /* Sends now any acknowledgement that the kernel is holding back. */
 void tcp_acknowledge(int socket);

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "member/mesh/peer.h"
+#include "member/pulse.h"
 #include "net/forks.h"
 
 #define FAILED_PATIENCE (100 * MILLISECOND) /* a failed communicator owes nothing but its cause */
@@ -119,22 +120,36 @@ covey_status mesh_open(struct trace *trace, struct roster *roster, int64_t silen
 
 /* ---- Leaving ---- */
 
-static bool has_all(const struct peer *peer, bool lines_too)
+static size_t owed_to(const struct peer *peer, bool lines_too)
 {
     if (!peer->control)
-        return true;
+        return 0;
+    size_t bytes = buffer_length(&peer->control->out) + tcp_undelivered(peer->control->source.fd);
     for (size_t i = 0; lines_too && i < LINES; i++)
-        if (peer->lines[i].source.fd >= 0 && !tcp_is_delivered(peer->lines[i].source.fd))
-            return false;
-    return wire_is_flushed(peer->control) && tcp_is_delivered(peer->control->source.fd);
+        if (peer->lines[i].source.fd >= 0)
+            bytes += tcp_undelivered(peer->lines[i].source.fd);
+    return bytes;
 }
 
-static bool all_have_all(const struct mesh *mesh, bool lines_too)
+/* Peers that take nothing for as long as the silence are lost, and owed nothing more. */
+static void await_delivery(struct mesh *mesh, int64_t patience)
 {
-    list_each (const struct peer, peer, &mesh->known, listed)
-        if (!has_all(peer, lines_too))
-            return false;
-    return true;
+    size_t least = SIZE_MAX;
+    int64_t start = clock_now(), moved = 0;
+    for (int64_t now = start; !mesh->closed; now = clock_now()) {
+        bool owes = !mesh->has_spread;
+        size_t owed = 0;
+        list_each (const struct peer, peer, &mesh->known, listed)
+            owed += owed_to(peer, owes);
+        if (owed < least) {
+            least = owed;
+            moved = pulse_now();
+        }
+        if (owed == 0 || pulse_now() - moved >= mesh->silence ||
+            now - start >= (owes ? patience : FAILED_PATIENCE))
+            return;
+        loop_wait(&mesh->changed, now + MILLISECOND + (now - start) / 8);
+    }
 }
 
 /* The notice has each peer's service thread take what is still in the sockets. A socket that was
@@ -147,13 +162,7 @@ static void give_notice(struct mesh *mesh, int64_t patience)
             if (peer->lines[i].source.fd >= 0)
                 shutdown(peer->lines[i].source.fd, SHUT_WR);
     }
-    for (int64_t start = clock_now(), now = start;; now = clock_now()) {
-        bool owes = !mesh->has_spread;
-        if (mesh->closed || all_have_all(mesh, owes) ||
-            now - start >= (owes ? patience : FAILED_PATIENCE))
-            return;
-        loop_wait(&mesh->changed, now + MILLISECOND + (now - start) / 8);
-    }
+    await_delivery(mesh, patience);
 }
 
 void mesh_leave(struct mesh *mesh, int64_t patience)
