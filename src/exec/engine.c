@@ -125,6 +125,8 @@ static void make_current(struct engine *engine, covey_request *request)
 
 static void end_current(struct engine *engine, covey_status status, struct list *ended)
 {
+    if (engine->stall.shown && status == COVEY_OK)
+        blame_withdraw(engine->member, HOLDUP_COLLECTIVES);
     engine->current->status = status;
     list_append(ended, &engine->current->node);
     engine->current = NULL;
@@ -160,6 +162,17 @@ static bool advance_collectives(struct engine *engine, struct list *ended)
     }
 }
 
+/* A caller who waits for a later collective waits for the current one too. */
+static bool blocks_a_caller(struct engine *engine)
+{
+    bool blocks = atomic_load(&engine->current->blocks);
+    pthread_mutex_lock(&engine->queue_lock);
+    list_each (covey_request, request, &engine->queue, node)
+        blocks |= atomic_load(&request->blocks);
+    pthread_mutex_unlock(&engine->queue_lock);
+    return blocks;
+}
+
 static int64_t watch_collectives(struct engine *engine, int64_t now, struct list *ended)
 {
     struct stall *stall = &engine->stall;
@@ -174,6 +187,7 @@ static int64_t watch_collectives(struct engine *engine, int64_t now, struct list
     stall->peer = run_awaited(&engine->run, &stall->wants_room);
     stall->moves = engine->run.moves;
     bool has_waited = stall->since;
+    stall->blocks = has_waited && blocks_a_caller(engine);
     /* The histories come first, since they can name both calls. */
     if (watch_collective(engine->member, stall, now) == COVEY_OK && has_waited)
         run_check_taken(&engine->run);

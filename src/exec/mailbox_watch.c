@@ -96,9 +96,15 @@ void mailbox_watch(struct mailbox *mailbox, int64_t warn_after, int64_t now)
     if (mailbox->open_receives)
         check_company(mailbox);
 
+    bool has_listened = false;
     list_each (covey_request, request, &mailbox->pending, transfer.pending) {
         struct stall *stall = &request->transfer.stall;
         stall->peer = request->transfer.peer;
+        stall->blocks = atomic_load(&request->blocks);
+        if (stall->peer == ANY_PEER && !has_listened) {
+            has_listened = true;
+            watch_anyone(mailbox->member, stall, now);
+        }
         stall->warn_after = now < mailbox->quiet_until ? FOREVER : warn_after;
         bool warned = stall->warned;
         watch_message(mailbox->member, stall, now);

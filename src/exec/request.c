@@ -14,6 +14,7 @@ void request_init(covey_request *request, struct engine *engine, const struct ca
     request->status = COVEY_OK;
     request->left_peer = -1;
     request->persistent = request->awaited = request->detached = false;
+    atomic_init(&request->blocks, false);
     request->seat = NULL;
     request->stream = NULL;
     request->far_scale = NULL;

@@ -32,7 +32,8 @@ struct covey_request {
     struct list node; /* in the one queue where it waits */
     _Atomic int state;
     covey_status status;
-    int left_peer; /* whose clean leave failed this request alone, or -1 */
+    int left_peer;       /* whose clean leave failed this request alone, or -1 */
+    _Atomic bool blocks; /* a caller is waiting for it right now */
     bool persistent;
     bool awaited;  /* a blocking call's: its issuer waits for it right after the launch */
     bool detached; /* nobody has its handle, so it is freed when it ends */

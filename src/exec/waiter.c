@@ -111,6 +111,8 @@ static void join(struct engine *engine)
 static void leave(struct engine *engine)
 {
     atomic_fetch_sub(&engine->waiters, 1);
+    if (engine_status(engine) == COVEY_OK)
+        blame_withdraw(engine->member, HOLDUP_CALLER);
     progress_wake(engine);
     engine_drop(engine);
 }
@@ -135,9 +137,12 @@ void waiter_wait_all(covey_request *const *requests, size_t count, struct engine
         join(engines[i]);
     struct waiter waiter;
     waiter_init(&waiter, NULL, engine_spins(engines[0]), engines[0]->spin);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        atomic_store_explicit(&requests[i]->blocks, true, memory_order_relaxed);
         while (request_running(requests[i]))
             waiter_step(&waiter, engines, n_engines);
+        atomic_store_explicit(&requests[i]->blocks, false, memory_order_relaxed);
+    }
     for (size_t i = 0; i < n_engines; i++)
         leave(engines[i]);
 }

@@ -1,6 +1,7 @@
 #include "member/frames.h"
 
 #include "base/params.h"
+#include "member/blame.h"
 
 static bool is_rank(int64_t rank, int size)
 {
@@ -20,13 +21,15 @@ static bool is_failure(const struct failure *failure, int size)
 {
     return failure->status > COVEY_PENDING && failure->status <= COVEY_ERR_SYSTEM &&
            is_rank(failure->finder, size) && is_rank(failure->silent, size + 1) &&
-           ENDS(failure->cause);
+           is_rank(failure->absent, size + 1) && ENDS(failure->cause);
 }
 
 static bool is_report(const struct report *report, int size)
 {
     return (unsigned)report->suspect.suspicion < SUSPECT_END &&
-           is_rank(report->suspect.rank, size) &&
+           is_rank(report->suspect.rank, size) && blame_is_valid(report->suspect.holdup, size) &&
+           blame_is_valid(report->holdups[HOLDUP_CALLER], size) &&
+           blame_is_valid(report->holdups[HOLDUP_COLLECTIVES], size) &&
            (report->failure.status == COVEY_OK || is_failure(&report->failure, size));
 }
 

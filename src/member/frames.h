@@ -31,6 +31,7 @@ struct suspect {
     int32_t rank;
     uint64_t hops;         /* how many have passed this on */
     struct signature last; /* of an absent rank; its sequence number is 0 if it has made no call */
+    uint64_t holdup;       /* of an absent rank, as trace_holdup gives it */
 };
 
 enum report_flag { REPORT_EXITING = 1, REPORT_LEFT = 2 };
@@ -41,6 +42,7 @@ struct report {
     uint64_t sent; /* bytes of collectives to that peer, which include all of call `finished` */
     uint64_t asked_about; /* the call that the suspect holds up */
     struct suspect suspect;
+    uint64_t holdups[HOLDUPS];
     struct failure failure;                 /* its status may be COVEY_OK */
     struct signature calls[HISTORY_LENGTH]; /* oldest first; sequence 0 marks a gap */
 };

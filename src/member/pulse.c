@@ -56,7 +56,8 @@ covey_status pulse_start(struct member *member)
     struct pulse *pulse = &member->pulse;
     const struct mates *mates = &member->trace.mates;
     pulse->notes = calloc((size_t)mates->count, sizeof *pulse->notes);
-    if (!pulse->notes)
+    pulse->roll = calloc((size_t)mates->count, sizeof *pulse->roll);
+    if (!pulse->notes || !pulse->roll)
         return error_no_memory();
     loop_enter();
     covey_status status = loop_hold();
@@ -91,12 +92,29 @@ void pulse_stop(struct member *member)
 void pulse_free(struct member *member)
 {
     free(member->pulse.notes);
+    free(member->pulse.roll);
     member->pulse.notes = NULL;
+    member->pulse.roll = NULL;
 }
 
 uint32_t pulse_count(const struct member *member, int seat)
 {
     return atomic_load(&member->segment->seats[seat].beats);
+}
+
+uint32_t pulse_call_roll(struct member *member, int seat)
+{
+    struct pulse *pulse = &member->pulse;
+    loop_enter();
+    if (!pulse->roll[seat] || clock_now() - pulse->roll_at > 2 * PULSE_PERIOD) {
+        pulse->roll_at = clock_now();
+        for (int mate = 0; mate < member->trace.mates.count; mate++)
+            pulse->roll[mate] = UINT64_C(1) + pulse_count(member, mate);
+    }
+    uint32_t count = (uint32_t)(pulse->roll[seat] - 1);
+    pulse->roll[seat] = 0;
+    loop_leave();
+    return count;
 }
 
 /* The count is read before the time that is noted with it, and again after the time that is

@@ -18,6 +18,8 @@ struct pulse {
     _Atomic uint32_t *count; /* in its seat, for as long as it beats */
     struct list node;
     _Atomic uint64_t *notes; /* by seat: a count, and when this rank first saw it */
+    uint64_t *roll;          /* by seat: 1 + its count at `roll_at`, or 0 once that is used */
+    int64_t roll_at;
 };
 
 /* For a member that has its seat. It holds the service thread until pulse_stop. */
@@ -29,6 +31,10 @@ void pulse_free(struct member *member);
 /* For how long this rank has seen a mate's count stand still. Up to a period means nothing. */
 int64_t pulse_silence(const struct member *member, int seat);
 uint32_t pulse_count(const struct member *member, int seat);
+
+/* Gives a count that the mate had a moment ago, so that any other is a sign of life. All counts are
+ * noted at once, so that whoever asks about each mate in turn waits for one beat and not for n. */
+uint32_t pulse_call_roll(struct member *member, int seat);
 
 /* Like clock_now, but it all but stands still while this process is stopped or its service thread
  * gets no time. The other ranks may have fared no better, so such time is held against nobody. */

@@ -1,12 +1,16 @@
 #include "member/watch.h"
 
 #include "base/clock.h"
+#include "base/error.h"
 #include "base/log.h"
 
 /* Asking the kernel about a rank costs a system call, so each look asks about a few. The waiters
  * start at different ranks, and together they cover all at once. */
 #define PROBES_PER_LOOK 8
-#define RANKS_LISTED 8
+#define STOOD_STILL                                                               \
+    (500 * MILLISECOND) /* a look that is so late was missed by the whole process \
+                         */
+#define CANVASS_EVERY (4 * SECOND)
 
 enum presence watch_presence(const struct member *member, int rank)
 {
@@ -26,7 +30,9 @@ void watch_ask(const struct member *member, int rank)
 
 int64_t watch_silence(const struct member *member, int rank)
 {
-    if (atomic_load(&trace_record_of(&member->trace, rank)->left))
+    const struct trace_record *record = trace_record_of(&member->trace, rank);
+    if (atomic_load(&record->left) ||
+        (atomic_load(&record->exiting) && member_is_dead(member, rank)))
         return 0;
     int seat = mates_seat(&member->trace.mates, rank);
     return seat >= 0 ? pulse_silence(member, seat) : mesh_silence(member->mesh, rank);
@@ -42,8 +48,7 @@ static const struct history *history_of(const struct member *member, int rank)
     return &trace_record_of(&member->trace, rank)->history;
 }
 
-/* A rank of another host gets the benefit of the doubt. */
-static bool has_entered(const struct member *member, int rank, const struct stall *stall)
+bool watch_has_entered(const struct member *member, int rank, const struct stall *stall)
 {
     if (!trace_is_mate(&member->trace, rank))
         return !mesh_is_absent(member->mesh, &stall->inquiry, rank);
@@ -57,6 +62,24 @@ static bool has_finished(const struct member *member, int rank, const struct sta
     if (stall->standing)
         return stall->standing(stall, rank) == STANDING_PAST;
     return atomic_load(&history_of(member, rank)->finished) >= stall->signature->sequence;
+}
+
+int64_t watch_longest_silence(const struct member *member, const struct stall *stall, int *rank)
+{
+    const struct mates *mates = &member->trace.mates;
+    bool any = kind_is(stall->signature->kind, KIND_MESSAGE);
+    uint64_t sequence = any ? UINT64_MAX : stall->signature->sequence;
+    int64_t longest = member->mesh ? mesh_longest_silence(member->mesh, sequence, rank) : 0;
+    for (int seat = 0; seat < mates->count; seat++) {
+        int mate = mates_rank(mates, seat);
+        int64_t silence =
+            any || !has_finished(member, mate, stall) ? watch_silence(member, mate) : 0;
+        if (silence > longest) {
+            longest = silence;
+            *rank = mate;
+        }
+    }
+    return longest;
 }
 
 static void describe_last_call(struct text *text, const struct member *member, int rank)
@@ -80,69 +103,74 @@ void watch_describe_loss(struct text *text, const struct member *member,
         mesh_describe_refusal(text, member->mesh, rank);
 }
 
-static void describe_absentees(struct text *text, const struct member *member,
-                               const struct stall *stall)
-{
-    int absent = 0;
-    for (int rank = 0; rank < member->trace.size; rank++) {
-        if (has_entered(member, rank, stall))
-            continue;
-        if (absent == 0) {
-            trace_describe_rank(text, &member->trace, rank);
-            trace_describe_absence(text, NULL);
-            describe_last_call(text, member, rank);
-        } else if (absent < RANKS_LISTED) {
-            text_add(text, absent == 1 ? "; nor has rank %d" : ", rank %d", rank);
-        }
-        absent++;
-    }
-    if (absent > RANKS_LISTED)
-        text_add(text, " or %d more", absent - RANKS_LISTED);
-    if (absent || (member->mesh && mesh_describe_suspect(text, member->mesh, &stall->inquiry)))
-        return;
-    text_add(text, "every rank%s has made this call, but one is stopped or slow",
-             member->mesh ? " that was asked" : "");
-    if (stall->peer >= 0) {
-        text_add(text, "; this one waits for ");
-        trace_describe_rank(text, &member->trace, stall->peer);
-    }
-}
-
-static void describe_culprit(struct text *text, const struct member *member,
-                             const struct stall *stall)
-{
-    enum call_kind kind = stall->signature->kind;
-    if (!kind_is(kind, KIND_MESSAGE)) {
-        describe_absentees(text, member, stall);
-    } else if (stall->peer < 0) {
-        text_add(text, "no rank has sent such a message");
-    } else if (stall->peer == member->trace.rank) {
-        text_add(text,
-                 "the peer is the caller's own rank, %d; put the send and its receive in one group",
-                 stall->peer);
-    } else if (!member->mesh ||
-               !mesh_describe_silence(text, member->mesh, stall->peer, stall->timeout)) {
-        trace_describe_rank(text, &member->trace, stall->peer);
-        text_add(text, " is alive but has not %s it", kind == CALL_SEND ? "received" : "sent");
-    }
-}
-
-static void describe_wait(struct text *text, const struct member *member, const struct stall *stall,
-                          const char *verb, int64_t duration)
+static struct blame describe_wait(struct text *text, const struct member *member,
+                                  const struct stall *stall, const char *verb, int64_t duration)
 {
     signature_describe(text, stall->signature);
     text_add(text, " %s ", verb);
     text_add_duration(text, duration);
     text_add(text, ": ");
-    describe_culprit(text, member, stall);
+    return blame_describe(text, member, stall);
 }
 
+/* A rank that thaws past its deadline would blame one that it has not even looked at. */
 static void schedule(const struct member *member, struct stall *stall, int64_t now)
 {
-    if (!stall->since)
+    if (!stall->since) {
         stall->since = now;
+    } else if (!stall->excused && now - stall->due > STOOD_STILL &&
+               now - stall->since >= stall->timeout) {
+        stall->excused = true;
+        stall->since = now - stall->timeout + clock_earlier(stall->timeout, STOOD_STILL);
+    }
     stall->due =
         clock_earlier(now + watch_interval(member), clock_after(stall->since, stall->timeout));
+}
+
+/* A dead rank's pulse stands still too, and the next probe will say so. */
+static covey_status check_silence(struct member *member, const struct stall *stall, int rank,
+                                  int64_t silence)
+{
+    if (silence - PULSE_PERIOD < member->silence || watch_presence(member, rank) != PRESENT)
+        return trace_status(&member->trace);
+    char cause[TRACE_CAUSE_MAX];
+    struct text text = TEXT(cause);
+    signature_describe(&text, stall->signature);
+    text_add(&text, " cannot finish: ");
+    trace_describe_rank(&text, &member->trace, rank);
+    text_add(&text, " has been silent for ");
+    text_add_duration(&text, member->silence);
+    text_add(&text, ", so it is stopped or cut off");
+    if (member->mesh)
+        mesh_describe_calls(&text, member->mesh, rank);
+    return trace_fail_for_silence(&member->trace, rank, cause);
+}
+
+static covey_status check_all_silences(struct member *member, const struct stall *stall)
+{
+    int rank = -1;
+    int64_t silence = watch_longest_silence(member, stall, &rank);
+    return check_silence(member, stall, rank, silence);
+}
+
+static covey_status check_peer_silence(struct member *member, const struct stall *stall)
+{
+    if (stall->peer < 0 || stall->peer == member->trace.rank)
+        return COVEY_OK;
+    return check_silence(member, stall, stall->peer, watch_silence(member, stall->peer));
+}
+
+/* Only a rank that was silent for much of the wait has failed it by its silence. */
+static covey_status time_out(struct member *member, const struct stall *stall)
+{
+    char cause[TRACE_CAUSE_MAX];
+    struct text text = TEXT(cause);
+    struct blame blame = describe_wait(&text, member, stall, "timed out after", stall->timeout);
+    bool quiet = blame_is_silence(blame, stall->timeout);
+    bool silent = quiet && (int64_t)blame.quiet_ms * MILLISECOND >= stall->timeout / 2;
+    bool absent = !quiet && (blame.kind == BLAME_ABSENT || blame.kind == BLAME_CIRCLE);
+    return trace_fail_for_timeout(&member->trace, silent ? (int)blame.rank : -1,
+                                  absent ? (int)blame.rank : -1, cause);
 }
 
 static bool overdue(const struct stall *stall, int64_t now)
@@ -154,10 +182,9 @@ static covey_status keep_deadline(struct member *member, struct stall *stall, in
 {
     char sentence[TRACE_CAUSE_MAX];
     struct text text = TEXT(sentence);
-    if (overdue(stall, now)) {
-        describe_wait(&text, member, stall, "timed out after", stall->timeout);
-        return trace_fail(&member->trace, COVEY_ERR_TIMEOUT, sentence);
-    }
+    blame_show(member, stall);
+    if (overdue(stall, now))
+        return time_out(member, stall);
     if (!stall->warned && now - stall->since >= stall->warn_after) {
         stall->warned = true;
         describe_wait(&text, member, stall, "has waited for", stall->warn_after);
@@ -166,9 +193,23 @@ static covey_status keep_deadline(struct member *member, struct stall *stall, in
     return trace_status(&member->trace);
 }
 
+void watch_anyone(struct member *member, struct stall *stall, int64_t now)
+{
+    int64_t every =
+        clock_earlier(clock_earlier(member->silence, stall->timeout) / 8, CANVASS_EVERY);
+    if (!stall->inquiry.due)
+        stall->inquiry.due = now + every;
+    if (member->mesh && now >= stall->inquiry.due) {
+        stall->inquiry.due = now + every;
+        mesh_canvass(member->mesh);
+    }
+    check_all_silences(member, stall);
+}
+
 covey_status watch_message(struct member *member, struct stall *stall, int64_t now)
 {
     schedule(member, stall, now);
+    TRY(check_peer_silence(member, stall));
     return keep_deadline(member, stall, now);
 }
 
@@ -283,8 +324,12 @@ covey_status watch_collective(struct member *member, struct stall *stall, int64_
         return status;
     if (stall->peer >= 0 && stall->passed == stall->peer + 1 && stall->moves == stall->moves_then)
         return fail_passed(member, stall);
-    if (member->mesh && stall->moves == stall->moves_then)
-        inquire(member, stall, now);
+    if (stall->moves == stall->moves_then) {
+        if (member->mesh)
+            inquire(member, stall, now);
+        TRY(check_peer_silence(member, stall));
+        TRY(check_all_silences(member, stall));
+    }
     stall->passed = has_passed(member, stall) ? stall->peer + 1 : 0;
     stall->moves_then = stall->moves;
     return keep_deadline(member, stall, now);

@@ -4,6 +4,7 @@
 #ifndef MEMBER_WATCH_H
 #define MEMBER_WATCH_H
 
+#include "member/blame.h"
 #include "member/mesh/mesh.h"
 
 enum presence { PRESENT, LEFT, DEAD };
@@ -29,17 +30,27 @@ struct stall {
     int64_t timeout, warn_after; /* durations */
     int peer;                    /* whom it needs right now, or -1 */
     bool wants_room;             /* it needs that peer to read, and not to send */
+    bool blocks;                 /* a caller waits for it */
     uint64_t moves;              /* changes whenever the call gets any further */
     /* For a call that the histories do not follow to its end, or else NULL. */
     enum standing (*standing)(const struct stall *stall, int rank);
 
     int64_t since, due; /* of the first look, and of the next */
     bool warned;
+    bool excused; /* its deadline has been put off, since this process stood still */
+    bool shown;   /* in the rank's record, until blame_withdraw */
     int next_probe;
     int passed; /* 1 + a peer that had finished this call at the last look */
     uint64_t moves_then;
     struct inquiry inquiry;
 };
+
+/* A rank of another host gets the benefit of the doubt. */
+bool watch_has_entered(const struct member *member, int rank, const struct stall *stall);
+
+/* Among the ranks that a collective, or a receive from anyone, may still need. It asks nobody, and
+ * sets `rank` unless it gives 0. */
+int64_t watch_longest_silence(const struct member *member, const struct stall *stall, int *rank);
 
 /* How often a wait is worth a look. */
 int64_t watch_interval(const struct member *member);
@@ -48,7 +59,10 @@ int64_t watch_interval(const struct member *member);
  * the call again between two looks. Gives the communicator's status. */
 covey_status watch_collective(struct member *member, struct stall *stall, int64_t now);
 
-/* Keeps a message's deadline. Gives the communicator's status. */
+/* Listens for the silence of any rank, for a receive from anyone. One such stall does for all. */
+void watch_anyone(struct member *member, struct stall *stall, int64_t now);
+
+/* Keeps a message's deadline, and listens for its peer. Gives the communicator's status. */
 covey_status watch_message(struct member *member, struct stall *stall, int64_t now);
 
 /* "allreduce #7 (...) cannot finish: rank 2 (...) has died" */

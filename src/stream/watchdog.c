@@ -7,9 +7,17 @@ static const struct suspense *suspense_of(const struct stall *stall)
     return CONTAINER(stall, struct suspense, stall);
 }
 
+static void forget(struct suspense *suspense)
+{
+    if (suspense->stall.shown)
+        blame_withdraw(suspense->seat->engine->member, HOLDUP_COLLECTIVES);
+    suspense->stall.shown = false;
+}
+
 static void look(struct suspense *suspense, const struct suspense *seen, int64_t now)
 {
     if (suspense->number != seen->number) {
+        forget(suspense);
         *suspense = *seen;
         suspense->stall.signature = &suspense->signature;
         suspense->stall.warn_after = seen->seat->engine->warn_after;
@@ -73,8 +81,10 @@ static void compare_last_calls(struct seat *seat)
 static void watch_stream(struct seat *seat, int64_t now)
 {
     struct suspense mine, theirs;
-    if (!read_beacon(seat, seat->trace->rank, &mine))
+    if (!read_beacon(seat, seat->trace->rank, &mine)) {
+        forget(&seat->watchdog.stream);
         return;
+    }
     compare_last_calls(seat);
     for (int rank = 0; rank < seat->trace->size; rank++)
         if (read_beacon(seat, rank, &theirs) && theirs.number == mine.number &&
@@ -126,6 +136,8 @@ static void watch_meeting(struct seat *seat, int64_t now)
                                 .seat = seat,
                                 .number = call->signature.sequence},
              now);
+    else
+        forget(&seat->watchdog.meeting);
     pthread_mutex_unlock(&seat->crew->lock);
 }
 

@@ -91,6 +91,14 @@ covey_status trace_fail_for_silence(struct trace *trace, int rank, const char *c
     return trace_spread(trace, &failure);
 }
 
+covey_status trace_fail_for_timeout(struct trace *trace, int silent, int absent, const char *cause)
+{
+    struct failure failure = found_here(trace, COVEY_ERR_TIMEOUT, cause);
+    failure.silent = 1 + silent;
+    failure.absent = 1 + absent;
+    return trace_spread(trace, &failure);
+}
+
 covey_status trace_adopt(struct trace *trace, int peer)
 {
     const struct trace_record *record = trace_record_of(trace, peer);

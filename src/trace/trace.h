@@ -10,7 +10,7 @@
 
 #define TRACE_NAME_MAX 256
 #define TRACE_HOST_MAX 72
-#define TRACE_CAUSE_MAX 876
+#define TRACE_CAUSE_MAX 872
 
 /* Plain bytes, which may be sent to other ranks. */
 struct failure {
@@ -18,10 +18,15 @@ struct failure {
     int32_t finder;     /* a rank */
     uint64_t exchanges; /* of set-up, that the finder had behind it */
     int32_t silent;     /* 1 + the rank that it names as silent, or 0 */
+    int32_t absent;     /* the same, as absent */
     char cause[TRACE_CAUSE_MAX];
 };
 
 struct failure failure_make(covey_status status, int finder, const char *cause);
+
+/* What a wait keeps from going on: the thread that made the call, or the rank's later collectives.
+ */
+enum holdup { HOLDUP_CALLER, HOLDUP_COLLECTIVES, HOLDUPS };
 
 /* Starts as zeroes. */
 struct trace_record {
@@ -33,9 +38,16 @@ struct trace_record {
     int32_t pid;
     char host[TRACE_HOST_MAX];
     struct failure found;
+    _Atomic uint64_t holdups[HOLDUPS]; /* whom the rank blames for each, or 0; see member/blame.h */
     alignas(CACHE_PAIR) struct bell bell; /* rung by whatever this rank may be waiting for */
     alignas(CACHE_PAIR) struct history history;
 };
+
+static inline uint64_t trace_holdup(const struct trace_record *record, bool or_collective)
+{
+    uint64_t word = or_collective ? atomic_load(&record->holdups[HOLDUP_COLLECTIVES]) : 0;
+    return word ? word : atomic_load(&record->holdups[HOLDUP_CALLER]);
+}
 
 /* The ranks of one host have seats, in the order of their ranks. */
 struct mates {
@@ -107,6 +119,8 @@ static inline void trace_ring_others(const struct trace *trace)
 covey_status trace_fail(struct trace *trace, covey_status status, const char *cause);
 /* The same with COVEY_ERR_PEER_LOST, for a cause that names `rank` as silent. */
 covey_status trace_fail_for_silence(struct trace *trace, int rank, const char *cause);
+/* The same with COVEY_ERR_TIMEOUT. Either rank may be -1. */
+covey_status trace_fail_for_timeout(struct trace *trace, int silent, int absent, const char *cause);
 /* The same for a failure that another host's rank has found. */
 covey_status trace_spread(struct trace *trace, const struct failure *failure);
 /* The same for this rank alone; others learn of it when they come to need this rank. */

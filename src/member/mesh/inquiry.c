@@ -8,7 +8,8 @@
 #define ASK_AGAIN_AFTER (250 * MILLISECOND)
 #define LAST_ROUNDS 10 /* before a deadline, in which the account is to be complete */
 #define SILENT_AFTER SECOND
-#define MOST_HOPS 64 /* so that a suspicion which only goes round in a circle dies out */
+#define MOST_CANVASSED 64 /* ranks, for each of which it takes a connection */
+#define MOST_HOPS 64      /* so that a suspicion which only goes round in a circle dies out */
 
 static void ask(struct mesh *mesh, int rank)
 {
@@ -82,6 +83,44 @@ int64_t mesh_silence(struct mesh *mesh, int rank)
     return silence;
 }
 
+bool mesh_has_answered(struct mesh *mesh, int rank, int64_t since)
+{
+    loop_enter();
+    struct peer *peer = peer_get(mesh, rank);
+    bool answered = peer && peer->heard_at >= since;
+    if (peer && !answered)
+        peer_ask(peer);
+    loop_leave();
+    return answered;
+}
+
+void mesh_canvass(struct mesh *mesh)
+{
+    const struct trace *trace = mesh->trace;
+    loop_enter();
+    ask_neighbours(mesh);
+    for (int rank = 0; trace->size <= MOST_CANVASSED && rank < trace->size; rank++)
+        if (!trace_is_mate(trace, rank))
+            ask(mesh, rank);
+    loop_leave();
+}
+
+int64_t mesh_longest_silence(struct mesh *mesh, uint64_t sequence, int *rank)
+{
+    int64_t longest = 0;
+    loop_enter();
+    list_each (const struct peer, peer, &mesh->known, listed) {
+        int64_t silence = silence_of(peer);
+        if (silence > longest && peer->record.history.finished < sequence &&
+            !trace_is_mate(mesh->trace, peer->rank)) {
+            longest = silence;
+            *rank = peer->rank;
+        }
+    }
+    loop_leave();
+    return longest;
+}
+
 /* ---- Judging ---- */
 
 /* An answer stands until the next one comes, however slow that is. */
@@ -122,6 +161,7 @@ static struct suspect account_of(const struct peer *peer, const struct inquiry *
     } else if (is_absent(peer, inquiry)) {
         suspect.suspicion = SUSPECT_ABSENT;
         history_find(history, history->entered, &suspect.last);
+        suspect.holdup = trace_holdup(&peer->record, true);
     } else if (has_answered(peer, inquiry) && peer->asked_about == inquiry->sequence &&
                peer->suspect.hops < MOST_HOPS && peer->suspect.rank != peer->mesh->trace->rank) {
         suspect = peer->suspect;
@@ -147,38 +187,49 @@ struct suspect mesh_suspect(const struct mesh *mesh, uint64_t sequence)
                                               : (struct suspect){0};
 }
 
-/* ---- Telling ---- */
-
-static void describe(struct text *text, const struct mesh *mesh, const struct suspect *suspect)
+struct suspect mesh_find_suspect(struct mesh *mesh, const struct inquiry *inquiry)
 {
-    const struct peer *peer = peer_if_known(mesh, suspect->rank);
-    trace_describe_rank(text, mesh->trace, suspect->rank);
-    if (suspect->suspicion == SUSPECT_ABSENT) {
-        trace_describe_absence(text, suspect->last.sequence ? &suspect->last : NULL);
-        return;
-    }
-    text_add(text, " does not answer, so it is stopped or cut off");
-    if (peer)
-        peer_describe_calls(text, peer);
+    loop_enter();
+    struct suspect suspect = find_suspect(mesh, inquiry);
+    loop_leave();
+    return suspect;
 }
 
-bool mesh_describe_silence(struct text *text, struct mesh *mesh, int rank, int64_t timeout)
+/* ---- Telling ---- */
+
+/* Where several ranks were asked and none answers, the fault may well be on this side. */
+static bool hears_nobody(const struct mesh *mesh)
+{
+    int silent = 0;
+    list_each (const struct peer, peer, &mesh->known, listed) {
+        if (trace_is_mate(mesh->trace, peer->rank) || peer->fate != FATE_HERE)
+            continue;
+        if (!peer->asked_at && peer->control)
+            return false;
+        silent += silence_of(peer) >= ASK_AGAIN_AFTER;
+    }
+    return silent > 1;
+}
+
+void mesh_describe_calls(struct text *text, struct mesh *mesh, int rank)
 {
     const struct peer *peer = peer_if_known(mesh, rank);
     loop_enter();
-    bool silent = peer && is_silent(peer, timeout);
-    if (silent)
-        describe(text, mesh, &(struct suspect){.suspicion = SUSPECT_SILENT, .rank = rank});
+    if (peer)
+        peer_describe_calls(text, peer);
+    if (hears_nobody(mesh))
+        text_add(text, "; rank %d hears from no other host, so it may be the one that is cut off",
+                 mesh->trace->rank);
     loop_leave();
-    return silent;
 }
 
 bool mesh_describe_suspect(struct text *text, struct mesh *mesh, const struct inquiry *inquiry)
 {
-    loop_enter();
-    struct suspect suspect = find_suspect(mesh, inquiry);
-    if (suspect.suspicion)
-        describe(text, mesh, &suspect);
-    loop_leave();
-    return suspect.suspicion != SUSPECT_NONE;
+    struct suspect suspect = mesh_find_suspect(mesh, inquiry);
+    if (suspect.suspicion == SUSPECT_NONE)
+        return false;
+    trace_describe_rank(text, mesh->trace, suspect.rank);
+    text_add(text, " does not answer, so it is stopped or cut off");
+    mesh_describe_calls(text, mesh, suspect.rank);
+    return true;
 }

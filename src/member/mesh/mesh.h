@@ -75,12 +75,25 @@ void mesh_ask(struct mesh *mesh, int rank);
 /* The same, and gives for how long the question has been open, by pulse_now. */
 int64_t mesh_silence(struct mesh *mesh, int rank);
 
+/* Whether the rank has answered a question that was asked at `since` or later. If not, it asks. */
+bool mesh_has_answered(struct mesh *mesh, int rank, int64_t since);
+
+/* Asks the neighbours, and in a small communicator all ranks of other hosts. */
+void mesh_canvass(struct mesh *mesh);
+
+/* Of the open questions to other hosts' ranks that are not known to have finished that collective.
+ * It asks nobody, and sets `rank` unless it gives 0. */
+int64_t mesh_longest_silence(struct mesh *mesh, uint64_t sequence, int *rank);
+
 /* Whether the rank has said, in this inquiry, that it has yet to make the call. */
 bool mesh_is_absent(struct mesh *mesh, const struct inquiry *inquiry, int rank);
 
-/* Each adds a clause and gives true, if it knows of such a rank. The first is for one that has long
- * left a question open; the second also takes the word of those whom the inquiry has asked. */
-bool mesh_describe_silence(struct text *text, struct mesh *mesh, int rank, int64_t timeout);
+/* It also takes the word of those whom the inquiry has asked. */
+struct suspect mesh_find_suspect(struct mesh *mesh, const struct inquiry *inquiry);
+
+/* Adds what is known of why a silent rank cannot be reached. */
+void mesh_describe_calls(struct text *text, struct mesh *mesh, int rank);
+/* For set-up, from which nobody is absent. Adds a clause and gives true, if there is a suspect. */
 bool mesh_describe_suspect(struct text *text, struct mesh *mesh, const struct inquiry *inquiry);
 
 /* Adds why a rank counts as gone, if that is only that it could not be called. */
@@ -92,6 +105,8 @@ bool mesh_has_read_all(const struct mesh *mesh, int rank);
 
 /* Like a leave in the record, this shows only once all that the rank sent can be read. */
 bool mesh_is_dead(const struct mesh *mesh, int rank);
+/* Whether it is known to be gone, although its record may not show that yet. */
+bool mesh_is_parting(struct mesh *mesh, int rank);
 /* Whether it left before the two were connected, so that its record shows none of its calls. */
 bool mesh_has_vanished(const struct mesh *mesh, int rank);
 

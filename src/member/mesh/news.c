@@ -69,6 +69,8 @@ void peer_report(struct peer *peer, enum frame_type type, uint64_t asked_about)
     report.sent = peer->lines[PURPOSE_COLLECTIVES].sent; /* after `finished`, so it covers that */
     if (asked_about > report.finished)
         report.suspect = mesh_suspect(mesh, asked_about);
+    for (size_t i = 0; i < HOLDUPS; i++)
+        report.holdups[i] = mine->holdups[i];
     if (failure)
         report.failure = *failure;
     uint64_t entered = mine->history.entered;
@@ -83,6 +85,8 @@ static void copy_report(struct peer *peer, const struct report *report)
     for (size_t i = 0; i < HISTORY_LENGTH; i++)
         if (report->calls[i].sequence > record->history.entered)
             history_enter(&record->history, &report->calls[i]);
+    for (size_t i = 0; i < HOLDUPS; i++)
+        record->holdups[i] = report->holdups[i];
     peer->sent_here = report->sent;
     history_finish(&record->history, report->finished);
     if (report->failure.status != COVEY_OK && !record->finder) {

@@ -85,6 +85,15 @@ bool mesh_is_dead(const struct mesh *mesh, int rank)
     return peer && peer->dead;
 }
 
+bool mesh_is_parting(struct mesh *mesh, int rank)
+{
+    const struct peer *peer = peer_if_known(mesh, rank);
+    loop_enter();
+    bool parting = peer && peer->fate != FATE_HERE;
+    loop_leave();
+    return parting;
+}
+
 bool mesh_has_vanished(const struct mesh *mesh, int rank)
 {
     const struct peer *peer = peer_if_known(mesh, rank);
