@@ -130,7 +130,10 @@ static covey_status meet(struct member *member, const struct member_spec *spec,
     if (spec->mates.count == spec->size)
         return COVEY_OK;
     status = mesh_open(&member->trace, roster, spec->silence, &member->mesh);
-    return status == COVEY_OK ? status : fail_with_last_error(member, status);
+    if (status != COVEY_OK)
+        return fail_with_last_error(member, status);
+    pulse_tell_deaths(member);
+    return COVEY_OK;
 }
 
 /* Until all ranks have a mesh, a failure may not reach them by it, and one that gave up looks just

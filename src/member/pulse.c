@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "member/segment.h"
+#include "member/watch.h"
 #include "net/loop.h"
 
 /* Of the time between two beats, no more than this counts. */
@@ -32,10 +33,26 @@ static void run_clock_for(int64_t duration)
     atomic_store(&stands_at, clock_after(awake, duration));
 }
 
+static void look_at_next_mate(const struct member *member)
+{
+    const struct mates *mates = &member->trace.mates;
+    for (int step = 1; step < mates->count; step++) {
+        int rank = mates_rank(mates, (mates->seat + step) % mates->count);
+        enum presence presence = watch_presence(member, rank);
+        if (presence == PRESENT)
+            return;
+        if (presence == DEAD)
+            mesh_note_death(member->mesh, rank);
+    }
+}
+
 static void beat(struct alarm *alarm)
 {
-    list_each (struct pulse, pulse, &pulses, node)
+    list_each (struct pulse, pulse, &pulses, node) {
         atomic_fetch_add_explicit(pulse->count, 1, memory_order_relaxed);
+        if (pulse->tells_deaths)
+            look_at_next_mate(CONTAINER(pulse, struct member, pulse));
+    }
     run_clock_for(LONGEST_STEP);
     alarm_set(alarm, PULSE_PERIOD);
 }
@@ -71,6 +88,13 @@ covey_status pulse_start(struct member *member)
     }
     loop_leave();
     return status;
+}
+
+void pulse_tell_deaths(struct member *member)
+{
+    loop_enter();
+    member->pulse.tells_deaths = true;
+    loop_leave();
 }
 
 void pulse_stop(struct member *member)

@@ -17,6 +17,7 @@ struct member;
 struct pulse {
     _Atomic uint32_t *count; /* in its seat, for as long as it beats */
     struct list node;
+    bool tells_deaths;
     _Atomic uint64_t *notes; /* by seat: a count, and when this rank first saw it */
     uint64_t *roll;          /* by seat: 1 + its count at `roll_at`, or 0 once that is used */
     int64_t roll_at;
@@ -24,6 +25,9 @@ struct pulse {
 
 /* For a member that has its seat. It holds the service thread until pulse_stop. */
 covey_status pulse_start(struct member *member);
+/* For a member that has its mesh. From now on each beat also asks the kernel about the next mate,
+ * since other hosts do not see a death while a child of the dead process holds its sockets. */
+void pulse_tell_deaths(struct member *member);
 /* Both accept a pulse that never started. Only the second is for a forked child. */
 void pulse_stop(struct member *member);
 void pulse_free(struct member *member);

@@ -10,7 +10,7 @@ foreach(source ${api_tests})
 endforeach()
 
 # The same promises hold over TCP.
-foreach(stem argument collective comm failure group huge message mismatch option process random
+foreach(stem argument collective comm detection failure group huge message mismatch option process random
         request sandbox teardown)
   add_network_test(tcp_${stem}_test api_${stem}_test tcp tcp)
 endforeach()
@@ -25,7 +25,7 @@ foreach(stem collective failure random)
   add_layout_test(${stem} 3+1+2)
 endforeach()
 if(NOT COVEY_SANITIZE)
-  foreach(stem group message mismatch request)
+  foreach(stem detection group message mismatch request)
     add_layout_test(${stem} 3+1+2)
   endforeach()
   foreach(network 1+1 2+2 interleaved "interleaved ipv6 reproducible")

@@ -8,11 +8,16 @@
 
 /* The peer was listening before this rank knew of it, so waiting longer is of no use. */
 #define REACH_WITHIN (30 * SECOND)
+#define CALL_AGAIN_AFTER (200 * MILLISECOND)
+/* The kernel tries ever more rarely, and would be slow to notice that a cut has healed. */
+#define CALL_AFRESH_AFTER (4 * SECOND)
 
 struct outgoing {
     struct dial dial;
     struct peer *peer;
-    struct alarm overdue;
+    struct alarm overdue, again;
+    bool near;
+    int64_t barred_since; /* it has failed ever since, although the peer answers questions; or 0 */
 };
 
 void mesh_wake(struct mesh *mesh)
@@ -62,6 +67,7 @@ static void end_call(struct peer *peer, uint32_t purpose)
         return;
     dial_cancel(&call->dial);
     alarm_clear(&call->overdue);
+    alarm_clear(&call->again);
     free(call);
     peer->calls[purpose] = NULL;
 }
@@ -120,6 +126,41 @@ static void note_refusal(struct peer *peer, const struct dial *dial)
         peer->refusal = strdup(tried);
 }
 
+/* Once the ranks have met, a peer that cannot be reached is only silent. */
+static bool is_settled(const struct mesh *mesh)
+{
+    return mesh->trace->exchanges > 0;
+}
+
+static void dial_out(struct alarm *again)
+{
+    struct outgoing *call = CONTAINER(again, struct outgoing, again);
+    const struct mesh *mesh = call->peer->mesh;
+    alarm_set(&call->overdue, is_settled(mesh) ? CALL_AFRESH_AFTER : REACH_WITHIN);
+    dial_start(&call->dial, call->near ? NULL : &mesh->roster.interfaces);
+}
+
+/* Whoever waits for the peer judges its silence. But if it answers questions and a line still gets
+ * nowhere, something bars the way, and no wait would ever hear of that. */
+static bool tries_again(struct outgoing *call)
+{
+    struct peer *peer = call->peer;
+    if (!is_settled(peer->mesh) || call->dial.answered || peer->fate != FATE_HERE ||
+        peer->mesh->leaving)
+        return false;
+    if (!peer->control || peer->asked_at)
+        call->barred_since = 0;
+    else if (!call->barred_since)
+        call->barred_since = clock_now();
+    else if (clock_now() - call->barred_since >= clock_earlier(peer->mesh->silence, REACH_WITHIN))
+        return false;
+    dial_cancel(&call->dial);
+    alarm_clear(&call->overdue);
+    alarm_set(&call->again, CALL_AGAIN_AFTER);
+    peer_ask(peer);
+    return true;
+}
+
 /* If a line finds the rank gone, the control connection is about to tell why. */
 static void give_up(struct outgoing *call)
 {
@@ -130,6 +171,8 @@ static void give_up(struct outgoing *call)
         mesh_fail(peer->mesh, COVEY_ERR_SYSTEM);
     else if (finds_it_gone(&call->dial))
         gone = purpose == PURPOSE_CONTROL;
+    else if (tries_again(call))
+        return;
     else
         fail_unreachable(peer, &call->dial);
     if (gone && !peer->has_met)
@@ -186,9 +229,10 @@ static covey_status start_call(struct peer *peer, enum purpose purpose)
     dial->done = conclude;
     call->peer = peer;
     alarm_init(&call->overdue, check_progress);
-    alarm_set(&call->overdue, REACH_WITHIN);
+    alarm_init(&call->again, dial_out);
+    call->near = near;
     peer->calls[purpose] = call;
-    dial_start(dial, near ? NULL : &roster->interfaces);
+    dial_out(&call->again);
     return COVEY_OK;
 }
 

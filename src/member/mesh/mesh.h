@@ -103,6 +103,9 @@ void mesh_describe_refusal(struct text *text, struct mesh *mesh, int rank);
  */
 bool mesh_has_read_all(const struct mesh *mesh, int rank);
 
+/* Tells the other hosts of a death that this one's kernel has shown. */
+void mesh_note_death(struct mesh *mesh, int rank);
+
 /* Like a leave in the record, this shows only once all that the rank sent can be read. */
 bool mesh_is_dead(const struct mesh *mesh, int rank);
 /* Whether it is known to be gone, although its record may not show that yet. */

@@ -7,6 +7,8 @@
 #define LINE_ENDS_WITHIN (5 * SECOND)
 /* A rank that refuses its first call has left, unless its neighbours soon tell of its death. */
 #define DEATH_TOLD_WITHIN (200 * MILLISECOND)
+/* For a rank that is said to be dead to show that it is not. */
+#define DENIED_WITHIN (500 * MILLISECOND)
 /* One death explains a job's end. Each that is told costs a frame on every connection. */
 #define MOST_DEATHS_TOLD 8
 
@@ -29,9 +31,22 @@ static void check_delivery(struct peer *peer)
                                         peer->rank));
 }
 
+/* Its connections have not ended, so a child of its process holds them, and they will not end. */
+static void believe_death(struct peer *peer)
+{
+    if (!peer->asked_at)
+        return;
+    peer_part(peer, FATE_DEAD);
+    alarm_set(&peer->farewell, DEATH_TOLD_WITHIN);
+}
+
 void peer_end_parting(struct alarm *farewell)
 {
     struct peer *peer = CONTAINER(farewell, struct peer, farewell);
+    if (peer->fate == FATE_HERE) {
+        believe_death(peer);
+        return;
+    }
     peer_disconnect(peer);
     if (peer->fate == FATE_LEFT && !peer->mesh->leaving)
         check_delivery(peer);
@@ -74,9 +89,23 @@ void peer_part(struct peer *peer, enum fate fate)
 /* Whoever is connected to that rank will see for itself, and may know better. */
 void peer_hear_of_death(struct peer *peer)
 {
+    bool is_news = !peer->mourned;
     tell_of_death(peer);
-    if (!peer->has_met)
+    if (!peer->has_met) {
         peer_part(peer, FATE_DEAD);
+    } else if (is_news && peer->fate == FATE_HERE) {
+        peer_ask(peer);
+        alarm_set(&peer->farewell, DENIED_WITHIN);
+    }
+}
+
+void mesh_note_death(struct mesh *mesh, int rank)
+{
+    loop_enter();
+    struct peer *peer = mesh->leaving ? NULL : peer_get(mesh, rank);
+    if (peer && !peer->mourned)
+        peer_hear_of_death(peer);
+    loop_leave();
 }
 
 bool mesh_is_dead(const struct mesh *mesh, int rank)
