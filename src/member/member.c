@@ -56,6 +56,8 @@ static covey_status visit_desk(struct join *join)
     covey_status status = seek_entrance(&join->spec, &join->patience, &join->roster, entrance);
     if (entrance->socket >= 0)
         status = enrol(&join->spec, &join->patience, entrance, &join->roster, &join->tree);
+    else if (join->venue->kind == VENUE_DESK && status == COVEY_ERR_TIMEOUT)
+        desk_fail(join->venue->name, status); /* the id is spent, though its desk saw nobody */
     if (entrance->owns_desk && status == COVEY_ERR_TIMEOUT)
         seek_explain_timeout(join->venue, &join->roster);
     return status;
@@ -66,7 +68,7 @@ static void leave_desk(struct join *join, bool met)
     const struct entrance *entrance = &join->entrance;
     if (join->tree)
         enrol_end(join->tree, met);
-    if (entrance->socket >= 0 && (entrance->owns_desk || join->venue->kind == VENUE_DESK))
+    if (join->venue->kind == VENUE_DESK || (entrance->socket >= 0 && entrance->owns_desk))
         desk_await(join->venue->name, met);
     if (entrance->owns_desk)
         desk_close(join->venue->name);

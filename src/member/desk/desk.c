@@ -474,6 +474,17 @@ void desk_await(const char *name, bool met)
     loop_leave();
 }
 
+void desk_fail(const char *name, covey_status status)
+{
+    loop_enter();
+    struct desk *desk = find(name);
+    if (desk) {
+        fail(desk, status);
+        end_if_all_know(desk);
+    }
+    loop_leave();
+}
+
 void desk_close(const char *name)
 {
     loop_enter();

@@ -29,10 +29,11 @@ covey_status desk_open(const struct desk_spec *spec, uint16_t *port);
 /* While a desk listens, a sign of this name is up on its machine. */
 void desk_sign_name(const struct venue *venue, char name[VENUE_NAME_MAX + 8]);
 
-/* These two do nothing unless this process has a desk for the venue of that name. The first waits
+/* These three do nothing unless this process has a desk for the venue of that name. The first waits
  * a moment for a desk that has come to a result to finish telling it, and then closes that desk.
- * That the ranks have `met` is such a result. */
+ * That the ranks have `met` is such a result. The second gives it the last error for one. */
 void desk_await(const char *name, bool met);
+void desk_fail(const char *name, covey_status status);
 void desk_close(const char *name);
 
 #endif

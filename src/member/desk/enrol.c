@@ -114,6 +114,9 @@ static void lose_above(struct enrolment *e, bool desk, bool silent)
     else
         error_describe(JOINING " failed: %s has died or given up", who);
     struct failure failure = failure_make(COVEY_ERR_PEER_LOST, e->spec->rank, covey_last_error());
+    /* Or else, if it comes back, it would blame this rank for hanging up. */
+    if (silent)
+        tell_above(e, FRAME_FAILURE, &failure, sizeof failure);
     fail_by(e, &failure);
 }
 
