@@ -13,12 +13,12 @@ const char *kind_name(enum call_kind kind)
     return (size_t)kind < LENGTH(names) ? names[kind] : "unknown call";
 }
 
-static void describe_arguments(struct text *text, const struct signature *signature)
+static void describe_arguments(struct text *text, const struct signature *signature, bool is_block)
 {
     enum call_kind kind = signature->kind;
     if (kind_is(kind, KIND_UNEVEN))
         text_add(text, "counts with digest %08" PRIx32 ", one of them ", (uint32_t)signature->root);
-    if (signature->count || !kind_is(kind, KIND_PAIRWISE))
+    if (signature->count || is_block || !kind_is(kind, KIND_PAIRWISE))
         text_add(text, "%" PRIu64 " x ", signature->count);
     text_add(text, "%s", dtype_table[dtype_valid(signature->dtype) ? signature->dtype : 0].name);
     if (kind_is(kind, KIND_REDUCES) && op_valid(signature->op))
@@ -29,7 +29,7 @@ static void describe_arguments(struct text *text, const struct signature *signat
         text_add(text, ", tag %" PRId32, signature->root);
 }
 
-void signature_describe(struct text *text, const struct signature *signature)
+static void describe(struct text *text, const struct signature *signature, bool is_block)
 {
     text_add(text, "%s", kind_name(signature->kind));
     if (signature->kind >= CALL_KIND_END)
@@ -39,6 +39,18 @@ void signature_describe(struct text *text, const struct signature *signature)
     if (kind_is(signature->kind, KIND_NO_DATA))
         return;
     text_add(text, " (");
-    describe_arguments(text, signature);
+    describe_arguments(text, signature, is_block);
     text_add(text, ")");
+}
+
+void signature_describe(struct text *text, const struct signature *signature)
+{
+    describe(text, signature, false);
+}
+
+void signature_describe_beside(struct text *text, const struct signature *signature,
+                               const struct signature *other)
+{
+    describe(text, signature,
+             other && other->sequence == signature->sequence && other->manner == signature->manner);
 }

@@ -94,5 +94,8 @@ static inline bool signature_equal(const struct signature *a, const struct signa
 
 /* "allreduce #100 (262144 x float32, sum)". Safe on any bytes, since a peer may have sent them. */
 void signature_describe(struct text *text, const struct signature *signature);
+/* The same, and it shows an empty block's count if only that differs from `other`, or NULL. */
+void signature_describe_beside(struct text *text, const struct signature *signature,
+                               const struct signature *other);
 
 #endif

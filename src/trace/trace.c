@@ -162,12 +162,12 @@ covey_status trace_mismatch(struct trace *trace, const struct signature *mine, i
     text_add(&text, "the calls do not match: ");
     trace_describe_rank(&text, trace, trace->rank);
     text_add(&text, " made ");
-    signature_describe(&text, mine);
+    signature_describe_beside(&text, mine, theirs);
     text_add(&text, ", but ");
     trace_describe_rank(&text, trace, peer);
     text_add(&text, " made ");
     if (theirs)
-        signature_describe(&text, theirs);
+        signature_describe_beside(&text, theirs, mine);
     else
         text_add(&text, "another call in its place");
     return trace_fail(trace, COVEY_ERR_MISMATCH, cause);

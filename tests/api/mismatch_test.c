@@ -1,7 +1,9 @@
 /* A wrong call is an error, never a wrong result, a stray write or a hang. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "support/dice.h"
 #include "support/trial.h"
 
 enum { SMALL = 3, LARGE = 100000 };
@@ -147,6 +149,54 @@ TEST(ops_differ)
 TEST(roots_differ)
 {
     run_deviation(other_root);
+}
+
+static void check_both_calls(const struct recipe *one, const struct recipe *other)
+{
+    char first[64], second[64];
+    snprintf(first, sizeof first, "made %s #1", verbs[one->verb].name);
+    snprintf(second, sizeof second, "made %s #1", verbs[other->verb].name);
+    const char *error = covey_last_error(), *made = strstr(error, " made ");
+    if (!strstr(error, first) || !strstr(error, second) || !strstr(made + 1, " made "))
+        FAIL("both calls are not in: %s", error);
+}
+
+/* No later call comes to help, and the deadline is beyond the job's hard timeout. A rank that only
+ * sent may succeed, and then leaves at once in every other round. */
+static void random_pairs(struct rank *self)
+{
+    static const size_t counts[] = {0, SMALL, 2000, LARGE};
+    uint64_t dice = (uint64_t)self->size;
+    for (int round = 0; round < SCALED(40, 10); round++) {
+        struct recipe recipes[2];
+        for (size_t i = 0; i < 2; i++)
+            recipes[i] = (struct recipe){(enum verb)dice_roll(&dice, COLLECTIVES),
+                                         (enum manner)dice_roll(&dice, MANNERS),
+                                         .count = counts[dice_roll(&dice, COUNT_OF(counts))],
+                                         .root = (int)dice_roll(&dice, self->size),
+                                         .blocks = EQUAL,
+                                         .seed = i};
+        int first = (int)dice_roll(&dice, self->size);
+        int odd = 1 + (int)dice_roll(&dice, self->size - 1);
+        if (recipes[0].verb == recipes[1].verb)
+            continue;
+        covey_comm *comm = fresh(self);
+        job_meet(self);
+        covey_status status = trial_try(comm, &recipes[(self->rank + first) % self->size < odd]);
+        if (status != COVEY_OK) {
+            CHECK_STATUS(status, COVEY_ERR_MISMATCH);
+            check_both_calls(&recipes[0], &recipes[1]);
+        }
+        if (round % 2)
+            CHECK_OK(covey_comm_destroy(comm));
+        else
+            discard(self, comm);
+    }
+}
+
+TEST(every_rank_that_waits_is_shown_both_calls)
+{
+    JOB(7, random_pairs);
 }
 
 static void both_calls(struct rank *self)
@@ -347,6 +397,35 @@ TEST(one_pair_of_an_alltoallv_differs)
     JOB(3, one_pair);
 }
 
+/* The root and one other rank differ in that rank's block. Whoever receives it must fail with no
+ * later call, also where one of the two takes the block to be empty. */
+static void one_block(struct rank *self)
+{
+    static const size_t pairs[][2] = {{0, 1}, {1, 0}, {SMALL, LARGE}, {LARGE, 0}, {0, LARGE}};
+    static float whole[LARGE + 8], part[LARGE];
+    int last = self->size - 1;
+    for (size_t i = 0; i < 2 * COUNT_OF(pairs); i++) {
+        bool gathers = i % 2;
+        size_t counts[] = {1, 1, 1, 1, pairs[i / 2][0]};
+        size_t own = self->rank == last ? pairs[i / 2][1] : 1;
+        char first[32], second[32];
+        snprintf(first, sizeof first, "(%zu x float32", pairs[i / 2][0]);
+        snprintf(second, sizeof second, "(%zu x float32", pairs[i / 2][1]);
+        covey_comm *comm = fresh(self);
+        covey_status status =
+            gathers ? covey_gatherv(comm, part, own, whole, counts, NULL, COVEY_FLOAT32, 0, NULL)
+                    : covey_scatterv(comm, whole, counts, NULL, part, own, COVEY_FLOAT32, 0, NULL);
+        if (status != COVEY_OK || self->rank == (gathers ? 0 : last))
+            CHECK_STATUS(status, COVEY_ERR_MISMATCH, first, second, "rank 0 (pid", "rank 4 (pid");
+        discard(self, comm);
+    }
+}
+
+TEST(one_block_of_a_gatherv_or_scatterv_differs)
+{
+    JOB(5, one_block);
+}
+
 /* Over TCP the kernel's buffers are the credit, and they hold some MiB. */
 static int beyond_credit(void)
 {
@@ -395,6 +474,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(types_differ),
         cmocka_unit_test(ops_differ),
         cmocka_unit_test(roots_differ),
+        cmocka_unit_test(every_rank_that_waits_is_shown_both_calls),
         cmocka_unit_test(the_error_shows_both_calls),
         cmocka_unit_test(two_ranks_name_each_other_root),
         cmocka_unit_test(uneven_counts_differ_only_in_order),
@@ -405,6 +485,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_split_is_a_collective_like_any_other),
         cmocka_unit_test(settings_that_steer_the_plan_differ),
         cmocka_unit_test(a_rank_that_skipped_a_call_long_ago_is_still_found),
+        cmocka_unit_test(one_block_of_a_gatherv_or_scatterv_differs),
         cmocka_unit_test(one_pair_of_an_alltoallv_differs),
         cmocka_unit_test(two_ranks_that_only_send_find_out_when_their_credit_ends),
         cmocka_unit_test(a_message_that_was_never_taken_is_found_long_after),
