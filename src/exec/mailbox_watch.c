@@ -44,6 +44,10 @@ static void check_peer(struct mailbox *mailbox, int rank)
     if (presence != PRESENT)
         link_recall_parcels(mailbox->post.link, rank);
     drain(mailbox);
+    /* The news that it has failed can overtake what it had sent before. */
+    if (presence == PRESENT && !trace_is_mate(trace, rank) &&
+        mesh_has_mail_under_way(mailbox->member->mesh, rank))
+        return;
     list_each (covey_request, request, &mailbox->pending, transfer.pending) {
         int peer = request->transfer.peer;
         bool needs = peer == rank || (peer == ANY_PEER && presence == DEAD);

@@ -39,7 +39,8 @@ enum report_flag { REPORT_EXITING = 1, REPORT_LEFT = 2 };
 /* A rank's trace record, for a peer that cannot read it. */
 struct report {
     uint64_t flags, finished;
-    uint64_t sent; /* bytes of collectives to that peer, which include all of call `finished` */
+    uint64_t sent;   /* bytes of collectives to that peer, which include all of call `finished` */
+    uint64_t mailed; /* bytes of messages to it, which include all before `failure` */
     uint64_t asked_about; /* the call that the suspect holds up */
     struct suspect suspect;
     uint64_t holdups[HOLDUPS];

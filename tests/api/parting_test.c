@@ -16,7 +16,7 @@ enum { GREETING_BYTES = 104, SHORT_FRAMES_BYTES = 48, DELAY_MS = 500, TIMEOUT_MS
 
 /* Of a handshake that this process begins: the challenge comes in time, and the answer late. */
 static _Atomic enum { NO_DELAY, BEFORE_CHALLENGE, BEFORE_ANSWER, ANSWER_HELD } delay;
-static _Atomic bool loses_long_frames;
+static _Atomic bool loses_long_frames, holds_data;
 static void (*_Atomic interruption)(void);
 
 static bool holds_back(int socket)
@@ -51,6 +51,10 @@ EXPORTED ssize_t recvmsg(int socket, struct msghdr *message, int flags)
 {
     if (interruption)
         interruption();
+    if (holds_data) {
+        errno = EAGAIN;
+        return -1;
+    }
     return syscall(SYS_recvmsg, socket, message, flags);
 }
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
@@ -118,6 +122,37 @@ TEST(a_rank_that_leaves_in_mid_handshake_has_not_died)
     JOB(6, go_while_calling, .network = "tcp");
 }
 
+/* Rank 1 sends, and then fails alone for want of rank 2. Rank 0 hears of that before it gets the
+ * message, which has no need of rank 2. */
+static void send_and_miss_a_leaver(struct rank *self)
+{
+    struct trial trial;
+    if (self->rank == 2) {
+        job_leave(self);
+    } else if (self->rank == 1) {
+        RUN(self->comm, DO_SEND, .count = 1);
+        job_await(self, 0, 1);
+        RUN(self->comm, DO_SEND, .count = 3);
+        CHECK_STATUS(TRY(self->comm, DO_BARRIER), COVEY_ERR_PEER_LOST, "rank 2", "has left");
+        job_post(self, 1);
+    } else {
+        RUN(self->comm, DO_RECV, .count = 1, .peer = 1);
+        holds_data = true;
+        BEGIN(&trial, self->comm, DO_RECV, NONBLOCKING, .count = 3, .peer = 1);
+        job_post(self, 0);
+        job_await(self, 1, 1);
+        sleep_ms(DELAY_MS);
+        holds_data = false;
+        trial_conclude(&trial);
+    }
+    job_meet(self);
+}
+
+TEST(a_message_arrives_although_its_senders_later_failure_overtakes_it)
+{
+    JOB(3, send_and_miss_a_leaver, .network = "tcp", .prepare = shorten_timeout);
+}
+
 static void split_with_a_reset(struct rank *self)
 {
     covey_comm *child = NULL;
@@ -168,6 +203,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(data_arrives_although_the_leave_overtakes_its_connection),
         cmocka_unit_test(a_rank_that_leaves_in_mid_handshake_has_not_died),
+        cmocka_unit_test(a_message_arrives_although_its_senders_later_failure_overtakes_it),
         cmocka_unit_test(a_reset_that_loses_set_up_data_is_named),
         cmocka_unit_test(a_signal_handler_can_exit_while_a_peer_leaves),
     };

@@ -94,6 +94,12 @@ bool mesh_has_read_all(const struct mesh *mesh, int rank)
     return peer && peer->lines[PURPOSE_COLLECTIVES].received >= peer->sent_here;
 }
 
+bool mesh_has_mail_under_way(const struct mesh *mesh, int rank)
+{
+    const struct peer *peer = peer_if_known(mesh, rank);
+    return peer && peer->lines[PURPOSE_MESSAGES].received < peer->mailed_here;
+}
+
 /* ---- On the service thread ---- */
 
 static void spill(struct source *source)

@@ -102,6 +102,8 @@ void mesh_describe_refusal(struct text *text, struct mesh *mesh, int rank);
 /* Whether this rank has read all that `rank` sent it in the calls that its record shows finished.
  */
 bool mesh_has_read_all(const struct mesh *mesh, int rank);
+/* Whether it has yet to read messages that `rank` had sent by its latest report. */
+bool mesh_has_mail_under_way(const struct mesh *mesh, int rank);
 
 /* Tells the other hosts of a death that this one's kernel has shown. */
 void mesh_note_death(struct mesh *mesh, int rank);

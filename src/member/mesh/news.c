@@ -67,6 +67,7 @@ void peer_report(struct peer *peer, enum frame_type type, uint64_t asked_about)
         .asked_about = asked_about,
     };
     report.sent = peer->lines[PURPOSE_COLLECTIVES].sent; /* after `finished`, so it covers that */
+    report.mailed = peer->lines[PURPOSE_MESSAGES].sent;
     if (asked_about > report.finished)
         report.suspect = mesh_suspect(mesh, asked_about);
     for (size_t i = 0; i < HOLDUPS; i++)
@@ -88,6 +89,7 @@ static void copy_report(struct peer *peer, const struct report *report)
     for (size_t i = 0; i < HOLDUPS; i++)
         record->holdups[i] = report->holdups[i];
     peer->sent_here = report->sent;
+    peer->mailed_here = report->mailed;
     history_finish(&record->history, report->finished);
     if (report->failure.status != COVEY_OK && !record->finder) {
         record->found = report->failure;

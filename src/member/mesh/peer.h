@@ -41,7 +41,7 @@ struct peer {
 
     int64_t asked_at, heard_at; /* the open question's time or 0, and the last answered one's */
     int64_t silent_since;       /* `asked_at` by pulse_now */
-    _Atomic uint64_t sent_here;
+    _Atomic uint64_t sent_here, mailed_here;
     uint64_t asked_about;
     struct suspect suspect;
     struct buffer inbox;              /* of allgathers */
