@@ -1,0 +1,268 @@
+#include "member/council/table.h"
+
+#include "member/agreement.h"
+#include "member/segment.h"
+#include "member/watch.h"
+
+/* The word holds the rounds decided, the rank whose decree is the last, and a count that changes
+ * whenever a vote is taken back. */
+#define WORD_RANK_SHIFT 14
+#define WORD_ROUND_SHIFT 24
+#define WORD_COUNT_MASK ((1U << WORD_RANK_SHIFT) - 1)
+
+static_assert(HOST_MAX_RANKS <= 1 << (WORD_ROUND_SHIFT - WORD_RANK_SHIFT), "a rank fits the word");
+
+/* The tag holds the round, `ailing`, the motion and the stance, which is STANCE_UNKNOWN in a vote
+ * that was taken back. */
+struct slip {
+    _Atomic uint64_t tag, value;
+};
+
+#define TAG_ROUND_SHIFT 24
+
+/* Each rank's two decrees follow the places. It writes them in turns, so one stays whole until the
+ * next round is decided, which cannot be without its reader unless that is left behind. */
+struct board {
+    alignas(CACHE_PAIR) _Atomic uint64_t word;
+    _Atomic uint64_t objected;
+    _Atomic uint32_t denials;
+    _Atomic int32_t missed;
+    _Atomic uint64_t excluded[HOST_MAX_RANKS / 64];
+    struct {
+        alignas(CACHE_PAIR) struct slip slip;
+    } places[];
+};
+
+size_t table_bytes(int size)
+{
+    size_t ranks = (size_t)size;
+    return round_up(sizeof(struct board) + ranks * (CACHE_PAIR + 2 * ranks * sizeof(struct slip)),
+                    CACHE_PAIR);
+}
+
+static struct board *board_of(const struct member *member)
+{
+    return member->segment->table;
+}
+
+static uint64_t round_of(const struct member *member)
+{
+    return member->table.decided + 1;
+}
+
+static struct slip *decree_by(const struct member *member, int rank)
+{
+    size_t size = (size_t)member->trace.size;
+    struct slip *all = (void *)&board_of(member)->places[size];
+    return all + (2 * (size_t)rank + round_of(member) % 2) * size;
+}
+
+static void slip_write(struct slip *slip, uint64_t round, const struct vote *vote)
+{
+    atomic_store_explicit(&slip->value, vote->value, memory_order_release);
+    atomic_store_explicit(&slip->tag,
+                          round << TAG_ROUND_SHIFT | (uint64_t)vote->ailing << 16 |
+                              (uint64_t)vote->motion << 8 | vote->stance,
+                          memory_order_release);
+}
+
+/* False if it is of another round. */
+static bool slip_read(const struct slip *slip, uint64_t round, struct vote *out)
+{
+    uint64_t tag = atomic_load(&slip->tag);
+    bool current = tag >> TAG_ROUND_SHIFT == round;
+    *out = current ? (struct vote){atomic_load(&slip->value), (uint8_t)tag, (uint8_t)(tag >> 8),
+                                   tag >> 16 & 1}
+                   : (struct vote){0};
+    return current;
+}
+
+static void wake_others(const struct member *member)
+{
+    atomic_thread_fence(memory_order_seq_cst);
+    trace_ring_others(&member->trace);
+}
+
+/* ---- The rank's own doing ---- */
+
+void table_exclude(struct member *member, const struct rankset *ranks)
+{
+    for (int i = 0; i < ranks->n_words; i++)
+        atomic_fetch_or(&board_of(member)->excluded[i], ranks->words[i]);
+}
+
+static bool is_excluded(const struct member *member, int rank)
+{
+    return atomic_load(&board_of(member)->excluded[rank / 64]) >> rank % 64 & 1;
+}
+
+void table_cast(struct member *member, const struct vote *vote)
+{
+    struct board *board = board_of(member);
+    struct vote cast = *vote;
+    cast.stance = STANCE_VOTED;
+    member->table.cast = true;
+    member->table.blocker = -1;
+    member->table.denials = atomic_load(&board->denials);
+    slip_write(&board->places[member->trace.rank].slip, round_of(member), &cast);
+    atomic_thread_fence(memory_order_seq_cst); /* of the last two to vote, one sees the other */
+}
+
+void table_withdraw(struct member *member)
+{
+    struct board *board = board_of(member);
+    if (!member->table.cast)
+        return;
+    member->table.cast = false;
+    atomic_store(&board->places[member->trace.rank].slip.tag, round_of(member) << TAG_ROUND_SHIFT);
+    uint64_t word = atomic_load(&board->word);
+    while (!atomic_compare_exchange_weak(
+        &board->word, &word, (word & ~(uint64_t)WORD_COUNT_MASK) | ((word + 1) & WORD_COUNT_MASK)))
+        continue;
+}
+
+void table_object(struct member *member)
+{
+    _Atomic uint64_t *objected = &board_of(member)->objected;
+    uint64_t seen = atomic_load(objected);
+    while (seen < round_of(member) &&
+           !atomic_compare_exchange_weak(objected, &seen, round_of(member)))
+        continue;
+}
+
+bool table_is_opposed(const struct member *member)
+{
+    const struct board *board = board_of(member);
+    return atomic_load(&board->objected) >= round_of(member) ||
+           atomic_load(&board->word) >> WORD_ROUND_SHIFT > member->table.decided;
+}
+
+/* ---- Deciding ---- */
+
+/* Of a rank that has not voted. Once `waits` is set the round stays open, so a rank that shows
+ * signs of life is not worth a system call. */
+static enum stance look_for(struct member *member, int rank, int64_t patience, bool waits)
+{
+    if (atomic_load(&member->trace.records[rank].left))
+        return STANCE_IDLE;
+    if (!patience)
+        return STANCE_UNKNOWN;
+    int64_t silence = watch_silence(member, rank) - PULSE_PERIOD;
+    if ((!waits || silence > 0) && watch_presence(member, rank) != PRESENT)
+        return STANCE_IDLE;
+    return silence >= agreement_patience_with(&member->trace, rank, patience) ? STANCE_SILENT
+                                                                              : STANCE_UNKNOWN;
+}
+
+/* False while some rank is waited for. One that never came is blamed before one that gave up. */
+static bool gather(struct member *member, int64_t patience, struct roll *tally)
+{
+    struct table *table = &member->table;
+    int absent = -1, gave_up = -1;
+    bool waits = false, doubts = false;
+    for (int rank = 0; rank < tally->count && (patience || !waits); rank++) {
+        struct vote *vote = &tally->votes[rank];
+        bool came = slip_read(&board_of(member)->places[rank].slip, round_of(member), vote);
+        if (table->decree && table->decree->votes[rank].stance != STANCE_VOTED)
+            *vote = (struct vote){.stance = STANCE_DROPPED};
+        if (vote->stance == STANCE_UNKNOWN)
+            *vote = (struct vote){.stance = is_excluded(member, rank)
+                                                ? STANCE_EXCLUDED
+                                                : (uint8_t)look_for(member, rank, patience, waits)};
+        if (vote->stance != STANCE_UNKNOWN)
+            continue;
+        waits = true;
+        if (patience && watch_silence(member, rank) > 2 * PULSE_PERIOD)
+            doubts = true;
+        else if (came && gave_up < 0)
+            gave_up = rank;
+        else if (!came && absent < 0)
+            absent = rank;
+    }
+    if (patience)
+        table->blocker = absent >= 0 || doubts ? absent : gave_up;
+    return !waits;
+}
+
+/* Each voter has excluded before it voted. A successor is not built around a rank that is dead. */
+static void strike_off(const struct member *member, struct roll *tally)
+{
+    for (int rank = 0; rank < tally->count; rank++) {
+        struct vote *vote = &tally->votes[rank];
+        if (vote->stance != STANCE_DROPPED && is_excluded(member, rank))
+            *vote = (struct vote){.stance = STANCE_EXCLUDED};
+        else if (vote->stance == STANCE_VOTED && vote->motion != MOTION_AGREE &&
+                 watch_presence(member, rank) != PRESENT)
+            *vote = (struct vote){.stance = STANCE_IDLE};
+    }
+    roll_sum_up(tally);
+}
+
+/* `word` is from before the votes were read. */
+static void decide(struct member *member, uint64_t word, struct roll *tally)
+{
+    struct board *board = board_of(member);
+    int rank = member->trace.rank;
+    strike_off(member, tally);
+    if (atomic_load(&board->word) != word)
+        return;
+    if (gist_has_majority(&tally->gist)) {
+        struct slip *decree = decree_by(member, rank);
+        for (int i = 0; i < tally->count; i++)
+            slip_write(&decree[i], round_of(member), &tally->votes[i]);
+        atomic_compare_exchange_strong(&board->word, &word,
+                                       round_of(member) << WORD_ROUND_SHIFT |
+                                           (uint64_t)rank << WORD_RANK_SHIFT);
+    } else if (tally->gist.count[STANCE_SILENT]) {
+        uint32_t denials = member->table.denials;
+        atomic_store(&board->missed, tally->gist.first[STANCE_SILENT]);
+        atomic_compare_exchange_strong(&board->denials, &denials, denials + 1);
+    }
+    wake_others(member);
+}
+
+static enum outcome read_decree(struct member *member, uint64_t word, struct roll *decree)
+{
+    struct table *table = &member->table;
+    const struct slip *slips = decree_by(member, (word >> WORD_RANK_SHIFT) % HOST_MAX_RANKS);
+    for (int rank = 0; rank < decree->count; rank++)
+        slip_read(&slips[rank], round_of(member), &decree->votes[rank]);
+    table->cast = false;
+    table->out = atomic_load(&board_of(member)->word) >> WORD_ROUND_SHIFT != round_of(member);
+    if (table->out)
+        return OUTCOME_OUT;
+    roll_sum_up(decree);
+    roll_drop(table->decree);
+    table->decree = roll_hold(decree);
+    table->decided++;
+    return OUTCOME_DECIDED;
+}
+
+static enum outcome take_with(struct member *member, int64_t patience, struct roll *roll)
+{
+    struct table *table = &member->table;
+    struct board *board = board_of(member);
+    uint64_t word = atomic_load(&board->word);
+    if (word >> WORD_ROUND_SHIFT == table->decided && table->cast && gather(member, patience, roll))
+        decide(member, word, roll);
+    bool denied = table->cast && atomic_load(&board->denials) != table->denials;
+    if (denied)
+        table_withdraw(member);
+    word = atomic_load(&board->word);
+    if (word >> WORD_ROUND_SHIFT != table->decided)
+        return read_decree(member, word, roll);
+    table->missed = atomic_load(&board->missed);
+    table->out = is_excluded(member, member->trace.rank);
+    return table->out ? OUTCOME_OUT : denied ? OUTCOME_DENIED : OUTCOME_NONE;
+}
+
+/* If memory is short, another rank may still decide, and this one reads it at a later try. */
+enum outcome table_take(struct member *member, int64_t patience)
+{
+    if (member->table.out)
+        return OUTCOME_OUT;
+    struct roll *roll = roll_new(0, member->trace.size);
+    enum outcome outcome = roll ? take_with(member, patience, roll) : OUTCOME_NONE;
+    roll_drop(roll);
+    return outcome;
+}
