@@ -170,5 +170,6 @@ const struct algorithm algorithm_one_shot = {
               [CALL_GATHERV] = gather,
               [CALL_SCATTERV] = scatter,
               [CALL_ALLTOALLV] = alltoallv,
-              [CALL_SPLIT] = allgather},
+              [CALL_SPLIT] = allgather,
+              [CALL_GROW] = allgather},
 };

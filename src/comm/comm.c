@@ -13,7 +13,7 @@
 /* What each rank shows the others before the first call. */
 struct introduction {
     uint64_t params_digest;
-    int64_t device;
+    int32_t device, provisional;
     struct topo_local topo;
 };
 
@@ -61,7 +61,7 @@ static covey_status name_difference(covey_comm *comm, int rank)
 }
 
 static covey_status compare(covey_comm *comm, const struct introduction *all,
-                            struct topo_local *locals)
+                            struct topo_local *locals, bool *provisional)
 {
     int size = comm->member.trace.size;
     bool has_gpus = false;
@@ -70,16 +70,17 @@ static covey_status compare(covey_comm *comm, const struct introduction *all,
             return name_difference(comm, rank);
         locals[rank] = all[rank].topo;
         has_gpus |= all[rank].device != COVEY_HOST;
+        *provisional |= all[rank].provisional != 0;
     }
     TRY(topo_merge(locals, size, &comm->topo));
     comm->topo.has_gpus = has_gpus;
     return COVEY_OK;
 }
 
-static covey_status agree(covey_comm *comm, const struct founding *founding)
+static covey_status introduce(covey_comm *comm, const struct founding *founding, bool *provisional)
 {
-    struct introduction mine = {params_digest(&founding->params), founding->params.device,
-                                founding->topo};
+    struct introduction mine = {params_digest(&founding->params), (int32_t)founding->params.device,
+                                founding->provisional, founding->topo};
     const struct place *place = &comm->member.place;
     mine.topo.machine = place->machine;
     mine.topo.host = mates_rank(&place->mates, 0);
@@ -91,7 +92,7 @@ static covey_status agree(covey_comm *comm, const struct founding *founding)
     covey_status status = all && locals ? member_allgather(&comm->member, &mine, sizeof mine, all)
                                         : error_no_memory();
     if (status == COVEY_OK)
-        status = compare(comm, all, locals);
+        status = compare(comm, all, locals, provisional);
     free(all);
     free(locals);
     return status;
@@ -141,12 +142,12 @@ static void log_paths(const covey_comm *comm)
              comm->engine.most_spins ? "spins, yields, then sleeps" : "yields, then sleeps");
 }
 
-static covey_status set_up(covey_comm *comm, const struct founding *founding)
+static covey_status set_up(covey_comm *comm, const struct founding *founding, bool *provisional)
 {
     comm->tables = malloc(2 * (size_t)founding->size * sizeof *comm->tables);
     if (!comm->tables)
         return error_no_memory();
-    TRY(agree(comm, founding));
+    TRY(introduce(comm, founding, provisional));
     if (comm->params.links == LINKS_TCP && founding->size > 1 && !comm->member.mesh)
         return error_set(COVEY_ERR_MISMATCH,
                          "comm \"%s\": COVEY_LINKS is tcp, but was not when the id was made",
@@ -167,11 +168,19 @@ static size_t area_for(int mates)
     return link_area_bytes(mates) + stream_area_bytes(mates);
 }
 
+covey_status comm_confirm(covey_comm *comm)
+{
+    /* The tables are free until the first call, and have more than a byte per rank. */
+    return member_allgather(&comm->member, "", 1, comm->tables);
+}
+
 covey_status comm_make(const struct founding *founding, covey_comm **out)
 {
     covey_comm *comm = calloc(1, sizeof *comm);
     if (!comm)
         return error_no_memory();
+    int64_t timeout = founding->params.timeout;
+    bool provisional = false;
     struct member_spec spec = {
         .venue = founding->venue,
         .rank = founding->rank,
@@ -179,14 +188,14 @@ covey_status comm_make(const struct founding *founding, covey_comm **out)
         .params = &founding->params,
         .area_for = area_for,
         .name = founding->name,
-        .timeout = founding->params.timeout,
+        .timeout = clock_after(timeout, founding->comes_late ? clock_after(timeout, SECOND) : 0),
         .warn_after = founding->params.warn_after,
         .silence = founding->params.silence,
         .lookout = founding->lookout,
         .lineage = founding->lineage,
     };
     covey_status status = member_join(&comm->member, &spec);
-    if (status == COVEY_OK && (status = set_up(comm, founding)) != COVEY_OK)
+    if (status == COVEY_OK && (status = set_up(comm, founding, &provisional)) != COVEY_OK)
         member_leave(&comm->member);
     if (status != COVEY_OK) {
         topo_destroy(&comm->topo);
@@ -194,7 +203,12 @@ covey_status comm_make(const struct founding *founding, covey_comm **out)
         free(comm);
         return status;
     }
+    comm->member.timeout = timeout;
     registry_add(comm);
+    if (provisional && !founding->provisional && (status = comm_confirm(comm)) != COVEY_OK) {
+        covey_comm_destroy(comm);
+        return status;
+    }
     if (log_enabled(LOG_INFO))
         log_paths(comm);
     *out = comm;

@@ -12,7 +12,10 @@ struct covey_comm {
     struct seat *_Atomic seat; /* from when this rank first needs a GPU */
     struct extent *tables;     /* room for the two tables of the uneven call being checked */
     struct list listed;        /* among the process's communicators */
+    _Atomic int vote;          /* see succession.h */
 };
+
+enum { VOTE_FREE, VOTE_TAKEN, VOTE_SPENT };
 
 static inline covey_comm *comm_of(struct engine *engine)
 {
@@ -28,6 +31,8 @@ struct founding {
     struct topo_local topo;
     struct lookout *lookout;       /* or NULL */
     const struct lineage *lineage; /* or NULL */
+    bool provisional; /* the other ranks' comm_make waits for this one's comm_confirm */
+    bool comes_late;  /* rank 0 may take a whole timeout before it even comes */
 };
 
 /* Reads the environment and applies `given`. `parent`, if not NULL, gives the defaults. */
@@ -36,6 +41,8 @@ covey_status founding_prepare(struct founding *founding, const covey_config *giv
 
 /* Meets the other ranks. Any thread may call it. */
 covey_status comm_make(const struct founding *founding, covey_comm **out);
+/* A failure is the communicator's. */
+covey_status comm_confirm(covey_comm *comm);
 
 /* Refuses NULL and gives any failure of the communicator, with the last error set. */
 covey_status comm_check(const covey_comm *comm, const char *function);

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "comm/options.h"
 #include "start/check_in.h"
+#include "start/door.h"
 #include "start/start.h"
 
 covey_status creation_run(struct job *job)
@@ -65,7 +66,38 @@ static covey_status take_place(struct founding *founding, int rank, int size)
 struct started {
     struct creation creation;
     struct start start;
+    struct door door; /* a newcomer has this instead */
 };
+
+static covey_status accept_invitation(struct started *started, const struct invitation *invitation)
+{
+    struct founding *founding = &started->creation.founding;
+    founding->lookout = &started->door.lookout;
+    TRY(take_place(founding, invitation->rank, invitation->size));
+    TRY(venue_from_id(&invitation->id, founding->params.secret, &founding->venue));
+    return creation_run(&started->creation.job);
+}
+
+/* If a grow fails for another rank's sake, the newcomer waits for the next. */
+static covey_status run_newcomer(struct job *job)
+{
+    struct started *started = CONTAINER(job, struct started, creation.job);
+    const struct params *params = &started->creation.founding.params;
+    struct patience patience = patience_begin(started->creation.founding.name, JOINING, 1,
+                                              params->timeout, params->warn_after);
+    covey_status status;
+    do {
+        struct invitation invitation;
+        status = door_knock(&started->door, &patience, &invitation);
+        if (status != COVEY_OK)
+            return error_set(status, "comm \"%s\": %s", patience.name, covey_last_error());
+        status = accept_invitation(started, &invitation);
+    } while (status == COVEY_ERR_PEER_LOST || status == COVEY_ERR_TIMEOUT ||
+             status == COVEY_ERR_REVOKED);
+    if (status == COVEY_OK)
+        check_in(params->ticket);
+    return status;
+}
 
 static covey_status join_started(struct start *start, const struct venue *venue,
                                  struct lookout *lookout)
@@ -91,6 +123,7 @@ static void free_started(struct job *job)
 {
     struct started *started = CONTAINER(job, struct started, creation.job);
     start_end(&started->start);
+    door_close(&started->door);
     free(started);
 }
 
@@ -103,8 +136,14 @@ static covey_status create_started(const covey_store *store, const char *prefix,
     covey_status prepared = creation_new(sizeof(struct started), config, NULL, out, &creation);
     if (!creation)
         return prepared;
-    struct start *start = &CONTAINER(creation, struct started, creation)->start;
+    struct started *started = CONTAINER(creation, struct started, creation);
+    struct start *start = &started->start;
     creation->job = (struct job){.run = run_started, .free = free_started};
+    if (!store && prepared == COVEY_OK && creation->founding.params.newcomer) {
+        creation->job.run = run_newcomer;
+        return creation_conclude(creation,
+                                 door_prepare(&started->door, &creation->founding.params, 1));
+    }
     start->name = creation->founding.name;
     start->params = &creation->founding.params;
     start->join = join_started;

@@ -24,20 +24,30 @@ static void start(covey_request *request)
     group_add_request(request);
 }
 
-covey_status issue_for_job(covey_comm *comm, const struct call *call, covey_request **out)
+covey_status issue_exchange(covey_comm *comm, enum call_kind kind, const void *mine, size_t bytes,
+                            void *all, covey_request **out)
 {
-    TRY(make_request(comm, call, &(covey_opts)COVEY_OPTS_INIT, out));
+    struct call call = {
+        .signature = {.kind = (uint8_t)kind, .count = bytes, .dtype = COVEY_UINT8},
+        .input = mine,
+        .output = all,
+        .input_layout = {.total = bytes, .stride = bytes},
+        .output_layout = {.total = bytes * (size_t)covey_size(comm), .stride = bytes},
+        .timeout = comm->params.timeout, /* missing the child's must not fail the parent */
+    };
+    TRY(make_request(comm, &call, &(covey_opts)COVEY_OPTS_INIT, out));
     start(*out);
     return COVEY_OK;
 }
 
 /* The number goes through the executor's queue like any other, to keep the history in order. */
-static void skip_sequence_number(covey_comm *comm)
+void issue_mark(covey_comm *comm, enum call_kind kind)
 {
-    struct call call = {.signature.kind = CALL_REFUSED, .timeout = comm->params.timeout};
+    struct call call = {.signature.kind = (uint8_t)kind, .timeout = comm->params.timeout};
     covey_request *request;
     if (make_request(comm, &call, &(covey_opts)COVEY_OPTS_INIT, &request) != COVEY_OK) {
-        trace_fail(&comm->member.trace, COVEY_ERR_NO_MEMORY, "out of memory after a refused call");
+        trace_fail(&comm->member.trace, COVEY_ERR_NO_MEMORY,
+                   "out of memory while numbering a call");
         return;
     }
     request->detached = true;
@@ -51,7 +61,7 @@ covey_status issue_refuse(covey_comm *comm, enum call_kind kind, covey_status st
     text_add(&text, "comm \"%s\": %s: %s", comm->member.trace.name, kind_name(kind),
              covey_last_error());
     if (!kind_is(kind, KIND_MESSAGE))
-        skip_sequence_number(comm);
+        issue_mark(comm, CALL_REFUSED);
     return error_set(status, "%s", sentence);
 }
 

@@ -26,7 +26,12 @@ static ALWAYS_INLINE covey_status issue_collective(covey_comm *comm, struct call
                                      : issue_with_options(comm, call, opts);
 }
 
-/* Issues a collective that a job will wait for and delete. */
-covey_status issue_for_job(covey_comm *comm, const struct call *call, covey_request **out);
+/* Issues an allgather of `bytes` per rank, which a job will wait for and delete. */
+covey_status issue_exchange(covey_comm *comm, enum call_kind kind, const void *mine, size_t bytes,
+                            void *all, covey_request **out);
+
+/* Gives the next sequence number to a call of KIND_MARK, so that other calls in its place find a
+ * mismatch. */
+void issue_mark(covey_comm *comm, enum call_kind kind);
 
 #endif

@@ -196,16 +196,8 @@ static covey_status issue_ballot(covey_comm *comm, struct split *split, int colo
                                     &split->listener));
     split->mine = (struct ballot){color, key, covey_rank(comm), split->listener.port, {0}};
     TRY(auth_random(split->mine.secret, sizeof split->mine.secret));
-    size_t bytes = sizeof(struct ballot);
-    struct call call = {
-        .signature = {.kind = CALL_SPLIT, .count = bytes, .dtype = COVEY_UINT8},
-        .input = &split->mine,
-        .output = split->ballots,
-        .input_layout = {.total = bytes, .stride = bytes},
-        .output_layout = {.total = bytes * (size_t)covey_size(comm), .stride = bytes},
-        .timeout = comm->params.timeout, /* missing the child's must not fail the parent */
-    };
-    return issue_for_job(comm, &call, &split->exchange);
+    return issue_exchange(comm, CALL_SPLIT, &split->mine, sizeof split->mine, split->ballots,
+                          &split->exchange);
 }
 
 covey_status covey_comm_split(covey_comm *comm, int color, int key, const covey_config *config,

@@ -153,3 +153,13 @@ void waiter_wait(covey_request *request)
     if (request_running(request))
         waiter_wait_all(&request, 1, &engine);
 }
+
+void waiter_drain(struct engine *engine)
+{
+    struct waiter waiter;
+    join(engine);
+    waiter_init(&waiter, NULL, engine_spins(engine), engine->spin);
+    while (atomic_load(&engine->queued))
+        waiter_step(&waiter, &engine, 1);
+    leave(engine);
+}

@@ -26,6 +26,9 @@ void waiter_step(struct waiter *waiter, struct engine *const *engines, size_t co
 
 void waiter_wait(covey_request *request);
 
+/* Returns once no collective is queued. */
+void waiter_drain(struct engine *engine);
+
 /* Returns once all the requests have ended, and advances all their engines meanwhile, so that one
  * thread can drive several ranks. `count` is at least 1, and `engines` is room for that many. */
 void waiter_wait_all(covey_request *const *requests, size_t count, struct engine **engines);

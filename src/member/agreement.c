@@ -61,12 +61,12 @@ void agreement_object(struct member *member)
 }
 
 /* Of the council, as it stands. */
-static struct heading state_of(const struct member *member, enum outcome *outcome)
+static struct heading state_of(const struct member *member, enum upshot *upshot)
 {
     const struct council *council = mesh_council_enter(member->mesh);
     struct heading state = council->state;
-    if (outcome)
-        *outcome = council->outcome;
+    if (upshot)
+        *upshot = council->upshot;
     mesh_council_leave(member->mesh);
     return state;
 }
@@ -76,9 +76,9 @@ bool agreement_is_opposed(const struct member *member)
 {
     if (!member->mesh)
         return table_is_opposed(member);
-    enum outcome outcome;
-    struct heading state = state_of(member, &outcome);
-    return state.objected >= state.round || outcome == OUTCOME_OUT;
+    enum upshot upshot;
+    struct heading state = state_of(member, &upshot);
+    return state.objected >= state.round || upshot == UPSHOT_OUT;
 }
 
 /* At a table, a rank that thaws reads what has become of it. */
@@ -107,7 +107,7 @@ struct turn {
     enum { TURN_LOOK, TURN_CAST, TURN_WITHDRAW, TURN_RESIGN } move;
     bool probes;
 
-    enum outcome outcome;
+    enum upshot upshot;
     struct roll *decree; /* a hold, if it is decided */
     int blocker, missed;
 };
@@ -121,8 +121,8 @@ static void turn_at_table(struct member *member, const struct vote *vote, int64_
     if (turn->move == TURN_WITHDRAW)
         table_withdraw(member);
     member->table.out |= turn->move == TURN_RESIGN;
-    turn->outcome = table_take(member, turn->probes ? patience : 0);
-    turn->decree = turn->outcome == OUTCOME_DECIDED ? roll_hold(table->decree) : NULL;
+    turn->upshot = table_take(member, turn->probes ? patience : 0);
+    turn->decree = turn->upshot == UPSHOT_DECIDED ? roll_hold(table->decree) : NULL;
     turn->blocker = table->blocker;
     turn->missed = table->missed;
 }
@@ -138,8 +138,8 @@ static void turn_in_council(struct member *member, const struct vote *vote, int6
         council_withdraw(council);
     if (turn->move == TURN_RESIGN)
         council_resign(council);
-    turn->outcome = council_take(council);
-    turn->decree = turn->outcome == OUTCOME_DECIDED ? roll_hold(council->decree) : NULL;
+    turn->upshot = council_take(council);
+    turn->decree = turn->upshot == UPSHOT_DECIDED ? roll_hold(council->decree) : NULL;
     turn->missed = council->state.missed;
     mesh_council_leave(member->mesh);
 }
@@ -197,26 +197,26 @@ static covey_status mind_clock(struct sitting *sitting, int64_t now)
     return error_set(COVEY_ERR_TIMEOUT, "%s", cause);
 }
 
-/* Gives COVEY_OK once the turn has an outcome. */
+/* Gives COVEY_OK once the turn has an upshot. */
 static covey_status cast_and_wait(struct sitting *sitting)
 {
     const struct vote *vote = &sitting->division->vote;
     struct bell *own = &sitting->member->trace.mine->bell;
     take_turn(sitting,
               (struct turn){TURN_CAST, .probes = vote->ailing || vote->motion != MOTION_AGREE});
-    for (int round = 0; !sitting->turn.outcome; round++) {
+    for (int round = 0; !sitting->turn.upshot; round++) {
         int64_t now = clock_now();
         bool sleeps = round >= YIELDS || sitting->member->mesh;
         struct armed_bell bell = sleeps ? bell_arm(own) : (struct armed_bell){0};
         take_turn(sitting, (struct turn){.probes = patience_should_probe(&sitting->clock, now)});
-        covey_status status = sitting->turn.outcome ? COVEY_OK : mind_clock(sitting, now);
+        covey_status status = sitting->turn.upshot ? COVEY_OK : mind_clock(sitting, now);
         if (status == COVEY_PENDING && sleeps) {
             bell_sleep(&bell, 1, sitting->clock.probe_at - now);
         } else if (status == COVEY_PENDING) {
             sched_yield();
         } else if (status != COVEY_OK) {
             take_turn(sitting, (struct turn){.move = TURN_WITHDRAW});
-            return sitting->turn.outcome ? COVEY_OK : status;
+            return sitting->turn.upshot ? COVEY_OK : status;
         }
     }
     return COVEY_OK;
@@ -247,9 +247,9 @@ covey_status agreement_reach(struct member *member, const struct division *divis
     };
     for (;;) {
         TRY(cast_and_wait(&sitting));
-        if (sitting.turn.outcome == OUTCOME_DENIED)
+        if (sitting.turn.upshot == UPSHOT_DENIED)
             return report_denial(&sitting);
-        if (sitting.turn.outcome == OUTCOME_OUT)
+        if (sitting.turn.upshot == UPSHOT_OUT)
             return error_set(COVEY_ERR_NO_QUORUM,
                              "%s has no quorum: the others have gone on without rank %d, which "
                              "was silent or excluded",

@@ -81,7 +81,8 @@ bool frame_read(const struct wire_frame *frame, int size, union frame *out)
     case FRAME_NOTICE:
         return READ(report) && is_report(&out->report, size);
     default:
-        return frame->type == FRAME_BYTES;
+        return frame->type == FRAME_BYTES || frame->type == FRAME_LETTER_PART ||
+               frame->type == FRAME_LETTER;
     }
 }
 

@@ -49,22 +49,24 @@ struct report {
 };
 
 enum frame_type {
-    FRAME_ENROL = 1, /* contact: to the desk */
-    FRAME_PARENT,    /* contact: whom to attach to; the rank's own stands for the desk */
-    FRAME_ATTACHED,  /* to the desk */
-    FRAME_OVERDUE,   /* number: up the tree, the timeout that has passed */
-    FRAME_MISSING,   /* text: down the tree, who is still missing */
-    FRAME_ROSTER,    /* contact: down the tree, each rank's in order */
-    FRAME_MET,       /* through the tree: a rank has met all the others */
-    FRAME_PING,      /* in the tree: asks for a sign of life */
-    FRAME_PONG,      /* gives one */
-    FRAME_FAILURE,   /* failure */
-    FRAME_QUESTION,  /* number: the collective that the asker waits in, or 0 */
-    FRAME_ANSWER,    /* report */
-    FRAME_NOTICE,    /* report, unasked */
-    FRAME_DEATH,     /* number: a rank */
-    FRAME_BYTES,     /* any length: part of an allgather */
-    FRAME_GREETING,  /* number: on a new connection, the bytes of allgathers on earlier ones */
+    FRAME_ENROL = 1,   /* contact: to the desk */
+    FRAME_PARENT,      /* contact: whom to attach to; the rank's own stands for the desk */
+    FRAME_ATTACHED,    /* to the desk */
+    FRAME_OVERDUE,     /* number: up the tree, the timeout that has passed */
+    FRAME_MISSING,     /* text: down the tree, who is still missing */
+    FRAME_ROSTER,      /* contact: down the tree, each rank's in order */
+    FRAME_MET,         /* through the tree: a rank has met all the others */
+    FRAME_PING,        /* in the tree: asks for a sign of life */
+    FRAME_PONG,        /* gives one */
+    FRAME_FAILURE,     /* failure */
+    FRAME_QUESTION,    /* number: the collective that the asker waits in, or 0 */
+    FRAME_ANSWER,      /* report */
+    FRAME_NOTICE,      /* report, unasked */
+    FRAME_DEATH,       /* number: a rank */
+    FRAME_BYTES,       /* any length: part of an allgather */
+    FRAME_GREETING,    /* number: on a new connection, the bytes of allgathers on earlier ones */
+    FRAME_LETTER_PART, /* any length: of a council's letter, all but its last part */
+    FRAME_LETTER,
     FRAME_END
 };
 

@@ -243,8 +243,12 @@ void member_note_exit(struct member *member)
 
 void member_leave(struct member *member)
 {
-    if (member->segment && !segment_is_inherited(member->segment))
+    if (member->segment && !segment_is_inherited(member->segment)) {
         member_depart(member);
+        epitaphs_close(&member->epitaphs);
+    }
+    roll_drop(member->table.decree);
+    member->table.decree = NULL;
     mesh_free(member->mesh);
     pulse_free(member);
     if (member->segment)

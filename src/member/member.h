@@ -9,6 +9,8 @@
 #ifndef MEMBER_MEMBER_H
 #define MEMBER_MEMBER_H
 
+#include "member/council/table.h"
+#include "member/epitaph.h"
 #include "member/pulse.h"
 #include "member/venue.h"
 #include "net/tcp.h"
@@ -67,6 +69,8 @@ struct member {
     struct segment *segment; /* this and what follows are the module's own */
     uint64_t meetings;
     struct pulse pulse;
+    struct table table; /* on one host */
+    struct epitaphs epitaphs;
 };
 
 /* Returns once all ranks have come. An error names the ranks at fault. `area_bytes` is rounded up

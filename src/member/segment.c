@@ -20,7 +20,8 @@ static struct list segments = LIST_INIT(segments);
 static size_t areas_offset(const struct member_spec *spec)
 {
     size_t per_rank = sizeof(struct seat) + sizeof(struct trace_record);
-    return round_up(sizeof(struct segment_header) + (size_t)spec->mates.count * per_rank,
+    size_t table = spec->mates.count == spec->size ? table_bytes(spec->size) : 0;
+    return round_up(sizeof(struct segment_header) + (size_t)spec->mates.count * per_rank + table,
                     (size_t)getpagesize());
 }
 
@@ -43,6 +44,7 @@ static covey_status map(struct segment *segment, const struct member_spec *spec)
     segment->header = base;
     segment->seats = (void *)(segment->header + 1);
     segment->records = (void *)(segment->seats + spec->mates.count);
+    segment->table = segment->records + spec->mates.count;
     segment->areas = (char *)base + areas_offset(spec);
     /* A core dump would allocate every page that nobody has touched. */
     madvise(segment->areas, segment->bytes - areas_offset(spec), MADV_DONTDUMP);

@@ -1,6 +1,6 @@
 /* A host's memory for a communicator, as one process holds it: one descriptor and one mapping,
- * however many of its threads are ranks. It holds a header, a seat and a trace record per rank, and
- * then the areas.
+ * however many of its threads are ranks. It holds a header, a seat and a trace record per rank,
+ * the table if all ranks are here, and then the areas.
  *
  * A rank's process owns a POSIX lock on its seat's byte of the file. No child inherits the lock
  * and the kernel drops it at exit, which is how a death is seen. Closing any descriptor of the file
@@ -36,6 +36,7 @@ struct segment {
     struct segment_header *header; /* the start of the mapping */
     struct seat *seats;
     struct trace_record *records;
+    void *table;
     char *areas;
     size_t bytes;
     struct segment_id id;

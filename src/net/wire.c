@@ -35,8 +35,16 @@ static void flush(struct wire *wire)
     ssize_t sent = send(wire->source.fd, buffer_front(out), buffer_length(out), MSG_NOSIGNAL);
     if (sent >= 0)
         buffer_drop(out, (size_t)sent);
-    if (wire_is_flushed(wire) || (sent < 0 && errno != EAGAIN))
+    bool failed = sent < 0 && errno != EAGAIN;
+    wire->broken |= failed && errno != EPIPE; /* that one comes only after the peer's close */
+    if (wire_is_flushed(wire) || failed)
         buffer_free(out);
+}
+
+void wire_break(struct wire *wire)
+{
+    wire->broken = true;
+    shutdown(wire->source.fd, SHUT_RDWR);
 }
 
 void wire_send(struct wire *wire, uint32_t type, const void *data, size_t bytes)
@@ -46,7 +54,7 @@ void wire_send(struct wire *wire, uint32_t type, const void *data, size_t bytes)
     bool was_flushed = wire_is_flushed(wire);
     if (buffer_length(&wire->out) > WIRE_BACKLOG_MAX ||
         !buffer_room(&wire->out, sizeof header + bytes)) {
-        shutdown(wire->source.fd, SHUT_RDWR);
+        wire_break(wire);
         return;
     }
     buffer_append(&wire->out, &header, sizeof header);
@@ -63,13 +71,16 @@ static bool read_frames(struct wire *wire)
 {
     char *room = buffer_room(&wire->in, READ_BYTES);
     ssize_t got = room ? recv(wire->source.fd, room, READ_BYTES, 0) : 0;
+    bool again = got < 0 && errno == EAGAIN;
+    wire->broken |= !room || (got < 0 && !again);
     if (got <= 0)
-        return got < 0 && errno == EAGAIN;
+        return again;
     wire->in.end += (size_t)got;
     struct wire_frame frame;
     enum wire_cut cut = WIRE_PART;
     while (wire->source.fd >= 0 && (cut = wire_cut(&wire->in, &frame)) == WIRE_WHOLE)
         wire->hear(wire, &frame);
+    wire->broken |= cut == WIRE_TOO_LONG;
     return cut != WIRE_TOO_LONG;
 }
 

@@ -22,7 +22,8 @@ enum wire_cut wire_cut(struct buffer *in, struct wire_frame *out);
 struct wire {
     struct source source;
     struct buffer in, out;
-    bool busy; /* in a handler, so that closing must not free it yet */
+    bool busy;   /* in a handler, so that closing must not free it yet */
+    bool broken; /* it ends otherwise than by the peer's close, so frames may have been lost */
     void *owner;
     /* Gets each frame, and at the connection's end NULL, upon which it must close the wire. */
     void (*hear)(struct wire *wire, const struct wire_frame *frame);
@@ -35,6 +36,9 @@ struct wire *wire_open(int socket, void (*hear)(struct wire *, const struct wire
 void wire_close(struct wire *wire);
 
 void wire_send(struct wire *wire, uint32_t type, const void *data, size_t bytes);
+
+/* Brings on the connection's end, at both sides. */
+void wire_break(struct wire *wire);
 
 static inline bool wire_is_flushed(const struct wire *wire)
 {

@@ -39,8 +39,8 @@ struct orders {
 static bool runs_on_host(const struct seat *seat, const struct call *call)
 {
     enum call_kind kind = call->signature.kind;
-    return seat->path == PATH_HOST || kind_is(kind, KIND_MESSAGE) || kind == CALL_SPLIT ||
-           kind == CALL_REFUSED;
+    return seat->path == PATH_HOST || kind_is(kind, KIND_MESSAGE | KIND_MARK) ||
+           kind == CALL_SPLIT || kind == CALL_GROW;
 }
 
 static covey_status check_capture(const struct seat *seat, const covey_request *request,

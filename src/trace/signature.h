@@ -18,6 +18,7 @@ enum kind_trait {
     /* Point to point: `root` is the tag, and there is no sequence number. */
     KIND_MESSAGE = 16,
     KIND_NO_DATA = 32,
+    KIND_MARK = 64, /* it takes a sequence number, and the executor does nothing more */
     KIND_BLOCK_COUNTS = KIND_UNEVEN | KIND_PAIRWISE, /* a message has its block's count */
 };
 
@@ -38,9 +39,11 @@ enum kind_trait {
     X(SCATTERV, scatterv, KIND_ROOTED | KIND_PAIRWISE)              \
     X(ALLTOALLV, alltoallv, KIND_PAIRWISE)                          \
     X(SPLIT, split, KIND_NO_DATA) /* moves like an allgather */     \
+    X(GROW, grow, KIND_NO_DATA)   /* so does this */                \
     X(SEND, send, KIND_MESSAGE)                                     \
     X(RECV, recv, KIND_MESSAGE)                                     \
-    X(REFUSED, refused call, KIND_NO_DATA) /* takes a sequence number and does nothing */
+    X(AGREE, agree, KIND_NO_DATA | KIND_MARK)                       \
+    X(REFUSED, refused call, KIND_NO_DATA | KIND_MARK)
 
 enum call_kind {
 #define CALL_ENUMERATOR(id, name, traits) CALL_##id,

@@ -80,7 +80,7 @@ static void one_shot_serves_every_collective(void **state)
 {
     (void)state;
     for (int kind = 0; kind < CALL_KIND_END; kind++) {
-        bool collective = !kind_is(kind, KIND_MESSAGE) && kind != CALL_REFUSED;
+        bool collective = !kind_is(kind, KIND_MESSAGE | KIND_MARK);
         assert_int_equal(algorithm_serves(&algorithm_one_shot, kind, 1), collective);
         assert_int_equal(algorithm_serves(&algorithm_one_shot, kind, HOST_MAX_RANKS), collective);
     }

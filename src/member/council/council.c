@@ -85,7 +85,7 @@ static void step_back(struct council *council, int culprit)
 
 void council_cast(struct council *council, const struct vote *vote, int64_t patience)
 {
-    if (council->outcome)
+    if (council->upshot)
         return;
     council->cast = true;
     council->vote = *vote;
@@ -108,12 +108,12 @@ void council_withdraw(struct council *council)
     council_promise(council, wave_after(council->state.promised, -1));
 }
 
-enum outcome council_take(struct council *council)
+enum upshot council_take(struct council *council)
 {
-    enum outcome outcome = council->outcome;
-    if (outcome != OUTCOME_OUT)
-        council->outcome = OUTCOME_NONE;
-    return outcome;
+    enum upshot upshot = council->upshot;
+    if (upshot != UPSHOT_OUT)
+        council->upshot = UPSHOT_NONE;
+    return upshot;
 }
 
 void council_resign(struct council *council)
@@ -121,7 +121,7 @@ void council_resign(struct council *council)
     step_back(council, -1);
     relay_end(&council->relay);
     council->state.out = true;
-    council->outcome = OUTCOME_OUT;
+    council->upshot = UPSHOT_OUT;
     tell_all(council, NULL);
 }
 
@@ -137,7 +137,7 @@ void council_decide(struct council *council, struct stamp stamp)
     council->accepted = (struct stamp){0};
     council->state.round++;
     council->state.decided = stamp;
-    council->outcome = OUTCOME_DECIDED;
+    council->upshot = UPSHOT_DECIDED;
     tell_all(council, NULL);
 }
 
@@ -149,7 +149,7 @@ void council_deny(struct council *council, uint64_t wave, int missed)
     council->state.missed = missed;
     if (council->cast && council->answered == wave) {
         council_withdraw(council);
-        council->outcome = OUTCOME_DENIED;
+        council->upshot = UPSHOT_DENIED;
     }
     tell_all(council, NULL);
 }

@@ -44,11 +44,11 @@ struct council_host {
     void (*flood)(struct council *council, const struct letter *letter);
 };
 
-enum outcome {
-    OUTCOME_NONE,
-    OUTCOME_DECIDED, /* see `decree` */
-    OUTCOME_DENIED,  /* no quorum, and the vote has been taken back */
-    OUTCOME_OUT,     /* the others have gone on without this rank, for good */
+enum upshot {
+    UPSHOT_NONE,
+    UPSHOT_DECIDED, /* see `decree` */
+    UPSHOT_DENIED,  /* no quorum, and the vote has been taken back */
+    UPSHOT_OUT,     /* the others have gone on without this rank, for good */
 };
 
 /* Each ancestor in the tree, and the leader. */
@@ -74,7 +74,7 @@ struct council {
     struct roll *proposal;
     struct stamp accepted; /* of `proposal` */
     struct rankset *excluded;
-    enum outcome outcome; /* that the caller has yet to take */
+    enum upshot upshot; /* that the caller has yet to take */
 
     bool cast; /* a vote stands */
     struct vote vote;
@@ -92,12 +92,12 @@ void council_free(struct council *council);
 
 /* The ranks are never waited for again, by anybody. */
 void council_exclude(struct council *council, struct rankset *ranks);
-/* Does nothing while an outcome waits to be taken. */
+/* Does nothing while an upshot waits to be taken. */
 void council_cast(struct council *council, const struct vote *vote, int64_t patience);
 /* The vote may yet turn up in a decree, if a proposal has it already. */
 void council_withdraw(struct council *council);
-/* Only OUTCOME_OUT is given more than once. */
-enum outcome council_take(struct council *council);
+/* Only UPSHOT_OUT is given more than once. */
+enum upshot council_take(struct council *council);
 /* Tells all that this round will not end with a successor, so that they stop building one. */
 void council_object(struct council *council);
 /* From now on the rank counts as dead, though it still passes on news. */

@@ -66,8 +66,9 @@ void relay_hear_request(struct council *council, int sender, const struct letter
     bool may_join = wave_leader(heading->wave) != council->rank &&
                     (!letter->tally ||
                      (council->cast && letter->tally->votes[council->rank].stance == STANCE_VOTED));
-    if (!may_join || (heading->wave != relay->wave && !begin(council, heading->wave, letter->tally,
-                                                             letter->proposal, heading->proposed.id)))
+    if (!may_join ||
+        (heading->wave != relay->wave &&
+         !begin(council, heading->wave, letter->tally, letter->proposal, heading->proposed.id)))
         return;
     int place = 0;
     while (place < relay->n_askers && relay->askers[place] != sender)

@@ -23,10 +23,9 @@ void council_part(struct council *council, int rank, bool orderly)
     struct acquaintance *known = council->host->reach(council, rank);
     if (!known || known->ending)
         return;
-    known->ending = orderly ? ENDING_ORDERLY
-                    : is_overdue(council, rank, known, council->host->now(council))
-                        ? ENDING_UNHEARD
-                        : ENDING_ABRUPT;
+    known->ending = orderly                                                         ? ENDING_ORDERLY
+                    : is_overdue(council, rank, known, council->host->now(council)) ? ENDING_UNHEARD
+                                                                                    : ENDING_ABRUPT;
     council_think(council);
 }
 
@@ -82,7 +81,8 @@ bool council_must_lead(struct council *council, int64_t now)
         if (!sight.known || sight.doubtful) {
             credit++;
         } else if (sight.current) {
-            council->state.above = sight.known->below >= 0 ? sight.known->below : sight.known->above;
+            council->state.above =
+                sight.known->below >= 0 ? sight.known->below : sight.known->above;
             break;
         } else {
             credit--;

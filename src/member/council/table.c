@@ -221,7 +221,7 @@ static void decide(struct member *member, uint64_t word, struct roll *tally)
     wake_others(member);
 }
 
-static enum outcome read_decree(struct member *member, uint64_t word, struct roll *decree)
+static enum upshot read_decree(struct member *member, uint64_t word, struct roll *decree)
 {
     struct table *table = &member->table;
     const struct slip *slips = decree_by(member, (word >> WORD_RANK_SHIFT) % HOST_MAX_RANKS);
@@ -230,15 +230,15 @@ static enum outcome read_decree(struct member *member, uint64_t word, struct rol
     table->cast = false;
     table->out = atomic_load(&board_of(member)->word) >> WORD_ROUND_SHIFT != round_of(member);
     if (table->out)
-        return OUTCOME_OUT;
+        return UPSHOT_OUT;
     roll_sum_up(decree);
     roll_drop(table->decree);
     table->decree = roll_hold(decree);
     table->decided++;
-    return OUTCOME_DECIDED;
+    return UPSHOT_DECIDED;
 }
 
-static enum outcome take_with(struct member *member, int64_t patience, struct roll *roll)
+static enum upshot take_with(struct member *member, int64_t patience, struct roll *roll)
 {
     struct table *table = &member->table;
     struct board *board = board_of(member);
@@ -253,16 +253,16 @@ static enum outcome take_with(struct member *member, int64_t patience, struct ro
         return read_decree(member, word, roll);
     table->missed = atomic_load(&board->missed);
     table->out = is_excluded(member, member->trace.rank);
-    return table->out ? OUTCOME_OUT : denied ? OUTCOME_DENIED : OUTCOME_NONE;
+    return table->out ? UPSHOT_OUT : denied ? UPSHOT_DENIED : UPSHOT_NONE;
 }
 
 /* If memory is short, another rank may still decide, and this one reads it at a later try. */
-enum outcome table_take(struct member *member, int64_t patience)
+enum upshot table_take(struct member *member, int64_t patience)
 {
     if (member->table.out)
-        return OUTCOME_OUT;
+        return UPSHOT_OUT;
     struct roll *roll = roll_new(0, member->trace.size);
-    enum outcome outcome = roll ? take_with(member, patience, roll) : OUTCOME_NONE;
+    enum upshot upshot = roll ? take_with(member, patience, roll) : UPSHOT_NONE;
     roll_drop(roll);
-    return outcome;
+    return upshot;
 }

@@ -32,6 +32,6 @@ bool table_is_opposed(const struct member *member);
 
 /* Decides the round if it can. It finds dead and silent ranks only with a `patience` above 0, which
  * costs system calls. */
-enum outcome table_take(struct member *member, int64_t patience);
+enum upshot table_take(struct member *member, int64_t patience);
 
 #endif

@@ -382,6 +382,14 @@ static covey_status report(const struct enrolment *e)
                      : COVEY_OK;
 }
 
+static void wait_and_look_out(struct enrolment *e)
+{
+    const struct patience *patience = e->patience;
+    int64_t until = clock_earlier(patience->deadline, clock_now() + patience->probe_every);
+    if (!loop_wait(&e->changed, e->spec->lookout ? until : patience->deadline))
+        complain(e, patience_look_out(patience));
+}
+
 static covey_status await_roster(struct enrolment *e)
 {
     int64_t deadline = e->patience->deadline;
@@ -389,7 +397,7 @@ static covey_status await_roster(struct enrolment *e)
         if (e->failure.status == COVEY_OK && clock_now() >= deadline)
             time_out(e);
         else if (e->failure.status == COVEY_OK)
-            loop_wait(&e->changed, deadline);
+            wait_and_look_out(e);
         else if (clock_now() >= e->verdict_due)
             fail_by(e, &e->failure);
         else

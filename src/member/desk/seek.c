@@ -55,6 +55,7 @@ static covey_status mind_clock(struct search *search)
              : venue->kind == VENUE_DESK ? "cannot be reached"
                                          : "has not arrived, or cannot be reached",
              search->outcome);
+    TRY(patience_look_out(search->patience));
     return patience_check(search->patience, whom);
 }
 

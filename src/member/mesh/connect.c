@@ -258,6 +258,10 @@ void peer_connect(struct peer *peer)
 /* A broken connection alone is no death. To be refused the next one is. */
 void peer_lose_control(struct peer *peer)
 {
+    /* Within a machine, a reset overtakes nothing that was sent before it. */
+    const struct contact *contacts = peer->mesh->roster.contacts;
+    bool near = contacts[peer->rank].machine == contacts[peer->mesh->trace->rank].machine;
+    peer->ended_in_order = peer->greeted && (near || !peer->control->broken);
     wire_close(peer->control);
     peer->control = NULL;
     if (peer->exiting)

@@ -39,7 +39,7 @@ static int64_t patience_with(struct council *council, int rank)
 static void post(struct peer *peer, const struct buffer *bytes)
 {
     if (!bytes)
-        shutdown(peer->control->source.fd, SHUT_RDWR);
+        wire_break(peer->control);
     for (size_t done = 0, length = bytes ? buffer_length(bytes) : 0; done < length;) {
         size_t part = min_size(length - done, WIRE_FRAME_MAX);
         wire_send(peer->control, done + part < length ? FRAME_LETTER_PART : FRAME_LETTER,
@@ -69,7 +69,7 @@ static void flood(struct council *council, const struct letter *letter)
 
 void mesh_follow_council(struct mesh *mesh)
 {
-    if (mesh->council.outcome)
+    if (mesh->council.upshot)
         mesh_wake(mesh);
 }
 

@@ -51,6 +51,7 @@ void mesh_arm(struct mesh *mesh)
 static void close_all(struct mesh *mesh)
 {
     mesh->closed = true;
+    alarm_clear(&mesh->beat);
     gate_close(&mesh->gate);
     list_each (struct peer, peer, &mesh->known, listed)
         peer_disconnect(peer);
@@ -106,6 +107,7 @@ covey_status mesh_open(struct trace *trace, struct roster *roster, int64_t silen
                           .known = LIST_INIT(mesh->known),
                           .changed = PTHREAD_COND_INITIALIZER};
     *roster = (struct roster)ROSTER_INIT;
+    mesh_init_council(mesh);
     loop_enter();
     covey_status status = mesh->peers ? loop_hold() : error_no_memory();
     if (status == COVEY_OK && (status = start(mesh)) != COVEY_OK)
@@ -198,9 +200,11 @@ void mesh_free(struct mesh *mesh)
         for (size_t i = 0; i < LINES; i++)
             buffer_free(&peer->lines[i].spill);
         buffer_free(&peer->inbox);
+        buffer_free(&peer->letter);
         free(peer->refusal);
         free(peer);
     }
+    council_free(&mesh->council);
     roster_free(&mesh->roster);
     free(mesh->peers);
     free(mesh);

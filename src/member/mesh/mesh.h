@@ -39,6 +39,10 @@ const struct roster *mesh_roster(const struct mesh *mesh);
 covey_status mesh_allgather(struct mesh *mesh, struct patience *patience, const void *mine,
                             size_t bytes, void *all);
 
+/* The council is the caller's from the first to the second. The bell rings for an outcome. */
+struct council *mesh_council_enter(struct mesh *mesh);
+void mesh_council_leave(struct mesh *mesh);
+
 /* ---- Lines ---- */
 
 /* The line to a rank, or NULL until there is one; the bell rings then. Only the first starts to

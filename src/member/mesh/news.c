@@ -43,6 +43,10 @@ void peer_ask(struct peer *peer)
 void peer_greet(struct peer *peer)
 {
     struct mesh *mesh = peer->mesh;
+    peer->greeted = peer->ended_in_order = false;
+    buffer_free(&peer->letter);
+    council_greet(&mesh->council, peer->rank); /* first, so that the greeting vouches for it */
+    mesh_follow_council(mesh);
     if (mesh->has_spread)
         wire_send(peer->control, FRAME_FAILURE, trace_failure(mesh->trace), sizeof(struct failure));
     if (mesh->leaving || mesh->trace->mine->exiting)
@@ -121,6 +125,7 @@ static void take_report(struct peer *peer, enum frame_type type, const struct re
         peer->suspect = report->suspect;
     }
     if (report->flags & REPORT_LEFT) {
+        peer->ended_in_order = true;
         peer_part(peer, FATE_LEFT);
     } else if (report->flags & REPORT_EXITING) {
         peer->exiting = true;
@@ -148,6 +153,7 @@ static void take_bytes(struct peer *peer, const struct wire_frame *heard)
 /* After a gap, the next allgather's bytes would pass for this one's. */
 static void take_greeting(struct peer *peer, int64_t bytes_given)
 {
+    peer->greeted = true;
     if (bytes_given == peer->bytes_taken)
         return;
     peer->bytes_taken = -1;
@@ -170,6 +176,8 @@ static bool obey(struct peer *peer, const struct wire_frame *heard)
     union frame frame;
     if (!frame_read(heard, mesh->trace->size, &frame))
         return false;
+    if (heard->type == FRAME_LETTER || heard->type == FRAME_LETTER_PART)
+        return peer_hear_letter(peer, heard);
     if (heard->type == FRAME_BYTES)
         take_bytes(peer, heard);
     else if (heard->type == FRAME_QUESTION)

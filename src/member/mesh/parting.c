@@ -84,6 +84,8 @@ void peer_part(struct peer *peer, enum fate fate)
     for (size_t i = 0; i < LINES; i++)
         line_drain(&peer->lines[i]);
     peer_review_parting(peer);
+    council_part(&peer->mesh->council, peer->rank, peer->ended_in_order);
+    mesh_follow_council(peer->mesh);
 }
 
 /* Whoever is connected to that rank will see for itself, and may know better. */

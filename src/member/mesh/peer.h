@@ -46,6 +46,11 @@ struct peer {
     struct suspect suspect;
     struct buffer inbox;              /* of allgathers */
     int64_t bytes_given, bytes_taken; /* the second is -1 after a gap */
+
+    struct acquaintance acquaintance;
+    struct buffer letter; /* the parts that have come */
+    bool greeted;         /* on this control connection */
+    bool ended_in_order;  /* the last one did, with nothing lost */
 };
 
 struct mesh {
@@ -62,6 +67,9 @@ struct mesh {
     bool has_spread, leaving, closed;
     int deaths_told;
     struct inquiry inquiry; /* the latest, for those who ask in turn */
+    struct council council;
+    struct alarm beat;
+    bool beats;
 };
 
 static inline struct peer *peer_if_known(const struct mesh *mesh, int rank)
@@ -120,6 +128,14 @@ void peer_ask(struct peer *peer);
 void peer_report(struct peer *peer, enum frame_type type, uint64_t asked_about);
 void mesh_tell_all(struct mesh *mesh, enum frame_type type, const void *data, size_t bytes);
 void mesh_spread(struct abroad *abroad);
+
+/* ---- letters.c ---- */
+
+void mesh_init_council(struct mesh *mesh);
+/* Comes after whatever may have given the council an outcome. */
+void mesh_follow_council(struct mesh *mesh);
+/* False if it is no part of a letter. */
+bool peer_hear_letter(struct peer *peer, const struct wire_frame *heard);
 
 /* ---- inquiry.c ---- */
 

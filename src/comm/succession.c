@@ -1,0 +1,126 @@
+#include "comm/succession.h"
+
+#include "base/error.h"
+
+/* On a network the question takes a connection, which a quick build does without. */
+#define ASK_AFTER (20 * MILLISECOND)
+
+covey_status succession_begin(covey_comm *comm, const char *function)
+{
+    if (!comm || engine_status(&comm->engine) == COVEY_ERR_STALE)
+        return comm_check(comm, function);
+    int state = VOTE_FREE;
+    if (!atomic_compare_exchange_strong(&comm->vote, &state, VOTE_TAKEN))
+        return error_set(
+            COVEY_ERR_ARGUMENT, "comm \"%s\": %s: %s", comm->member.trace.name, function,
+            state == VOTE_SPENT ? "it has been shrunk already; go on with its successor"
+                                : "this rank is in an agree, a shrink or a grow of it already");
+    engine_hold(&comm->engine);
+    return COVEY_OK;
+}
+
+void succession_end(covey_comm *comm)
+{
+    atomic_compare_exchange_strong(&comm->vote, &(int){VOTE_TAKEN}, VOTE_FREE);
+    engine_drop(&comm->engine);
+}
+
+covey_status succession_report(const covey_comm *comm, covey_status status)
+{
+    return error_set(status, "comm \"%s\": %s", comm->member.trace.name, covey_last_error());
+}
+
+covey_status succession_vote(covey_comm *comm, struct division division, struct roll **out)
+{
+    division.vote.ailing = trace_status(&comm->member.trace) != COVEY_OK;
+    return agreement_reach(&comm->member, &division, out);
+}
+
+/* A rank that was left behind has no say in the others' communicator. */
+covey_status succession_fail(covey_comm *comm, covey_status status)
+{
+    if (status != COVEY_ERR_STALE)
+        (status == COVEY_ERR_NO_QUORUM ? trace_fail_alone : trace_fail)(&comm->member.trace, status,
+                                                                        covey_last_error());
+    return succession_report(comm, status);
+}
+
+void succession_mourn(covey_comm *comm, const char *call, const struct roll *decree)
+{
+    struct trace *trace = &comm->member.trace;
+    int rank = gist_first_loss(&decree->gist);
+    if (rank < 0)
+        return;
+    char cause[TRACE_CAUSE_MAX];
+    struct text text = TEXT(cause);
+    text_add(&text, "%s has found that ", call);
+    agreement_describe_loss(&text, &comm->member, decree, rank);
+    if (decree->votes[rank].stance == STANCE_SILENT)
+        trace_fail_for_silence(trace, rank, cause);
+    else
+        trace_fail(trace, COVEY_ERR_PEER_LOST, cause);
+}
+
+covey_status succession_check_motions(covey_comm *comm, const struct roll *decree)
+{
+    struct trace *trace = &comm->member.trace;
+    const struct gist *gist = &decree->gist;
+    if (gist->mover[MOTION_AGREE] < 0 || gist->mover[MOTION_SHRINK] < 0 || gist->ailing ||
+        gist_first_loss(gist) >= 0)
+        return COVEY_OK;
+    char cause[TRACE_CAUSE_MAX];
+    struct text text = TEXT(cause);
+    text_add(&text, "the calls do not match: ");
+    trace_describe_rank(&text, trace, gist->mover[MOTION_AGREE]);
+    text_add(&text, " made agree, but ");
+    trace_describe_rank(&text, trace, gist->mover[MOTION_SHRINK]);
+    text_add(&text, " made shrink");
+    error_describe("%s", cause);
+    return succession_fail(comm, COVEY_ERR_MISMATCH);
+}
+
+/* ---- While a child is built ---- */
+
+static covey_status check_next(const struct vigil *vigil)
+{
+    struct trace *trace = &vigil->parent->trace;
+    enum presence presence = watch_presence(vigil->parent, vigil->next);
+    int64_t patience = agreement_patience_with(trace, vigil->next, vigil->patience);
+    if (presence == PRESENT &&
+        (clock_now() - vigil->since < ASK_AFTER ||
+         watch_silence(vigil->parent, vigil->next) - PULSE_PERIOD < patience))
+        return COVEY_OK;
+    char who[TRACE_CAUSE_MAX / 2];
+    struct text text = TEXT(who);
+    trace_describe_rank(&text, trace, vigil->next);
+    if (presence == PRESENT) {
+        patience_report_silence(vigil->call, who, patience);
+        trace_fail_for_silence(trace, vigil->next, covey_last_error());
+    } else {
+        error_describe("%s cannot finish: %s has %s", vigil->call, who,
+                       presence == DEAD ? "died" : "left the communicator");
+        trace_fail(trace, COVEY_ERR_PEER_LOST, covey_last_error());
+    }
+    return COVEY_ERR_PEER_LOST;
+}
+
+static covey_status keep_vigil(struct lookout *lookout)
+{
+    const struct vigil *vigil = CONTAINER(lookout, struct vigil, lookout);
+    if (atomic_load(&vigil->parent->trace.mine->left))
+        return error_set(COVEY_ERR_PEER_LOST, "rank %d has destroyed the communicator meanwhile",
+                         vigil->parent->trace.rank);
+    if (agreement_is_opposed(vigil->parent))
+        return error_set(COVEY_ERR_PEER_LOST, "%s failed: another rank has given up", vigil->call);
+    return vigil->next == vigil->parent->trace.rank ? COVEY_OK : check_next(vigil);
+}
+
+struct vigil vigil_begin(covey_comm *parent, const char *call, int next, int64_t timeout)
+{
+    return (struct vigil){.lookout.check = keep_vigil,
+                          .parent = &parent->member,
+                          .call = call,
+                          .next = next,
+                          .patience = agreement_patience(&parent->member, timeout),
+                          .since = clock_now()};
+}
