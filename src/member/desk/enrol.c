@@ -101,6 +101,13 @@ static void complain_of_own(struct enrolment *e, covey_status status)
                               covey_last_error()));
 }
 
+/* The finder is named too, since it may be the one that is cut off. */
+static covey_status report_silence(const struct enrolment *e, const char *who)
+{
+    covey_status status = patience_report_silence(JOINING, who, e->spec->silence);
+    return error_set(status, "%s (reported by rank %d)", covey_last_error(), e->mine.rank);
+}
+
 static void lose_above(struct enrolment *e, bool desk, bool silent)
 {
     char who[TRACE_CAUSE_MAX / 2];
@@ -110,11 +117,11 @@ static void lose_above(struct enrolment *e, bool desk, bool silent)
     else
         contact_describe(&text, &e->parent);
     if (silent)
-        patience_report_silence(JOINING, who, e->spec->silence);
+        report_silence(e, who);
     else
         error_describe(JOINING " failed: %s has died or given up", who);
     struct failure failure = failure_make(COVEY_ERR_PEER_LOST, e->spec->rank, covey_last_error());
-    /* Or else, if it comes back, it would blame this rank for hanging up. */
+    /* If the silent one comes back, it is not to blame this rank for hanging up. */
     if (silent)
         tell_above(e, FRAME_FAILURE, &failure, sizeof failure);
     fail_by(e, &failure);
@@ -289,8 +296,7 @@ static void complain_of_silence(struct enrolment *e, const struct child *child)
 {
     char who[64];
     snprintf(who, sizeof who, "rank %d (pid %d)", child->rank, child->pid);
-    covey_status status = patience_report_silence(JOINING, who, e->spec->silence);
-    complain(e, error_set(status, "%s (reported by rank %d)", covey_last_error(), e->mine.rank));
+    complain(e, report_silence(e, who));
 }
 
 static void tick(struct alarm *alarm)
