@@ -10,7 +10,8 @@
 #   make fuzz           each fuzz target for FUZZ_SECONDS (60); FUZZ_SEED=1 fixes where it starts
 #   make soak           the long tests that `make test` leaves out
 #   make chaos          CHAOS_RUNS (2000) jobs whose ranks are killed, frozen and cut off, CHAOS_JOBS
-#                       at a time; CHAOS_SEED=n starts at that seed, and alone replays it
+#                       at a time; CHAOS_SEED=n starts at that seed, and alone replays it; CHAOS_AIM=split
+#                       aims at that call alone
 #   make sanitize       the tests under ASan and UBSan, then under TSan
 #   make lint           clang-format, clang-tidy and shellcheck
 #   make docs           rewrites the table in docs/parameters.md

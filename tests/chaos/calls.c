@@ -105,6 +105,7 @@ static covey_status run_batch(struct actor *self, struct batch *batch, enum phas
 covey_status calls_operate(struct actor *self, covey_comm *comm, enum phase phase, uint64_t dice)
 {
     struct batch batch = {.count = 0};
+    dice = dice_mix(dice, phase); /* or the next operation would roll the same tags */
     fill_batch(self, &batch, comm, phase, &dice);
     covey_status status = run_batch(self, &batch, phase);
     if (phase == PHASE_PERSISTENT && status == COVEY_OK) {

@@ -4,6 +4,7 @@
  *   CHAOS_RUNS   how many; by default a short slice, or one if a seed is given
  *   CHAOS_SEED   the first one's seed; by default fixed for the slice, and else from the clock
  *   CHAOS_JOBS   how many run at once; they sleep most of the time
+ *   CHAOS_AIM    a row of the table; seeds whose first fault is aimed elsewhere are passed over
  *   CHAOS_STORY  if set, runs that pass are told too */
 #include <errno.h>
 #include <fcntl.h>
@@ -37,6 +38,7 @@ struct slot {
 
 struct campaign {
     bool may_isolate, may_bridge, may_cut;
+    enum phase aim; /* or PHASES, for all */
     int passed, failed, skipped;
     struct outcome total;
     struct slot *slots; /* shared with the runs */
@@ -55,6 +57,20 @@ static uint64_t number(const char *variable, uint64_t fallback, uint64_t least, 
         return value;
     fprintf(stderr, "%s is \"%s\"; give a whole number from %" PRIu64 " to %" PRIu64 "\n", variable,
             text, least, most);
+    exit(EXIT_FAILURE);
+}
+
+static enum phase read_aim(void)
+{
+    const char *name = getenv("CHAOS_AIM");
+    if (!name || !*name)
+        return PHASES;
+    for (int phase = 0; phase < PHASES; phase++)
+        if (strcmp(name, phase_name((enum phase)phase)) == 0)
+            return (enum phase)phase;
+    fprintf(stderr, "CHAOS_AIM is \"%s\"; give one of these:\n", name);
+    for (int phase = 0; phase < PHASES; phase++)
+        fprintf(stderr, "  %s\n", phase_name((enum phase)phase));
     exit(EXIT_FAILURE);
 }
 
@@ -137,14 +153,15 @@ static struct slot *finish_run(struct campaign *campaign)
     return slot;
 }
 
-static void run_all(struct campaign *campaign, uint64_t first, int runs, int jobs)
+static void run_all(struct campaign *campaign, uint64_t seed, int runs, int jobs)
 {
-    for (int run = 0; run < runs; run++) {
+    for (int run = 0; run < runs; run++, seed++) {
+        while (campaign->aim != PHASES && scenario_aim(seed) != campaign->aim)
+            seed++;
         struct slot *slot = campaign->slots;
         while (slot < campaign->slots + jobs && slot->pid)
             slot++;
-        start_run(campaign, slot < campaign->slots + jobs ? slot : finish_run(campaign),
-                  first + (uint64_t)run);
+        start_run(campaign, slot < campaign->slots + jobs ? slot : finish_run(campaign), seed);
     }
     while (campaign->passed + campaign->failed + campaign->skipped < runs)
         finish_run(campaign);
@@ -190,7 +207,7 @@ static int conclude(const struct campaign *campaign, int runs, int64_t elapsed_m
     }
     if (campaign->skipped)
         return EXIT_SKIPPED;
-    if (empty && runs >= CYCLES_TO_COVER * scenario_cycle()) {
+    if (empty && campaign->aim == PHASES && runs >= CYCLES_TO_COVER * scenario_cycle()) {
         printf("%d cells of the table were never hit\n", empty);
         return EXIT_FAILURE;
     }
@@ -213,6 +230,7 @@ int main(void)
                                               PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS,
                                               -1, 0)};
     CHECK(campaign.slots != MAP_FAILED);
+    campaign.aim = read_aim();
     job_clear_environment();
     campaign.may_isolate = is_allowed(1, false);
     campaign.may_bridge = campaign.may_isolate && is_allowed(2, false);

@@ -101,12 +101,17 @@ static bool may_fence(const struct scenario *scenario)
     return true;
 }
 
+enum phase scenario_aim(uint64_t seed)
+{
+    int aim = (int)(seed % AIMS);
+    return (enum phase)(aim < PHASES ? aim : aim - PHASES + OPERATIONS);
+}
+
 struct scenario scenario_draw(uint64_t seed, bool isolated)
 {
     uint64_t dice = dice_mix(seed, 0);
     const struct setting *setting = &settings[seed % SETTINGS];
-    int aim = (int)(seed % AIMS);
-    enum phase phase = (enum phase)(aim < PHASES ? aim : aim - PHASES + OPERATIONS);
+    enum phase phase = scenario_aim(seed);
     bool grows = phase == PHASE_GROW || phase == PHASE_JOIN;
     struct scenario scenario = {.seed = seed,
                                 .link = setting->link,

@@ -76,6 +76,7 @@ struct scenario {
 /* Any this many seeds in a row aim their first faults at every phase in every setting. */
 int scenario_cycle(void);
 
+enum phase scenario_aim(uint64_t seed);
 struct scenario scenario_draw(uint64_t seed, bool isolated);
 bool scenario_has_blow(const struct scenario *scenario, enum blow blow);
 void scenario_print(const struct scenario *scenario, FILE *file);
