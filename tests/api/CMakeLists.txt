@@ -10,8 +10,8 @@ foreach(source ${api_tests})
 endforeach()
 
 # The same promises hold over TCP.
-foreach(stem argument collective comm detection failure group huge message mismatch option process random
-        request sandbox teardown)
+foreach(stem agree argument buffer collective comm detection failure group grow huge message
+        mismatch option process random request revoke sandbox shrink teardown)
   add_network_test(tcp_${stem}_test api_${stem}_test tcp tcp)
 endforeach()
 
@@ -25,7 +25,7 @@ foreach(stem collective failure random)
   add_layout_test(${stem} 3+1+2)
 endforeach()
 if(NOT COVEY_SANITIZE)
-  foreach(stem detection group message mismatch request)
+  foreach(stem agree detection group grow message mismatch request revoke shrink)
     add_layout_test(${stem} 3+1+2)
   endforeach()
   foreach(network 1+1 2+2 interleaved "interleaved ipv6 reproducible")
