@@ -111,8 +111,7 @@ void council_withdraw(struct council *council)
 enum upshot council_take(struct council *council)
 {
     enum upshot upshot = council->upshot;
-    if (upshot != UPSHOT_OUT)
-        council->upshot = UPSHOT_NONE;
+    council->upshot = council->state.out ? UPSHOT_OUT : UPSHOT_NONE;
     return upshot;
 }
 
@@ -121,7 +120,9 @@ void council_resign(struct council *council)
     step_back(council, -1);
     relay_end(&council->relay);
     council->state.out = true;
-    council->upshot = UPSHOT_OUT;
+    /* Faster ranks may exclude this one before its caller has taken the last decree. */
+    if (council->upshot != UPSHOT_DECIDED)
+        council->upshot = UPSHOT_OUT;
     tell_all(council, NULL);
 }
 

@@ -21,12 +21,14 @@ struct slip {
 #define TAG_ROUND_SHIFT 24
 
 /* Each rank's two decrees follow the places. It writes them in turns, so one stays whole until the
- * next round is decided, which cannot be without its reader unless that is left behind. */
+ * next round is decided, which cannot be without its reader unless that is left behind. So the
+ * first rank to exclude others writes the last decree once more after all those, as a keepsake. */
 struct board {
     alignas(CACHE_PAIR) _Atomic uint64_t word;
     _Atomic uint64_t objected;
     _Atomic uint32_t denials;
     _Atomic int32_t missed;
+    _Atomic bool has_keepsake;
     _Atomic uint64_t excluded[HOST_MAX_RANKS / 64];
     struct {
         alignas(CACHE_PAIR) struct slip slip;
@@ -36,7 +38,8 @@ struct board {
 size_t table_bytes(int size)
 {
     size_t ranks = (size_t)size;
-    return round_up(sizeof(struct board) + ranks * (CACHE_PAIR + 2 * ranks * sizeof(struct slip)),
+    return round_up(sizeof(struct board) +
+                        ranks * (CACHE_PAIR + (2 * ranks + 1) * sizeof(struct slip)),
                     CACHE_PAIR);
 }
 
@@ -55,6 +58,13 @@ static struct slip *decree_by(const struct member *member, int rank)
     size_t size = (size_t)member->trace.size;
     struct slip *all = (void *)&board_of(member)->places[size];
     return all + (2 * (size_t)rank + round_of(member) % 2) * size;
+}
+
+static struct slip *keepsake(const struct member *member)
+{
+    size_t size = (size_t)member->trace.size;
+    struct slip *all = (void *)&board_of(member)->places[size];
+    return all + 2 * size * size;
 }
 
 static void slip_write(struct slip *slip, uint64_t round, const struct vote *vote)
@@ -87,6 +97,10 @@ static void wake_others(const struct member *member)
 
 void table_exclude(struct member *member, const struct rankset *ranks)
 {
+    const struct table *table = &member->table;
+    if (table->decree && !atomic_exchange(&board_of(member)->has_keepsake, true))
+        for (int rank = 0; rank < table->decree->count; rank++)
+            slip_write(&keepsake(member)[rank], table->decided, &table->decree->votes[rank]);
     for (int i = 0; i < ranks->n_words; i++)
         atomic_fetch_or(&board_of(member)->excluded[i], ranks->words[i]);
 }
@@ -221,14 +235,21 @@ static void decide(struct member *member, uint64_t word, struct roll *tally)
     wake_others(member);
 }
 
+static bool read_slips(const struct member *member, const struct slip *slips, struct roll *decree)
+{
+    bool whole = true;
+    for (int rank = 0; rank < decree->count; rank++)
+        whole &= slip_read(&slips[rank], round_of(member), &decree->votes[rank]);
+    return whole;
+}
+
 static enum upshot read_decree(struct member *member, uint64_t word, struct roll *decree)
 {
     struct table *table = &member->table;
-    const struct slip *slips = decree_by(member, (word >> WORD_RANK_SHIFT) % HOST_MAX_RANKS);
-    for (int rank = 0; rank < decree->count; rank++)
-        slip_read(&slips[rank], round_of(member), &decree->votes[rank]);
+    read_slips(member, decree_by(member, (word >> WORD_RANK_SHIFT) % HOST_MAX_RANKS), decree);
     table->cast = false;
-    table->out = atomic_load(&board_of(member)->word) >> WORD_ROUND_SHIFT != round_of(member);
+    table->out = atomic_load(&board_of(member)->word) >> WORD_ROUND_SHIFT != round_of(member) &&
+                 !read_slips(member, keepsake(member), decree);
     if (table->out)
         return UPSHOT_OUT;
     roll_sum_up(decree);
