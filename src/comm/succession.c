@@ -36,12 +36,14 @@ covey_status succession_vote(covey_comm *comm, struct division division, struct 
     return agreement_reach(&comm->member, &division, out);
 }
 
-/* A rank that was left behind has no say in the others' communicator. */
+/* A rank that was left behind has no say in the others' communicator. Other calls take no vote, so
+ * to them the want of a quorum is a loss. */
 covey_status succession_fail(covey_comm *comm, covey_status status)
 {
-    if (status != COVEY_ERR_STALE)
-        (status == COVEY_ERR_NO_QUORUM ? trace_fail_alone : trace_fail)(&comm->member.trace, status,
-                                                                        covey_last_error());
+    if (status == COVEY_ERR_NO_QUORUM)
+        trace_fail_alone(&comm->member.trace, COVEY_ERR_PEER_LOST, covey_last_error());
+    else if (status != COVEY_ERR_STALE)
+        trace_fail(&comm->member.trace, status, covey_last_error());
     return succession_report(comm, status);
 }
 
