@@ -250,7 +250,8 @@ covey_status covey_comm_shrink(covey_comm *comm, const int *excluded, int n_excl
 /* A collective. Makes a communicator of these ranks, with their numbers, and `newcomers` more after
  * them. Only rank 0 uses `id`, a fresh one that the newcomers give to covey_comm_from_id. If it is
  * NULL, the newcomers are those that wait in covey_comm_from_env with COVEY_NEWCOMER set, as the
- * replacements of `covey run --restart` do. If they do not come in time, `comm` stays usable. */
+ * replacements of `covey run --restart` do. If they do not come in time, `comm` stays usable. A
+ * grow that fails spends its id too. */
 covey_status covey_comm_grow(covey_comm *comm, const covey_id *id, int newcomers,
                              const covey_config *config, covey_comm **out);
 

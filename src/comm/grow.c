@@ -29,6 +29,7 @@ struct grow {
     struct vigil vigil;
     struct lookout lookout;
     struct door door;
+    bool has_given_id; /* which a failure spends too */
     struct offer mine;
     struct offer all[];
 };
@@ -59,13 +60,23 @@ static covey_status check_offers(const struct grow *grow)
 
 /* ---- Building ---- */
 
+/* For newcomers to read, who would not know whose word it is. */
+static covey_status retell(const struct failure *failure)
+{
+    return error_set((covey_status)failure->status, "%s (reported by rank %d)", failure->cause,
+                     failure->finder);
+}
+
 static covey_status look_out(struct lookout *lookout)
 {
     struct grow *grow = CONTAINER(lookout, struct grow, lookout);
-    const struct failure *failure = trace_failure(&grow->parent->member.trace);
+    const struct trace *trace = &grow->parent->member.trace;
+    struct lookout *vigil = &grow->vigil.lookout;
+    covey_status status = trace_failure(trace) ? COVEY_OK : vigil->check(vigil);
+    const struct failure *failure = trace_failure(trace);
     if (failure)
-        return error_set((covey_status)failure->status, "%s", failure->cause);
-    TRY(grow->vigil.lookout.check(&grow->vigil.lookout));
+        return retell(failure);
+    TRY(status);
     return grow->door.pairs ? grow->door.lookout.check(&grow->door.lookout) : COVEY_OK;
 }
 
@@ -157,9 +168,8 @@ static covey_status ratify(struct grow *grow, covey_status built)
     return status;
 }
 
-static covey_status run_grow(struct job *job)
+static covey_status meet_and_ratify(struct grow *grow)
 {
-    struct grow *grow = CONTAINER(job, struct grow, creation.job);
     waiter_wait(grow->exchange);
     covey_status status = request_result(grow->exchange);
     if (status == COVEY_OK)
@@ -173,6 +183,25 @@ static covey_status run_grow(struct job *job)
     epitaphs_inherit(&grow->child->member, &grow->parent->member, false);
     *grow->creation.out = grow->child;
     return COVEY_OK;
+}
+
+/* Newcomers that wait at the id learn why. It keeps the last error. */
+static void spend_id(const covey_comm *parent, const covey_id *id, covey_status status)
+{
+    const struct failure *failure = trace_failure(&parent->member.trace);
+    char own[ERROR_MAX];
+    snprintf(own, sizeof own, "%s", covey_last_error());
+    venue_fail(id, failure ? retell(failure) : status);
+    error_describe("%s", own);
+}
+
+static covey_status run_grow(struct job *job)
+{
+    struct grow *grow = CONTAINER(job, struct grow, creation.job);
+    covey_status status = meet_and_ratify(grow);
+    if (status != COVEY_OK && grow->has_given_id)
+        spend_id(grow->parent, &grow->mine.id, status);
+    return status;
 }
 
 /* ---- The call ---- */
@@ -194,7 +223,9 @@ static covey_status find_venue(struct grow *grow, const covey_id *id)
     const struct params *params = &grow->creation.founding.params;
     if (id) {
         grow->mine.id = *id;
-        return venue_from_id(id, NULL, &grow->creation.founding.venue);
+        TRY(venue_from_id(id, NULL, &grow->creation.founding.venue));
+        grow->has_given_id = true;
+        return COVEY_OK;
     }
     TRY(door_prepare(&grow->door, params, grow->mine.newcomers));
     TRY(venue_offer(params, grow->door.one_machine, params->secret, &grow->mine.id));
@@ -225,6 +256,8 @@ covey_status covey_comm_grow(covey_comm *comm, const covey_id *id, int newcomers
     covey_status status = engine_report(&comm->engine);
     if (status != COVEY_OK) {
         agreement_object(&comm->member);
+        if (id && covey_rank(comm) == 0)
+            spend_id(comm, id, status);
         succession_end(comm);
         return status;
     }

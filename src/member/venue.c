@@ -150,3 +150,10 @@ void venue_withdraw(const covey_id *id)
     if (venue_from_id(id, NULL, &venue) == COVEY_OK)
         desk_close(venue.name);
 }
+
+void venue_fail(const covey_id *id, covey_status status)
+{
+    struct venue venue;
+    if (venue_from_id(id, NULL, &venue) == COVEY_OK)
+        desk_fail(venue.name, status);
+}

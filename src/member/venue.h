@@ -32,6 +32,8 @@ covey_status venue_offer(const struct params *params, bool one_machine, const ch
                          covey_id *out);
 /* Frees what this process holds for an id that will not be used after all. */
 void venue_withdraw(const covey_id *id);
+/* Likewise, but first it tells the ranks that wait there of the last error. */
+void venue_fail(const covey_id *id, covey_status status);
 covey_status venue_from_id(const covey_id *id, const char *secret, struct venue *out);
 
 #endif

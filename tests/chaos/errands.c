@@ -171,8 +171,9 @@ static bool grow(struct actor *self)
     check_note("growing");
     covey_status status =
         WITHIN(self, PHASE_GROW, covey_comm_grow(self->comm, id, 1, NULL, &grown));
+    /* If only the newcomer has failed, nothing excuses some ranks' going straight to the shrink. */
     if (!journal_check(self, PHASE_GROW, status, NULL))
-        return false;
+        return covey_comm_status(self->comm) == COVEY_OK && actor_agree(self, false);
     CHECK_EQUAL(covey_rank(grown), rank);
     CHECK_EQUAL(covey_size(grown), size + 1);
     actor_move_on(self, grown);
