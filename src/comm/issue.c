@@ -41,7 +41,7 @@ covey_status issue_exchange(covey_comm *comm, enum call_kind kind, const void *m
 }
 
 /* The number goes through the executor's queue like any other, to keep the history in order. */
-void issue_mark(covey_comm *comm, enum call_kind kind)
+void issue_mark(covey_comm *comm, enum call_kind kind, covey_request **out)
 {
     struct call call = {.signature.kind = (uint8_t)kind, .timeout = comm->params.timeout};
     covey_request *request;
@@ -50,7 +50,9 @@ void issue_mark(covey_comm *comm, enum call_kind kind)
                    "out of memory while numbering a call");
         return;
     }
-    request->detached = true;
+    request->detached = !out;
+    if (out)
+        *out = request;
     start(request);
 }
 
@@ -61,7 +63,7 @@ covey_status issue_refuse(covey_comm *comm, enum call_kind kind, covey_status st
     text_add(&text, "comm \"%s\": %s: %s", comm->member.trace.name, kind_name(kind),
              covey_last_error());
     if (!kind_is(kind, KIND_MESSAGE))
-        issue_mark(comm, CALL_REFUSED);
+        issue_mark(comm, CALL_REFUSED, NULL);
     return error_set(status, "%s", sentence);
 }
 

@@ -31,7 +31,7 @@ covey_status issue_exchange(covey_comm *comm, enum call_kind kind, const void *m
                             void *all, covey_request **out);
 
 /* Gives the next sequence number to a call of KIND_MARK, so that other calls in its place find a
- * mismatch. */
-void issue_mark(covey_comm *comm, enum call_kind kind);
+ * mismatch. Unless `out` is NULL or memory is short, the caller gets the request to delete. */
+void issue_mark(covey_comm *comm, enum call_kind kind, covey_request **out);
 
 #endif

@@ -63,22 +63,28 @@ void succession_mourn(covey_comm *comm, const char *call, const struct roll *dec
         trace_fail(trace, COVEY_ERR_PEER_LOST, cause);
 }
 
+covey_status succession_mismatch(covey_comm *comm, int rank, const char *deed, int other,
+                                 const char *other_deed)
+{
+    char cause[TRACE_CAUSE_MAX];
+    struct text text = TEXT(cause);
+    text_add(&text, "the calls do not match: ");
+    trace_describe_rank(&text, &comm->member.trace, rank);
+    text_add(&text, " %s, but ", deed);
+    trace_describe_rank(&text, &comm->member.trace, other);
+    text_add(&text, " %s", other_deed);
+    error_describe("%s", cause);
+    return succession_fail(comm, COVEY_ERR_MISMATCH);
+}
+
 covey_status succession_check_motions(covey_comm *comm, const struct roll *decree)
 {
-    struct trace *trace = &comm->member.trace;
     const struct gist *gist = &decree->gist;
     if (gist->mover[MOTION_AGREE] < 0 || gist->mover[MOTION_SHRINK] < 0 || gist->ailing ||
         gist_first_loss(gist) >= 0)
         return COVEY_OK;
-    char cause[TRACE_CAUSE_MAX];
-    struct text text = TEXT(cause);
-    text_add(&text, "the calls do not match: ");
-    trace_describe_rank(&text, trace, gist->mover[MOTION_AGREE]);
-    text_add(&text, " made agree, but ");
-    trace_describe_rank(&text, trace, gist->mover[MOTION_SHRINK]);
-    text_add(&text, " made shrink");
-    error_describe("%s", cause);
-    return succession_fail(comm, COVEY_ERR_MISMATCH);
+    return succession_mismatch(comm, gist->mover[MOTION_AGREE], "made agree",
+                               gist->mover[MOTION_SHRINK], "made shrink");
 }
 
 /* ---- While a child is built ---- */

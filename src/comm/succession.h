@@ -20,6 +20,9 @@ covey_status succession_vote(covey_comm *comm, struct division division, struct 
 covey_status succession_fail(covey_comm *comm, covey_status status);
 /* Fails it if the decree has found a rank lost. */
 void succession_mourn(covey_comm *comm, const char *call, const struct roll *decree);
+/* Fails it, and gives the error, for two ranks whose votes do not go together. */
+covey_status succession_mismatch(covey_comm *comm, int rank, const char *deed, int other,
+                                 const char *other_deed);
 /* Fails it, and gives the error, if some ranks agree where others shrink and nothing is amiss. */
 covey_status succession_check_motions(covey_comm *comm, const struct roll *decree);
 

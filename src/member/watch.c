@@ -223,6 +223,19 @@ static covey_status compare_calls(struct member *member, int rank, const struct 
     return COVEY_OK;
 }
 
+/* A rank that waits in agree compares nothing, so one that has gone past that call does it. */
+static covey_status compare_agreement(struct member *member, int rank)
+{
+    const struct history *history = history_of(member, rank);
+    struct signature mine, theirs;
+    if (history_find(history, atomic_load(&history->entered), &theirs) &&
+        theirs.kind == CALL_AGREE &&
+        history_find(history_of(member, member->trace.rank), theirs.sequence, &mine) &&
+        mine.kind != CALL_AGREE)
+        return trace_mismatch(&member->trace, &mine, rank, &theirs);
+    return COVEY_OK;
+}
+
 /* A rank that is gone matters only if it has not finished this call. Its leave fails this rank
  * alone, so that slower ranks still finish the calls that it did make. */
 static covey_status check_presence(struct member *member, const struct stall *stall, int rank)
@@ -251,6 +264,8 @@ static covey_status check_rank(struct member *member, const struct stall *stall,
 {
     covey_status status = compare_calls(member, rank, stall->signature);
     const struct trace_record *record = trace_record_of(&member->trace, rank);
+    if (status == COVEY_OK)
+        status = compare_agreement(member, rank);
     if (status == COVEY_OK && atomic_load(&record->finder) && !has_finished(member, rank, stall))
         status = trace_adopt(&member->trace, rank);
     if (status == COVEY_OK && (probe || atomic_load(&record->left)))

@@ -8,10 +8,11 @@ foreach(source ${api_tests})
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77 LABELS api)
 endforeach()
+target_sources(api_succession_test PRIVATE ../chaos/leftovers.c)
 
 # The same promises hold over TCP.
 foreach(stem agree argument buffer collective comm detection failure group grow huge message
-        mismatch option process random request revoke sandbox shrink teardown)
+        mismatch option process random request revoke sandbox shrink succession teardown)
   add_network_test(tcp_${stem}_test api_${stem}_test tcp tcp)
 endforeach()
 

@@ -8,8 +8,7 @@ enum part { PART_TALLY = 1, PART_PROPOSAL = 2, PART_PROPOSAL_IS_TALLY = 4, PART_
 /* Equal votes of ranks in a row, so that a roll without surprises is short at any size. */
 struct streak {
     uint64_t value;
-    uint8_t stance, motion;
-    uint16_t ailing;
+    uint8_t stance, motion, ailing, tick;
     uint32_t length;
 };
 
@@ -22,13 +21,14 @@ size_t letter_most_bytes(int size)
 static bool are_equal(const struct vote *a, const struct vote *b)
 {
     return a->value == b->value && a->stance == b->stance && a->motion == b->motion &&
-           a->ailing == b->ailing;
+           a->ailing == b->ailing && a->tick == b->tick;
 }
 
 static bool write_roll(const struct roll *roll, struct buffer *out)
 {
     for (const struct vote *vote = roll->votes, *end = vote + roll->count; vote < end;) {
-        struct streak streak = {vote->value, vote->stance, vote->motion, vote->ailing, 1};
+        struct streak streak = {vote->value,  vote->stance, vote->motion,
+                                vote->ailing, vote->tick,   1};
         while (vote + streak.length < end && are_equal(vote, vote + streak.length))
             streak.length++;
         if (!buffer_append(out, &streak, sizeof streak))
@@ -81,8 +81,8 @@ static covey_status read_roll(struct reader *reader, int first, int count, struc
             streak.motion >= MOTION_END)
             return COVEY_ERR_ARGUMENT;
         while (streak.length-- > 0)
-            roll->votes[done++] =
-                (struct vote){streak.value, streak.stance, streak.motion, streak.ailing != 0};
+            roll->votes[done++] = (struct vote){streak.value, streak.stance, streak.motion,
+                                                streak.ailing != 0, streak.tick};
     }
     roll_sum_up(roll);
     return COVEY_OK;

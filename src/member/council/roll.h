@@ -31,7 +31,8 @@ enum motion {
 struct vote {
     uint64_t value;
     uint8_t stance, motion;
-    bool ailing; /* the communicator had failed for this rank */
+    bool ailing;  /* the communicator had failed for this rank */
+    uint8_t tick; /* of an agree: tells nearby sequence numbers apart; 0 if unknown */
 };
 
 enum ruling {

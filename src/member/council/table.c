@@ -12,8 +12,8 @@
 
 static_assert(HOST_MAX_RANKS <= 1 << (WORD_ROUND_SHIFT - WORD_RANK_SHIFT), "a rank fits the word");
 
-/* The tag holds the round, `ailing`, the motion and the stance, which is STANCE_UNKNOWN in a vote
- * that was taken back. */
+/* The tag holds the round, the tick, `ailing`, the motion and the stance, which is STANCE_UNKNOWN
+ * in a vote that was taken back. */
 struct slip {
     _Atomic uint64_t tag, value;
 };
@@ -71,8 +71,9 @@ static void slip_write(struct slip *slip, uint64_t round, const struct vote *vot
 {
     atomic_store_explicit(&slip->value, vote->value, memory_order_release);
     atomic_store_explicit(&slip->tag,
-                          round << TAG_ROUND_SHIFT | (uint64_t)vote->ailing << 16 |
-                              (uint64_t)vote->motion << 8 | vote->stance,
+                          round << TAG_ROUND_SHIFT | (uint64_t)vote->tick << 16 |
+                              (uint64_t)vote->ailing << 15 | (uint64_t)vote->motion << 8 |
+                              vote->stance,
                           memory_order_release);
 }
 
@@ -81,8 +82,8 @@ static bool slip_read(const struct slip *slip, uint64_t round, struct vote *out)
 {
     uint64_t tag = atomic_load(&slip->tag);
     bool current = tag >> TAG_ROUND_SHIFT == round;
-    *out = current ? (struct vote){atomic_load(&slip->value), (uint8_t)tag, (uint8_t)(tag >> 8),
-                                   tag >> 16 & 1}
+    *out = current ? (struct vote){atomic_load(&slip->value), (uint8_t)tag, tag >> 8 & 0x7f,
+                                   tag >> 15 & 1, (uint8_t)(tag >> 16)}
                    : (struct vote){0};
     return current;
 }
