@@ -381,24 +381,28 @@ TEST(a_child_that_holds_the_descriptors_does_not_hide_a_death)
 
 /* ---- Networks ---- */
 
+struct cut {
+    const char *route;
+    bool heals;
+};
+
 /* The first machine loses its route to the second, whose answers then go unanswered too. A line for
  * messages has yet to be made. */
 static void cut_off(struct rank *self)
 {
-    const char *route = self->argument;
-    bool heals = strcmp(getenv("COVEY_SILENCE"), "30s") == 0;
+    const struct cut *cut = self->argument;
     struct trial trial;
     job_meet(self);
     if (self->rank == 0)
-        network_ip("route add %s", route);
+        network_ip("route add %s", cut->route);
     job_meet(self);
     BEGIN(&trial, self->comm, DO_SEND + self->rank, NONBLOCKING, .count = LARGE,
           .peer = 1 - self->rank);
     CHECK_EQUAL(health_of(self, 1 - self->rank), COVEY_SILENT);
     job_meet(self);
-    if (heals) {
+    if (cut->heals) {
         if (self->rank == 0)
-            network_ip("route delete %s", route);
+            network_ip("route delete %s", cut->route);
         trial_conclude(&trial);
         RUN(self->comm, DO_BARRIER);
         return;
@@ -418,9 +422,9 @@ static void furnish_with_a_dead_end(UNUSED int machine)
 
 TEST(a_rank_that_is_cut_off_is_silent_and_may_come_back)
 {
-    JOB(2, cut_off, NO_ROUTE, .network = "1+1", .env = "COVEY_SILENCE=30s");
-    JOB(2, cut_off, NO_ROUTE, .network = "1+1", .env = SHORT_SILENCE);
-    JOB(2, cut_off, DEAD_END, .network = "1+1", .env = SHORT_SILENCE,
+    JOB(2, cut_off, &(struct cut){NO_ROUTE, true}, .network = "1+1");
+    JOB(2, cut_off, &(struct cut){NO_ROUTE, false}, .network = "1+1", .env = SHORT_SILENCE);
+    JOB(2, cut_off, &(struct cut){DEAD_END, false}, .network = "1+1", .env = SHORT_SILENCE,
         .furnish = furnish_with_a_dead_end);
 }
 
