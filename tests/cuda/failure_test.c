@@ -1,5 +1,6 @@
 /* Whatever goes wrong ends in an error that says why, and in a drained stream on a working GPU. */
 #include <signal.h>
+#include <unistd.h>
 
 #include "cuda/gpu.h"
 
@@ -303,6 +304,25 @@ TEST(a_rank_dies)
     SHM_JOB(PEER_PROCESSES(2), .body = run_death, .killed = 2);
 }
 
+static void run_freeze(struct rank *self)
+{
+    int32_t pids[2], pid = getpid();
+    CHECK_OK(covey_allgather(self->comm, &pid, pids, 1, COVEY_INT32, NULL));
+    mode_use(self, true);
+    RUN(self->comm, DO_ALLREDUCE, .count = 9000);
+    job_meet(self);
+    if (self->rank == 1)
+        raise(SIGSTOP);
+    CHECK_STATUS(TRY(self->comm, DO_ALLREDUCE, .count = 9000), COVEY_ERR_PEER_LOST, "rank 1 (pid",
+                 "has been silent");
+    CHECK_EQUAL(kill(pids[1], SIGKILL), 0);
+}
+
+TEST(a_rank_falls_silent)
+{
+    MODE_JOB(PROCESSES(2), .body = run_freeze, .killed = 2, .env = "COVEY_SILENCE=1s");
+}
+
 static void run_without_gpu(struct rank *self)
 {
     covey_comm *comm = NULL;
@@ -329,6 +349,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(two_ranks_that_only_send_find_out),
         cmocka_unit_test(a_failed_rank_passes_on_nothing),
         cmocka_unit_test(a_rank_dies),
+        cmocka_unit_test(a_rank_falls_silent),
         cmocka_unit_test(every_rank_learns_of_a_missing_gpu),
     };
     return JOB_MAIN(tests, argc, argv);
