@@ -5,6 +5,8 @@
 
 #include "base/clock.h"
 
+#define RANKS_NAMED 16
+
 struct text text_over(char *buffer, size_t capacity)
 {
     buffer[0] = '\0';
@@ -62,4 +64,27 @@ void text_add_duration(struct text *text, int64_t nanoseconds)
     while (i + 1 < LENGTH(units) && nanoseconds < units[i].from)
         i++;
     add_scaled(text, (uint64_t)nanoseconds, (uint64_t)units[i].unit, units[i].name);
+}
+
+bool rank_list_next(struct rank_list *list)
+{
+    struct text *text = list->text;
+    list->count++;
+    if (list->named == RANKS_NAMED || (list->named && text->length > text->capacity * 2 / 3))
+        return false;
+    const char *before = list->named++ ? ", " : list->lead;
+    text_add(text, "%s", before ? before : "");
+    return true;
+}
+
+void rank_list_add(struct rank_list *list, int rank)
+{
+    if (rank_list_next(list))
+        text_add(list->text, "rank %d", rank);
+}
+
+void rank_list_end(const struct rank_list *list, const char *conjunction)
+{
+    if (list->count > list->named)
+        text_add(list->text, " %s %d more", conjunction, list->count - list->named);
 }

@@ -22,4 +22,17 @@ void text_add_rate(struct text *text, uint32_t mbit);
 /* "250 ms", "5 s", "10 min" */
 void text_add_duration(struct text *text, int64_t nanoseconds);
 
+/* "rank 2, rank 5 and 7 more". It names the first few, and leaves room for the sentence to end. */
+struct rank_list {
+    struct text *text;
+    const char *lead; /* before the first rank, or NULL */
+    int count, named;
+};
+
+void rank_list_add(struct rank_list *list, int rank);
+/* Counts a rank. True if the caller is to add its name to the text now. */
+bool rank_list_next(struct rank_list *list);
+/* Adds how many were not named, after "and" or "or". */
+void rank_list_end(const struct rank_list *list, const char *conjunction);
+
 #endif

@@ -2,7 +2,6 @@
 
 #include "member/watch.h"
 
-#define RANKS_LISTED 8
 #define LEAST_QUIET (3 * PULSE_PERIOD) /* less is only the gap between two signs of life */
 #define SILENT_AFTER SECOND
 #define MOST_QUIET_MS ((1 << 22) - 1)
@@ -165,13 +164,12 @@ static void describe_absentees(struct text *text, const struct member *member,
     else
         history_find(history, atomic_load(&history->entered), &last);
     trace_describe_absence(text, last.sequence ? &last : NULL);
-    int more = 0;
+    struct rank_list others = {.text = text, .lead = "; nor has "};
     for (int rank = 0; rank < trace->size; rank++)
         if (rank != first && !watch_has_entered(member, rank, stall) &&
-            !trace_holdup(trace_record_of(trace, rank), true) && ++more < RANKS_LISTED)
-            text_add(text, more == 1 ? "; nor has rank %d" : ", rank %d", rank);
-    if (more >= RANKS_LISTED)
-        text_add(text, " or %d more", more - RANKS_LISTED + 1);
+            !trace_holdup(trace_record_of(trace, rank), true))
+            rank_list_add(&others, rank);
+    rank_list_end(&others, "or");
 }
 
 static void describe_nobody(struct text *text, const struct member *member,

@@ -7,7 +7,6 @@
 #define SPINS 64
 #define YIELDS 16
 #define PROBES_AT_ONCE 16
-#define RANKS_NAMED 16
 
 /* `member->meetings` counts those that are over. */
 static bool is_missing(const struct member *member, int seat)
@@ -38,21 +37,18 @@ static void name_rank(struct text *text, const struct member *member, int seat)
 /* "rank 2, rank 5 and 7 more have not arrived" */
 static void describe_missing(struct text *text, const struct member *member)
 {
-    int size = member->trace.mates.count, count = 0, named = 0;
+    int size = member->trace.mates.count;
+    struct rank_list missing = {.text = text};
     /* Seat 0 comes last to the first meeting by design, so it is at fault only if nobody else is.
      */
     bool spare_first = member->meetings == 0 && first_missing(member, 1) < size;
     for (int seat = first_missing(member, spare_first); seat < size;
-         seat = first_missing(member, seat + 1), count++) {
-        if (named == RANKS_NAMED || text->length > text->capacity * 2 / 3)
-            continue;
-        text_add(text, "%s", named++ ? ", " : "");
-        name_rank(text, member, seat);
-    }
-    if (count > named)
-        text_add(text, " and %d more", count - named);
-    if (count)
-        text_add(text, " %s not arrived", count == 1 ? "has" : "have");
+         seat = first_missing(member, seat + 1))
+        if (rank_list_next(&missing))
+            name_rank(text, member, seat);
+    rank_list_end(&missing, "and");
+    if (missing.count)
+        text_add(text, " %s not arrived", missing.count == 1 ? "has" : "have");
 }
 
 void meeting_mind_clock(struct member *member, struct patience *patience, int64_t now)

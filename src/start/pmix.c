@@ -15,7 +15,6 @@
 
 #define ROLL_CALL_TIME SECOND
 #define ROLL_CALL_RANKS 64 /* that a rank other than 0 asks after */
-#define RANKS_NAMED 8
 
 /* Whatever a step or a callback touches is static, since either may outlive its caller. */
 static struct {
@@ -227,13 +226,11 @@ static covey_status take_step(covey_status (*step)(void), struct patience *patie
 
 static void name_absent(struct text *text)
 {
-    uint32_t absent = 0;
+    struct rank_list absent = {.text = text, .lead = "; PMIx has no word from "};
     for (uint32_t rank = 0; rank < client.n_asked; rank++)
-        if (rank != client.me.rank && !atomic_load(&client.arrived[rank]) && absent++ < RANKS_NAMED)
-            text_add(text, "%s %" PRIu32, absent == 1 ? "; PMIx has no word from rank" : ", rank",
-                     rank);
-    if (absent > RANKS_NAMED)
-        text_add(text, " and %" PRIu32 " more", absent - RANKS_NAMED);
+        if (rank != client.me.rank && !atomic_load(&client.arrived[rank]))
+            rank_list_add(&absent, (int)rank);
+    rank_list_end(&absent, "and");
 }
 
 /* A fence does not say whom it lacks, so this asks for each rank's key. It happens once at most,

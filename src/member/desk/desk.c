@@ -12,7 +12,6 @@
 #include "net/sign.h"
 
 #define MOST_GUESTS 128
-#define RANKS_NAMED 16
 /* How long the desk stays after a failure, to tell it to ranks that are still starting. They would
  * otherwise wait out their deadlines, and blame rank 0. */
 #define LINGER SECOND
@@ -159,14 +158,13 @@ static void describe_unattached(struct text *text, const struct desk *desk)
 
 static void describe_missing(struct text *text, const struct desk *desk)
 {
-    int count = 0;
+    struct rank_list missing = {.text = text};
     for (int rank = 0; rank < desk->size; rank++)
-        if (!desk->entries[rank].thread && count++ < RANKS_NAMED)
-            text_add(text, "%srank %d", count > 1 ? ", " : "", rank);
-    if (count > RANKS_NAMED)
-        text_add(text, " and %d more", count - RANKS_NAMED);
-    if (count)
-        text_add(text, " %s not arrived", count == 1 ? "has" : "have");
+        if (!desk->entries[rank].thread)
+            rank_list_add(&missing, rank);
+    rank_list_end(&missing, "and");
+    if (missing.count)
+        text_add(text, " %s not arrived", missing.count == 1 ? "has" : "have");
     else
         describe_unattached(text, desk);
 }
