@@ -84,7 +84,42 @@ static bool other_root(struct recipe *recipe, int size)
     return verbs[recipe->verb].traits & ROOTED;
 }
 
-/* The odd rank has other inputs too, so any success that rests on its data fails the check. */
+/* What the error says of a rank's first call. Of an uneven one it may leave out the count. */
+static bool shows_call(const char *shown, const struct recipe *recipe)
+{
+    unsigned traits = verbs[recipe->verb].traits;
+    const char *type = recipe->dtype == COVEY_INT32     ? "int32"
+                       : recipe->dtype == COVEY_FLOAT16 ? "float16"
+                                                        : "float32";
+    char head[64], count[32] = "", root[32] = "", tail[128];
+    snprintf(head, sizeof head, " made %s #1", verbs[recipe->verb].name);
+    if (strncmp(shown, head, strlen(head)) != 0)
+        return false;
+    if (recipe->verb == DO_BARRIER)
+        return true;
+    if (!(traits & UNEVEN))
+        snprintf(count, sizeof count, "(%zu x ", recipe->count);
+    if (traits & ROOTED)
+        snprintf(root, sizeof root, ", root %d", recipe->root);
+    const char *op = recipe->op == COVEY_AVG ? ", avg" : ", sum";
+    snprintf(tail, sizeof tail, "%s%s%s%s)", count, type, traits & REDUCES ? op : "", root);
+    const char *found = strstr(shown, tail);
+    return found && found < strchr(shown, ')');
+}
+
+static void check_both_calls(const struct recipe *one, const struct recipe *other)
+{
+    const char *error = covey_last_error(), *first = strstr(error, " made ");
+    const char *second = first ? strstr(first + 1, " made ") : NULL;
+    if (!second || !((shows_call(first, one) && shows_call(second, other)) ||
+                     (shows_call(first, other) && shows_call(second, one))))
+        FAIL("both calls are not in: %s", error);
+    if (strncmp(first, second, strcspn(first, ")") + 1) == 0)
+        FAIL("the calls look alike in: %s", error);
+}
+
+/* The odd rank has other inputs too, so any success that rests on its data fails the check. No
+ * later call comes to help a rank that waits. */
 static void deviate(struct rank *self, struct recipe recipe, int odd)
 {
     struct recipe changed = recipe;
@@ -92,7 +127,11 @@ static void deviate(struct rank *self, struct recipe recipe, int odd)
     if (!(*(deviation *const *)self->argument)(&changed, self->size))
         return;
     covey_comm *comm = fresh(self);
-    check_mismatch_follows(comm, trial_try(comm, self->rank == odd ? &changed : &recipe));
+    covey_status status = trial_try(comm, self->rank == odd ? &changed : &recipe);
+    if (status != COVEY_OK)
+        check_both_calls(&recipe, &changed);
+    job_meet(self);
+    check_mismatch_follows(comm, status);
     discard(self, comm);
 }
 
@@ -149,16 +188,6 @@ TEST(ops_differ)
 TEST(roots_differ)
 {
     run_deviation(other_root);
-}
-
-static void check_both_calls(const struct recipe *one, const struct recipe *other)
-{
-    char first[64], second[64];
-    snprintf(first, sizeof first, "made %s #1", verbs[one->verb].name);
-    snprintf(second, sizeof second, "made %s #1", verbs[other->verb].name);
-    const char *error = covey_last_error(), *made = strstr(error, " made ");
-    if (!strstr(error, first) || !strstr(error, second) || !strstr(made + 1, " made "))
-        FAIL("both calls are not in: %s", error);
 }
 
 /* No later call comes to help, and the deadline is beyond the job's hard timeout. A rank that only
@@ -337,7 +366,7 @@ static void other_setting(struct rank *self)
     if (self->rank == 2)
         setenv(setting[0], setting[1], 1);
     CHECK_STATUS(covey_comm_from_id(&self->id, self->rank, self->size, NULL, &self->comm),
-                 COVEY_ERR_MISMATCH, setting[0], "rank 2");
+                 COVEY_ERR_MISMATCH, setting[0], setting[2], setting[3]);
 }
 
 static void other_config(struct rank *self)
@@ -349,8 +378,10 @@ static void other_config(struct rank *self)
 
 TEST(settings_that_steer_the_plan_differ)
 {
-    static const char *const settings[][2] = {
-        {"COVEY_ALGO", "tree"}, {"COVEY_SLICE", "4k"}, {"COVEY_REPRODUCIBLE", "on"}};
+    static const char *const settings[][4] = {
+        {"COVEY_ALGO", "tree", "tree on rank 2", "auto on rank"},
+        {"COVEY_SLICE", "4k", "4 KiB on rank 2", "0 B on rank"},
+        {"COVEY_REPRODUCIBLE", "on", "on on rank 2", "off on rank"}};
     for (size_t i = 0; i < COUNT_OF(settings); i++)
         JOB(3, other_setting, settings[i], .bare = true);
     JOB(2, other_config, .bare = true);
@@ -383,9 +414,14 @@ static void one_pair(struct rank *self)
                 (odd == 0 ? trial.send : trial.recv).counts[2 - odd]--;
             trial.arguments.recv.offsets = trial.recv.offsets;
             covey_status status = trial_attempt(&trial);
-            CHECK(self->rank != 2 || status != COVEY_OK);
+            char shorter[64], longer[64];
+            snprintf(shorter, sizeof shorter, "alltoallv #1 (%zu x float32)", count - 1);
+            snprintf(longer, sizeof longer, "alltoallv #1 (%zu x float32)", count);
+            if (self->rank == 2 || status != COVEY_OK)
+                CHECK_STATUS(status, COVEY_ERR_MISMATCH, shorter, longer, "rank 0 (", "rank 2 (");
             trial_check_bounds(&trial);
             trial_close(&trial);
+            job_meet(self);
             check_mismatch_follows(comm, status);
             discard(self, comm);
         }
