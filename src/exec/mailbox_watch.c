@@ -4,6 +4,8 @@
 #include "exec/mailbox.h"
 
 #define PROBES_PER_LOOK 8
+/* Ranks that end by _exit die one by one, and the last messages among the others should get by. */
+#define BYSTANDERS_AFTER SECOND
 
 static void drain(struct mailbox *mailbox)
 {
@@ -19,12 +21,13 @@ static bool has_arrived(struct mailbox *mailbox, const covey_request *request)
            (transfer->has_parcel || post_peek(&mailbox->post, transfer->peer, false));
 }
 
-static void fail_for_death(struct mailbox *mailbox, const covey_request *request, int rank)
+static void fail_for_death(struct mailbox *mailbox, const covey_request *request, int rank,
+                           bool alone)
 {
     char cause[TRACE_CAUSE_MAX];
     struct text text = TEXT(cause);
     watch_describe_loss(&text, mailbox->member, &request->call.signature, rank, DEAD);
-    trace_fail(&mailbox->member->trace, COVEY_ERR_PEER_LOST, cause);
+    (alone ? trace_fail_alone : trace_fail)(&mailbox->member->trace, COVEY_ERR_PEER_LOST, cause);
 }
 
 static void end_for_leave(struct mailbox *mailbox, covey_request *request, int rank)
@@ -56,7 +59,7 @@ static void check_peer(struct mailbox *mailbox, int rank)
         if (trace_adopt(trace, rank) != COVEY_OK)
             return;
         if (presence == DEAD)
-            fail_for_death(mailbox, request, rank);
+            fail_for_death(mailbox, request, rank, false);
         else
             end_for_leave(mailbox, request, rank);
     }
@@ -82,12 +85,47 @@ static void check_company(struct mailbox *mailbox)
             end_for_leave(mailbox, receive, last);
 }
 
-static bool worth_a_probe(const struct mailbox *mailbox, int rank)
+static bool has_turn(const struct mailbox *mailbox, int rank)
 {
     int size = mailbox->member->trace.size;
+    return (rank - mailbox->next_probe + size) % size < PROBES_PER_LOOK;
+}
+
+static bool worth_a_probe(const struct mailbox *mailbox, int rank)
+{
     if (mailbox->peers[rank].requests || link_lends_to(mailbox->post.link, rank))
         return true;
-    return mailbox->open_receives && (rank - mailbox->next_probe + size) % size < PROBES_PER_LOOK;
+    return mailbox->open_receives && has_turn(mailbox, rank);
+}
+
+static const covey_request *find_long_wait(struct mailbox *mailbox, int64_t now)
+{
+    list_each (covey_request, request, &mailbox->pending, transfer.pending) {
+        int64_t since = request->transfer.stall.since;
+        if (since && now - since >= BYSTANDERS_AFTER && !has_arrived(mailbox, request))
+            return request;
+    }
+    return NULL;
+}
+
+/* A long wait also ends for the death of a rank that it does not need. That fails this rank alone,
+ * and not before it has caught up with the dead one, so that nobody loses a call which that rank
+ * has finished. */
+static void check_bystanders(struct mailbox *mailbox, int64_t now)
+{
+    struct trace *trace = &mailbox->member->trace;
+    const covey_request *request = find_long_wait(mailbox, now);
+    for (int rank = 0; request && rank < trace->size; rank++) {
+        if (rank == trace->rank || mailbox->peers[rank].requests || !has_turn(mailbox, rank) ||
+            watch_presence(mailbox->member, rank) != DEAD)
+            continue;
+        if (atomic_load(&trace_record_of(trace, rank)->history.finished) >
+            atomic_load(&trace->mine->history.finished))
+            continue;
+        if (trace_adopt(trace, rank) == COVEY_OK)
+            fail_for_death(mailbox, request, rank, true);
+        return;
+    }
 }
 
 void mailbox_watch(struct mailbox *mailbox, int64_t warn_after, int64_t now)
@@ -96,6 +134,7 @@ void mailbox_watch(struct mailbox *mailbox, int64_t warn_after, int64_t now)
     for (int rank = 0; rank < trace->size; rank++)
         if (rank != trace->rank && worth_a_probe(mailbox, rank))
             check_peer(mailbox, rank);
+    check_bystanders(mailbox, now);
     mailbox->next_probe = (mailbox->next_probe + PROBES_PER_LOOK) % trace->size;
     if (mailbox->open_receives)
         check_company(mailbox);

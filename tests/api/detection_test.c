@@ -1,4 +1,5 @@
 /* Dead, silent and absent ranks are told apart, and the one at fault is named on every other. */
+#include <dirent.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -203,7 +204,7 @@ static void *burn(void *until)
     return NULL;
 }
 
-/* Rank 1 has many threads that compute, all on the one core that its service thread has too. */
+/* Rank 1 has many threads that compute, and is in no call for twice the silence. */
 static void busy(struct rank *self)
 {
     pthread_t threads[8];
@@ -228,6 +229,37 @@ static void keep_to_one_core(UNUSED struct rank *self)
 TEST(a_busy_rank_is_not_silent)
 {
     JOB(3, busy, .env = SHORT_SILENCE, .prepare = keep_to_one_core);
+}
+
+static void confine_all_threads(int core)
+{
+    cpu_set_t cores;
+    CPU_ZERO(&cores);
+    CPU_SET((size_t)core, &cores);
+    DIR *tasks = opendir("/proc/self/task");
+    CHECK(tasks != NULL);
+    for (const struct dirent *task; (task = readdir(tasks));)
+        if (task->d_name[0] != '.')
+            sched_setaffinity((pid_t)strtol(task->d_name, NULL, 10), sizeof cores, &cores);
+    closedir(tasks);
+}
+
+/* All ranks share one core, with the library's threads. Half compute while the others wait. */
+static void crowded(struct rank *self)
+{
+    int32_t core = sched_getcpu();
+    CHECK_OK(covey_broadcast(self->comm, &core, &core, 1, COVEY_INT32, 0, NULL));
+    job_meet(self);
+    confine_all_threads(core);
+    int64_t until = now_ms() + (int64_t)2 * SILENCE_MS;
+    if (self->rank % 2)
+        burn(&until);
+    RUN(self->comm, DO_ALLREDUCE, .count = SMALL);
+}
+
+TEST(ranks_that_crowd_one_core_are_not_silent)
+{
+    JOB(SCALED(16, 8), crowded, .env = SHORT_SILENCE);
 }
 
 /* As when a job is suspended from the terminal. Rank 0 stops inside a call whose deadline passes.
@@ -352,20 +384,26 @@ TEST(ranks_that_wait_for_each_other_are_told_so)
 
 /* ---- Deaths ---- */
 
-/* The child is made behind the C library's back, so it keeps every descriptor. Rank 1 is idle. */
-static void survived_by_a_clone(struct rank *self)
+struct orphan {
+    bool is_clone; /* made behind the C library's back, so that it keeps every descriptor */
+    const char *verdict;
+};
+
+/* Rank 1 is idle. */
+static void survived_by_a_child(struct rank *self)
 {
+    const struct orphan *orphan = self->argument;
     RUN(self->comm, DO_ALLTOALL, .count = SMALL);
     job_meet(self);
     if (self->rank == 0) {
-        if (syscall(SYS_clone, SIGCHLD, NULL, NULL, NULL, NULL) != 0)
+        if ((orphan->is_clone ? syscall(SYS_clone, SIGCHLD, NULL, NULL, NULL, NULL) : fork()) != 0)
             raise(SIGKILL);
         job_await(self, DONE, 1);
         syscall(SYS_exit_group, EXIT_SUCCESS);
     }
     if (self->rank == 2) {
         CHECK_STATUS(TRY(self->comm, DO_RECV, .peer = 0), COVEY_ERR_PEER_LOST, "rank 0 (pid",
-                     self->argument);
+                     orphan->verdict);
         job_post(self, DONE);
     }
     job_await(self, DONE, 1);
@@ -373,10 +411,94 @@ static void survived_by_a_clone(struct rank *self)
 
 TEST(a_child_that_holds_the_descriptors_does_not_hide_a_death)
 {
-    JOB(3, survived_by_a_clone, "has died", .network = "shm", .killed = 1);
-    JOB(3, survived_by_a_clone, "has died", .network = "AAB", .killed = 1);
-    JOB(3, survived_by_a_clone, "has been silent", .network = "ABB", .killed = 1,
-        .env = SHORT_SILENCE);
+    static const char *const networks[] = {"shm", "AAB", "ABB", "tcp"};
+    for (size_t i = 0; i < COUNT_OF(networks); i++) {
+        bool has_mate = i < 2;
+        JOB(3, survived_by_a_child, &(struct orphan){false, "has died"}, .network = networks[i],
+            .killed = 1);
+        JOB(3, survived_by_a_child,
+            &(struct orphan){true, has_mate ? "has died" : "has been silent"},
+            .network = networks[i], .killed = 1, .env = has_mate ? NULL : SHORT_SILENCE);
+    }
+}
+
+/* Rank 0 waits for a message of rank 1, which is in no call. Nobody needs the last rank. */
+static void bystander_dies(struct rank *self)
+{
+    int last = self->size - 1;
+    RUN(self->comm, DO_BARRIER);
+    job_meet(self);
+    if (self->rank == last)
+        raise(SIGKILL);
+    if (self->rank == 0) {
+        CHECK_STATUS(trial_try(self->comm, self->argument), COVEY_ERR_PEER_LOST, "has died");
+        check_culprit(last);
+        job_post(self, READY);
+    }
+    job_await(self, READY, 1);
+    CHECK_STATUS(TRY(self->comm, DO_RECV, .peer = 0, .tag = 1), COVEY_ERR_PEER_LOST, "has died");
+    check_culprit(last);
+    finish(self, last);
+}
+
+TEST(a_death_is_named_to_a_rank_whose_message_waits_for_another)
+{
+    JOB(3, bystander_dies, RECIPE(DO_RECV, .count = SMALL, .peer = 1), .killed = 1 << 2);
+    JOB(12, bystander_dies, RECIPE(DO_SEND, NONBLOCKING, .count = LARGE, .peer = 1),
+        .killed = 1 << 11);
+}
+
+/* Rank 0 dies after its broadcast. Rank 2 hears of that while rank 1 has yet to make the call,
+ * although both have had a message pending for equally long. */
+static void dies_after_its_part(struct rank *self)
+{
+    struct trial standing;
+    bool listens = self->rank == 1 || self->rank == 2;
+    job_meet(self);
+    if (listens)
+        BEGIN(&standing, self->comm, DO_RECV, NONBLOCKING, .peer = 3);
+    job_await(self, READY, self->rank == 1);
+    sleep_ms(self->rank == 1 ? 300 : 0);
+    RUN(self->comm, DO_BROADCAST, .count = SMALL);
+    if (self->rank == 0)
+        raise(SIGKILL);
+    if (listens) {
+        CHECK_STATUS(trial_finish(&standing), COVEY_ERR_PEER_LOST, "has died");
+        check_culprit(0);
+        trial_close(&standing);
+        job_post(self, READY);
+    }
+    finish(self, 3);
+}
+
+TEST(a_pending_message_does_not_fail_the_call_that_a_dead_rank_finished)
+{
+    JOB(4, dies_after_its_part, .network = "shm", .killed = 1);
+}
+
+/* ---- Leaves ---- */
+
+/* One rank is late. Of the others, some leave at once, and some first fail in a further call. */
+static void leave_or_run_ahead(struct rank *self)
+{
+    EACH_COLLECTIVE (verb) {
+        int late = (int)verb % self->size;
+        bool gathers = verbs[verb].traits & ROOT_RECEIVES;
+        covey_comm *comm;
+        CHECK_OK(covey_comm_split(self->comm, 0, 0, NULL, &comm));
+        job_meet(self);
+        sleep_ms(self->rank == late && verbs[verb].traits & ROOTED ? 300 : 0);
+        RUN(comm, verb, .count = verb % 2 ? SMALL : 2000,
+            .root = gathers ? late : (late + 1) % self->size);
+        if (self->rank % 2)
+            CHECK_STATUS(TRY(comm, DO_BARRIER), COVEY_ERR_PEER_LOST, "has left");
+        CHECK_OK(covey_comm_destroy(comm));
+    }
+}
+
+TEST(neither_a_leaver_nor_those_who_miss_it_fail_a_slower_rank)
+{
+    JOB(6, leave_or_run_ahead);
 }
 
 /* ---- Networks ---- */
@@ -475,11 +597,15 @@ int main(int argc, char **argv)
         cmocka_unit_test(silence_ends_every_kind_of_wait),
         cmocka_unit_test(silence_is_named_on_ranks_that_wait_for_another),
         cmocka_unit_test(a_busy_rank_is_not_silent),
+        cmocka_unit_test(ranks_that_crowd_one_core_are_not_silent),
         cmocka_unit_test(a_job_that_is_stopped_as_a_whole_accuses_nobody),
         cmocka_unit_test(the_end_of_a_chain_is_named_and_not_its_victims),
         cmocka_unit_test(a_rank_that_waits_in_an_earlier_collective_is_a_victim),
         cmocka_unit_test(a_pending_request_is_no_excuse),
         cmocka_unit_test(ranks_that_wait_for_each_other_are_told_so),
+        cmocka_unit_test(a_death_is_named_to_a_rank_whose_message_waits_for_another),
+        own_network_test(a_pending_message_does_not_fail_the_call_that_a_dead_rank_finished),
+        cmocka_unit_test(neither_a_leaver_nor_those_who_miss_it_fail_a_slower_rank),
         own_network_test(a_child_that_holds_the_descriptors_does_not_hide_a_death),
         own_network_test(a_rank_that_is_cut_off_is_silent_and_may_come_back),
         own_network_test(a_line_that_cannot_be_made_to_a_rank_that_answers_is_an_error),
