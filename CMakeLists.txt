@@ -67,7 +67,7 @@ set_target_properties(covey_command PROPERTIES OUTPUT_NAME covey)
 target_link_libraries(covey_command PRIVATE command_objects)
 
 add_library(example_model OBJECT examples/model.c)
-foreach(name train)
+foreach(name train elastic)
   add_executable(${name} examples/${name}.c)
   target_link_libraries(${name} PRIVATE example_model covey m)
 endforeach()

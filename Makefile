@@ -2,7 +2,7 @@
 #
 #   make                the libraries and the command, under build/
 #   make install        into PREFIX (/usr/local), staged under DESTDIR if that is given
-#   make demo           a training run on 4 ranks, then a short benchmark
+#   make demo           training on 4 ranks, again with one killed and replaced, then a benchmark
 #   make test           the tests; TESTS=regex picks some
 #   make bench          allreduce beside Open MPI and hand-written loops; RANKS="8 16" picks ranks
 #   make bench-network  line rate, TCP beside Open MPI, and start-up, in network namespaces
@@ -57,8 +57,9 @@ install: all
 demo:
 	@scripts/need build
 	@$(call configure,$(BUILD),-DCOVEY_TESTS=OFF)
-	@$(call build,$(BUILD),product train)
+	@$(call build,$(BUILD),product train elastic)
 	"$(BUILD)/bin/covey" run -n 4 -- "$(BUILD)/bin/train"
+	"$(BUILD)/bin/covey" run -n 4 --restart -- "$(BUILD)/bin/elastic" 0@350
 	"$(BUILD)/bin/covey" bench allreduce -n 2 -b 8 -e 16M -f 8
 
 bench:

@@ -150,4 +150,45 @@ test_bad_limit() {
     has err 'takes no value'
 }
 
+# trains RANKS DEATH...: the example loses those ranks, and ends with all of them replaced.
+trains() {
+    exits 0 covey run -n "$1" --restart elastic "${@:2}"
+    same "$(grep -c 'was killed by signal 9' err)" $(($# - 1))
+    same "$(grep -c 'has joined the job' err)" $(($# - 1))
+    lacks err 'exited with status'
+    same "$(grep -c ' step  *[0-9]*00  loss ' out)" 10
+    has out "the loss fell .* the same bits on $1 ranks"
+}
+
+test_example_outlives_any_rank() {
+    for victim in 0 1 2; do
+        trains 3 $victim@150
+        has err "elastic: step 150: .*rank $victim"
+        has out 'step  200 .* on 2 ranks'
+        has out 'step  300 .* on 3 ranks'
+    done
+}
+
+test_example_outlives_every_rank() {
+    trains 3 0@50 2@50 1@450 0@650
+    has out 'step  100 .* on 1 ranks'
+}
+
+test_example_over_tcp() {
+    export COVEY_LINKS=tcp
+    trains 3 2@150
+    trains 3 0@50 1@50 2@450
+}
+
+test_example_goes_on_if_no_replacement_comes() {
+    COVEY_TIMEOUT=3s exits 137 covey run -n 3 --grace never elastic 0@150
+    same "$(grep -c 'going on without replacements' err)" 2
+    has out 'the loss fell .* the same bits on 2 ranks'
+}
+
+test_example_with_all_ranks_dead() {
+    exits 137 covey run -n 2 --restart elastic 0@50 1@50
+    has err 'no rank is left'
+}
+
 run_test "$1"
