@@ -6,6 +6,7 @@
 #   make test           the tests; TESTS=regex picks some
 #   make bench          allreduce beside Open MPI and hand-written loops; RANKS="8 16" picks ranks
 #   make bench-network  line rate, TCP beside Open MPI, and start-up, in network namespaces
+#   make bench-recovery from a killed or frozen rank to the next allreduce, beside Gloo and Open MPI
 #   make launchers      jobs under real Slurm and torchrun (a 3 GB download); LAUNCHERS=slurm picks
 #   make fuzz           each fuzz target for FUZZ_SECONDS (60); FUZZ_SEED=1 fixes where it starts
 #   make soak           the long tests that `make test` leaves out
@@ -33,8 +34,8 @@ CHAOS_RUNS ?= $(if $(CHAOS_SEED),1,2000)
 
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: all install demo bench bench-network test soak chaos launchers fuzz sanitize asan tsan lint \
-	docs clean help
+.PHONY: all install demo bench bench-network bench-recovery test soak chaos launchers fuzz sanitize \
+	asan tsan lint docs clean help
 
 # Only what `make` was given, never a variable of the same name in the environment.
 given = $(if $(filter command line,$(origin $(1))),-DCOVEY_$(1)=$($(1)))
@@ -73,6 +74,12 @@ bench-network:
 	@$(call configure,$(BUILD),-DCOVEY_TESTS=OFF)
 	@$(call build,$(BUILD),product versus_mpi line_rate startup)
 	@bench/network.sh "$(BUILD)/bin"
+
+bench-recovery:
+	@scripts/need build bench gloo
+	@$(call configure,$(BUILD),-DCOVEY_TESTS=OFF)
+	@$(call build,$(BUILD),product recovery_bench)
+	@bench/recovery.sh "$(BUILD)/bin"
 
 test: SELECT = -LE soak -E '^launchers_'
 soak: SELECT = -C soak -L soak

@@ -1,4 +1,5 @@
 add_library(race STATIC race.c gauge.c)
+target_include_directories(race PUBLIC .)
 target_link_libraries(race PUBLIC covey m)
 # The rewriting is part of every contender's time, so it should take as little as it can.
 target_compile_options(race PUBLIC -O3)
@@ -16,6 +17,8 @@ foreach(name footprint line_rate startup)
   add_executable(${name} ${name}.c)
   target_link_libraries(${name} PRIVATE race)
 endforeach()
+
+add_subdirectory(recovery)
 
 # An ordinary CUDA program, which nvcc builds on request: ninja cuda_bench
 if(COVEY_KERNELS)
