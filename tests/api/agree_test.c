@@ -210,6 +210,7 @@ static void absent_rank(struct rank *self)
         CHECK_STATUS(covey_comm_agree(self->comm, ~BIT(self->rank), &answer), COVEY_ERR_TIMEOUT,
                      NAMED(1), "alive");
         CHECK_EQUAL(answer, 7);
+        CHECK_STATUS(covey_comm_status(self->comm), COVEY_ERR_TIMEOUT, NAMED(1));
     }
     job_meet(self);
     CHECK_EQUAL(counted(self), FIRST(self->size));

@@ -221,7 +221,7 @@ static void death_meanwhile(struct rank *self)
     found(self);
     job_meet(self);
     if (self->rank == victim)
-        die_in(1 + 900 * round);
+        die_in(1 + 1400 * round);
     covey_status status = try_grow(self, 1, COVEY_CONFIG(.timeout_ms = BRIEF_MS), &grown);
     while (self->rank == victim)
         pause();
@@ -241,7 +241,7 @@ static void death_meanwhile(struct rank *self)
 
 TEST(all_members_succeed_or_none_whoever_dies_meanwhile)
 {
-    for (int round = 0; round < SCALED(9, 3); round++)
+    for (int round = 0; round < SCALED(6, 3); round++)
         JOB(4, death_meanwhile, &round, .bare = true, .killed = BIT(victim_of(round)));
 }
 
@@ -334,6 +334,44 @@ TEST(a_newcomer_with_other_settings_is_turned_away_and_harms_nothing)
     JOB(4, differing_settings, .bare = true, .hard_timeout_s = SCALED(20, 60));
 }
 
+/* The newcomer claims a member's rank, or another size. */
+static void misplaced(struct rank *self)
+{
+    const int *place = self->argument;
+    covey_comm *grown;
+    found(self);
+    CHECK_STATUS(is_member(self) ? try_grow(self, 1, NULL, &grown)
+                                 : covey_comm_from_id(&self->id, place[0], place[1], NULL, &grown),
+                 COVEY_ERR_MISMATCH);
+    job_renew_id(self);
+    take_in_all(self);
+}
+
+TEST(a_newcomer_in_the_wrong_place_fails_the_call_and_not_the_parent)
+{
+    JOB(4, misplaced, (int[]){1, 4}, .bare = true, .hard_timeout_s = SCALED(20, 60));
+    JOB(4, misplaced, (int[]){3, 5}, .bare = true, .hard_timeout_s = SCALED(20, 60));
+}
+
+static void absent_member(struct rank *self)
+{
+    covey_comm *grown;
+    CHECK_OK(covey_comm_from_id(&self->id, self->rank, MEMBERS,
+                                COVEY_CONFIG(.timeout_ms = BRIEF_MS), &self->comm));
+    job_renew_id(self);
+    if (self->rank != 1) {
+        CHECK_STATUS(try_grow(self, 1, NULL, &grown), COVEY_ERR_TIMEOUT, NAMED(1), "alive");
+        CHECK_STATUS(covey_comm_status(self->comm), COVEY_ERR_TIMEOUT);
+    }
+    job_meet(self);
+    shrink_to(self, FIRST(MEMBERS));
+}
+
+TEST(an_absent_member_is_named_and_fails_the_parent)
+{
+    JOB(MEMBERS, absent_member, .bare = true);
+}
+
 static void bad_arguments(struct rank *self)
 {
     covey_comm *grown = UNCHANGED;
@@ -378,6 +416,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_revoke_ends_it_and_a_failed_parent_does_not_grow),
         cmocka_unit_test(members_that_differ_in_their_counts_are_a_mismatch),
         cmocka_unit_test(a_newcomer_with_other_settings_is_turned_away_and_harms_nothing),
+        cmocka_unit_test(a_newcomer_in_the_wrong_place_fails_the_call_and_not_the_parent),
+        cmocka_unit_test(an_absent_member_is_named_and_fails_the_parent),
         cmocka_unit_test(bad_arguments_are_refused),
     };
     return JOB_MAIN(tests, argc, argv);

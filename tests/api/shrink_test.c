@@ -358,9 +358,6 @@ static void dead_and_frozen(struct rank *self)
         be_left_behind(self);
         return;
     }
-    covey_health health = COVEY_ALIVE;
-    while (health != COVEY_DEAD)
-        CHECK_OK(covey_rank_health(self->comm, 1, &health));
     shrink_to(self, BIT(0) | BIT(3));
     if (self->rank == 0)
         thaw(frozen);
@@ -371,14 +368,40 @@ TEST(the_dead_do_not_count_against_the_majority)
     JOB(4, dead_and_frozen, .env = IMPATIENT, .killed = BIT(1));
 }
 
+/* Over TCP no survivor was connected to rank 3, so none can tell that it never voted. */
+static void many_dead_and_frozen(struct rank *self)
+{
+    pid_t frozen[] = {pid_of(self, 5), pid_of(self, 6)};
+    covey_comm *successor;
+    kill_ranks(self, BIT(1) | BIT(2) | BIT(3));
+    if (self->rank == 5 || self->rank == 6) {
+        be_left_behind(self);
+        return;
+    }
+    covey_status status = covey_comm_shrink(self->comm, NULL, 0, NULL, &successor);
+    if (status == COVEY_ERR_NO_QUORUM && job_network_has_tcp())
+        status = covey_comm_shrink(self->comm, LIST(1, 2, 3), NULL, &successor);
+    CHECK_OK(status);
+    succeed(self, successor, BIT(0) | BIT(4) | BIT(7));
+    if (self->rank < 7)
+        thaw(frozen[self->rank / 4]);
+}
+
+TEST(the_dead_that_may_have_voted_count_until_they_are_excluded)
+{
+    JOB(8, many_dead_and_frozen, .env = IMPATIENT, .killed = BIT(1) | BIT(2) | BIT(3));
+}
+
+/* Rank 3 is excluded by the shrink that times out, and only by that one. */
 static void absentee(struct rank *self)
 {
     job_meet(self);
-    if (self->rank == 1) {
+    if (self->rank % 2) {
         job_await(self, DONE, 4);
         return;
     }
-    CHECK_STATUS(try_shrink(self->comm, NULL, 0, BRIEF_MS), COVEY_ERR_TIMEOUT, NAMED(1), "alive");
+    CHECK_STATUS(try_shrink(self->comm, LIST(3), BRIEF_MS), COVEY_ERR_TIMEOUT, NAMED(1), "alive");
+    CHECK_OK(covey_comm_status(self->comm));
     job_post(self, DONE);
     job_await(self, DONE, 2);
     succeed(self, shrunk(self->comm, LIST(1)), BIT(0) | BIT(2));
@@ -387,7 +410,7 @@ static void absentee(struct rank *self)
 
 TEST(an_absent_rank_is_named_and_may_then_be_excluded)
 {
-    JOB(3, absentee);
+    JOB(4, absentee);
 }
 
 /* ---- Ways to call it ---- */
@@ -549,6 +572,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_rank_may_freeze_meanwhile),
         cmocka_unit_test(half_have_no_quorum_unless_they_exclude_the_silent),
         cmocka_unit_test(the_dead_do_not_count_against_the_majority),
+        cmocka_unit_test(the_dead_that_may_have_voted_count_until_they_are_excluded),
         cmocka_unit_test(an_absent_rank_is_named_and_may_then_be_excluded),
         cmocka_unit_test(a_communicator_has_one_successor),
         cmocka_unit_test(one_thread_shrinks_several_ranks_in_a_group),

@@ -312,6 +312,7 @@ static void thawed_in_time(struct rank *self)
     } else {
         CHECK_STATUS(try_call(self, self->comm, call, NULL), COVEY_ERR_NO_QUORUM, NAMED(0),
                      "silent");
+        CHECK_EQUAL(covey_comm_status(self->comm), call == AGREE ? COVEY_ERR_PEER_LOST : COVEY_OK);
         thaw(frozen);
     }
     covey_status status; /* rank 0 stays silent until its first word has come */

@@ -1,11 +1,6 @@
 /* A rank is lost while streams wait for it. The others shrink, go on in the same process and the
  * same context, and grow again. The job's last rank stands by as the newcomer. */
-#include <pthread.h>
-#include <signal.h>
-#include <stdio.h>
-#include <string.h>
-#include <unistd.h>
-
+#include "api/recovery.h"
 #include "cuda/gpu.h"
 
 enum { SHORT = 1031, LONG = 300001, ROUNDS = 6, MOST_RANKS = 5 };
@@ -131,19 +126,10 @@ static void fall(struct scene *scene)
     CHECK_OK(covey_comm_abort(scene->parent));
 }
 
-static void *revoke_soon(void *comm)
-{
-    sleep_ms(200);
-    CHECK_OK(covey_comm_revoke(comm));
-    return NULL;
-}
-
 static void check_failure(const struct scene *scene)
 {
     const struct episode *episode = scene->episode;
-    char culprit[32];
-    snprintf(culprit, sizeof culprit, "rank %d (",
-             episode->fault == REVOKE ? revoker_of(scene) : episode->victim);
+    const char *culprit = NAMED(episode->fault == REVOKE ? revoker_of(scene) : episode->victim);
     CHECK_STATUS(covey_comm_status(scene->parent),
                  episode->fault == REVOKE ? COVEY_ERR_REVOKED : COVEY_ERR_PEER_LOST,
                  episode->victims == 1 ? culprit : "rank ",
@@ -159,7 +145,7 @@ static void suffer(struct scene *scene)
     job_meet(scene->self);
     scene->start = now_ms();
     if (revokes)
-        CHECK_EQUAL(pthread_create(&thread, NULL, revoke_soon, scene->parent), 0);
+        thread = start_thread(revoke_soon, scene->parent);
     launch_doomed(scene, ROUNDS + 2);
     if (scene->episode->fault != REVOKE)
         job_post(scene->self, ENQUEUED);
@@ -345,13 +331,11 @@ static void play(const struct mode *mode, const char *path_after, const struct e
     assert_path("grown", mode->path);
 }
 
-#define IMPATIENT SCALED(" COVEY_SILENCE=1500ms", " COVEY_SILENCE=4s")
-
 static void play_on(const char *path, const struct episode *list, size_t count)
 {
     char env[64];
     bool freezes = list[count - 1].fault == FREEZE;
-    snprintf(env, sizeof env, "COVEY_CUDA_PATH=%s%s", path, freezes ? IMPATIENT : "");
+    snprintf(env, sizeof env, "COVEY_CUDA_PATH=%s %s", path, freezes ? IMPATIENT : "");
     play(MODE(4, 1, path, env), path, list, count);
 }
 
@@ -417,7 +401,7 @@ TEST(threads_that_outlive_another_process_meet_from_then_on)
 }
 #endif
 
-/* ---- Leaving by choice, with work on the streams ---- */
+/* ---- Leaving by choice with work on the streams, and dying in a shrink ---- */
 
 enum { ON_STREAM_ALONE, WITH_REQUEST, REPLAYED, PENDING };
 
@@ -509,21 +493,43 @@ static void abort_with_backlog(struct rank *self)
     go_on_in(successor);
 }
 
-static void on_every_path(rank_fn *body)
+/* The ranks do little else than make successors, so rank 0 most likely dies amid the sharing of
+ * their GPU memory. */
+static void die_in_a_shrink(struct rank *self)
 {
-    SHM_JOB(PROCESSES(3), .body = body);
-    SHM_JOB(PEER_PROCESSES(3), .body = body);
-    MODE_JOB(MODE(3, 1, "host", "COVEY_CUDA_PATH=host"), .body = body);
+    mode_use(self, true);
+    RUN(self->comm, DO_ALLREDUCE, .count = SHORT);
+    if (self->rank == 0)
+        die_in(30000);
+    while (covey_size(self->comm) == 3) {
+        covey_comm *successor = NULL;
+        CHECK_OK(covey_comm_shrink(self->comm, NULL, 0, NULL, &successor));
+        job_leave(self);
+        self->comm = successor;
+    }
+    RUN(self->comm, DO_ALLREDUCE, .count = LONG);
+}
+
+static void on_every_path(rank_fn *body, uint64_t killed)
+{
+    SHM_JOB(PROCESSES(3), .body = body, .killed = killed);
+    SHM_JOB(PEER_PROCESSES(3), .body = body, .killed = killed);
+    MODE_JOB(MODE(3, 1, "host", "COVEY_CUDA_PATH=host"), .body = body, .killed = killed);
 }
 
 TEST(a_planned_shrink_finishes_what_is_on_the_streams)
 {
-    on_every_path(shrink_by_plan);
+    on_every_path(shrink_by_plan, 0);
 }
 
 TEST(an_abort_releases_the_streams_of_all_ranks)
 {
-    on_every_path(abort_with_backlog);
+    on_every_path(abort_with_backlog, 0);
+}
+
+TEST(a_rank_may_die_while_the_successor_is_made)
+{
+    on_every_path(die_in_a_shrink, BIT(0));
 }
 
 int main(int argc, char **argv)
@@ -544,6 +550,7 @@ int main(int argc, char **argv)
 #endif
         cmocka_unit_test(a_planned_shrink_finishes_what_is_on_the_streams),
         cmocka_unit_test(an_abort_releases_the_streams_of_all_ranks),
+        cmocka_unit_test(a_rank_may_die_while_the_successor_is_made),
     };
     return JOB_MAIN(tests, argc, argv);
 }
