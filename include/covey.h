@@ -231,27 +231,28 @@ covey_status covey_comm_revoke(covey_comm *comm);
 covey_status covey_comm_abort(covey_comm *comm);
 
 /* The next three give the same answer to all ranks that go on, whoever dies or freezes meanwhile.
- * Dead ranks are never waited for. Silent ones are left behind only by a majority of those that are
- * neither dead nor excluded; without one, and on a rank that was left behind, the result is
- * COVEY_ERR_NO_QUORUM. A live rank that does not make the call gives COVEY_ERR_TIMEOUT. After
- * either error the call may be made again. */
+ * A rank makes one of them at a time. Agree and shrink never wait for dead ranks, and leave silent
+ * ones behind only by a majority of those that are neither dead nor excluded; without one, and on a
+ * rank that was left behind, they give COVEY_ERR_NO_QUORUM. A live rank that does not make the call
+ * gives COVEY_ERR_TIMEOUT. After either error they may be called again. */
 
 /* A collective that also works after a failure. Gives the bitwise AND of the survivors' `flags`,
- * such as whether a step succeeded on all of them. A rank that is in shrink counts as 0. */
+ * such as whether a step succeeded on all of them. After a failure, a rank that is in shrink counts
+ * as 0; before one, that is a mismatch. */
 covey_status covey_comm_agree(covey_comm *comm, uint64_t flags, uint64_t *out);
 
 /* Called by those who stay. Drops every rank that any of them has in `excluded`, and every lost
  * rank; the order of the rest is kept. To exclude a rank is the caller's word that it will not go
  * on. Collectives in flight are finished first; revoke before, to abandon them. A communicator has
- * one such successor at most, and must still be destroyed. */
+ * one such successor at most, then refuses these three calls, and must still be destroyed. */
 covey_status covey_comm_shrink(covey_comm *comm, const int *excluded, int n_excluded,
                                const covey_config *config, covey_comm **out);
 
-/* A collective. Makes a communicator of these ranks, with their numbers, and `newcomers` more after
- * them. Only rank 0 uses `id`, a fresh one that the newcomers give to covey_comm_from_id. If it is
- * NULL, the newcomers are those that wait in covey_comm_from_env with COVEY_NEWCOMER set, as the
- * replacements of `covey run --restart` do. If they do not come in time, `comm` stays usable. A
- * grow that fails spends its id too. */
+/* A collective. `comm` must be healthy. Makes a communicator of these ranks, with their numbers,
+ * and `newcomers` more after them. Only rank 0 uses `id`, a fresh one that the newcomers give to
+ * covey_comm_from_id. If it is NULL, the newcomers are those that wait in covey_comm_from_env with
+ * COVEY_NEWCOMER set, as the replacements of `covey run --restart` do. If they do not come in time,
+ * `comm` stays usable. A grow that fails spends its id too. */
 covey_status covey_comm_grow(covey_comm *comm, const covey_id *id, int newcomers,
                              const covey_config *config, covey_comm **out);
 
