@@ -314,7 +314,7 @@ static void run_freeze(struct rank *self)
     if (self->rank == 1)
         raise(SIGSTOP);
     CHECK_STATUS(TRY(self->comm, DO_ALLREDUCE, .count = 9000), COVEY_ERR_PEER_LOST, "rank 1 (pid",
-                 "has been silent");
+                 "has been silent for 1 s");
     CHECK_EQUAL(kill(pids[1], SIGKILL), 0);
 }
 
