@@ -71,7 +71,7 @@ static void after_deaths(struct rank *self)
 {
     uint64_t victims = *(const uint64_t *)self->argument;
     kill_ranks(self, victims);
-    for (int call = 0; call < self->rank; call++)
+    for (int call = 0; call <= self->rank; call++)
         CHECK_STATUS(TRY(self->comm, DO_BARRIER), COVEY_ERR_PEER_LOST);
     for (int round = 0; round < 3; round++)
         CHECK_EQUAL(counted(self), FIRST(self->size) & ~victims);
