@@ -93,8 +93,10 @@ static bool answer(struct admission *admission, const struct guest *guest)
     return false;
 }
 
+/* If the rank has given up, the lookout may know why. */
 static void fail_by_loss(struct admission *admission, int rank)
 {
+    fail_with(admission, join_look_out(admission->spec));
     fail_with(admission,
               patience_report_loss(rank, admission->callers[seat_of(admission, rank)].pid));
 }

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "member/desk/echo.h"
+#include "member/desk/seek.h"
 #include "member/patience.h"
 #include "net/forks.h"
 #include "net/gate.h"
@@ -15,6 +16,9 @@
 /* How long the desk stays after a failure, to tell it to ranks that are still starting. They would
  * otherwise wait out their deadlines, and blame rank 0. */
 #define LINGER SECOND
+/* A guest that hangs up before its first word may have given up for a cause that is about to be
+ * told here, and had no way to say so. */
+#define EXCUSED_WITHIN (500 * MILLISECOND)
 /* A child that is just being forked or spawned holds the previous listener for a moment. */
 #define PORT_FREED_WITHIN (500 * MILLISECOND)
 
@@ -42,6 +46,8 @@ struct desk {
     size_t n_guests;
     bool concluded;
     struct failure failure;
+    struct alarm excuse;
+    struct failure desertion; /* by the first such guest; it stands if no excuse comes */
 };
 
 struct guest {
@@ -82,6 +88,7 @@ static void destroy(struct desk *desk)
         dismiss(guest);
     alarm_clear(&desk->alarm);
     alarm_clear(&desk->tick);
+    alarm_clear(&desk->excuse);
     list_remove(&desk->listed);
     free(desk->contacts);
     free(desk->entries);
@@ -119,6 +126,13 @@ static void fail(struct desk *desk, covey_status status)
     struct failure failure = failure_make(status, 0, covey_last_error());
     if (status != COVEY_OK)
         fail_by(desk, &failure);
+}
+
+static void end_excuses(struct alarm *excuse)
+{
+    struct desk *desk = CONTAINER(excuse, struct desk, excuse);
+    if (desk->desertion.status != COVEY_OK)
+        fail_by(desk, &desk->desertion);
 }
 
 static void send_roster(struct desk *desk)
@@ -259,7 +273,13 @@ static void hear(struct wire *wire, const struct wire_frame *heard)
     if (heard && (desk->concluded || (frame_read(heard, desk->size, &frame) &&
                                       serve(guest, (enum frame_type)heard->type, &frame))))
         return;
-    fail(desk, patience_report_loss(guest->rank, guest->pid));
+    covey_status status = patience_report_loss(guest->rank, guest->pid);
+    if (heard || guest->stage != GUEST_NEW) {
+        fail(desk, status);
+    } else if (desk->desertion.status == COVEY_OK) {
+        desk->desertion = failure_make(status, 0, covey_last_error());
+        alarm_set(&desk->excuse, EXCUSED_WITHIN);
+    }
     dismiss(guest);
     end_if_all_know(desk);
 }
@@ -272,7 +292,9 @@ static void tick(struct alarm *alarm)
             continue;
         char who[64];
         snprintf(who, sizeof who, "rank %d (pid %d)", guest->rank, guest->pid);
-        fail(desk, patience_report_silence(JOINING, who, desk->silence));
+        covey_status status = patience_report_silence(JOINING, who, desk->silence);
+        fail(desk, error_set(status, "%s (reported by %s)", covey_last_error(),
+                             seek_desk_owner(&desk->venue)));
     }
     if (!desk->concluded)
         alarm_set(alarm, echo_period(desk->silence));
@@ -340,6 +362,8 @@ static void take(struct gate *gate, const struct hello *hello, int socket)
         alarm_set(&desk->alarm, desk->warn_after);
         alarm_set(&desk->tick, echo_period(desk->silence));
     }
+    if (check_hello(desk, hello) != COVEY_OK)
+        end_excuses(&desk->excuse); /* the deserter may be back */
     fail(desk, check_hello(desk, hello));
     desk->expected = hello->size > desk->expected ? hello->size : desk->expected;
     struct entry *entry = entry_of(desk, hello);
@@ -364,9 +388,8 @@ static void take(struct gate *gate, const struct hello *hello, int socket)
 static void starve(struct gate *gate)
 {
     struct desk *desk = CONTAINER(gate, struct desk, gate);
-    fail(desk, error_set(COVEY_ERR_SYSTEM, "%s %s",
-                         desk->venue.kind == VENUE_ADDRESS ? "rank 0" : "the id's maker",
-                         covey_last_error()));
+    fail(desk,
+         error_set(COVEY_ERR_SYSTEM, "%s %s", seek_desk_owner(&desk->venue), covey_last_error()));
 }
 
 /* ---- Opening ---- */
@@ -431,6 +454,7 @@ static covey_status set_up(const struct desk_spec *spec, struct listener listene
                           .guests = LIST_INIT(desk->guests)};
     alarm_init(&desk->alarm, ring);
     alarm_init(&desk->tick, tick);
+    alarm_init(&desk->excuse, end_excuses);
     list_append(&desks, &desk->listed);
     status = furnish(desk, spec);
     if (status != COVEY_OK)
