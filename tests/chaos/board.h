@@ -20,6 +20,7 @@ struct harm {
     actor_set killed, frozen; /* or about to be; a thawed one stays in */
     actor_set cut;            /* all that are, or will be, on the machine that was cut off */
     actor_set quit;           /* gave up for want of a majority */
+    bool mending;             /* the cut has ended, but its connections may not all be back */
 };
 
 struct entry {
@@ -69,6 +70,7 @@ struct board {
     _Atomic int n_actors, epochs;
     _Atomic uint64_t revoked; /* a bit for each generation, modulo 64 */
     _Atomic actor_set killed, frozen, cut, quit;
+    _Atomic int64_t mended_ms; /* by then all connections have outlasted a cut that has ended */
     struct trap traps[MOST_FAULTS];
     struct post posts[MOST_ACTORS];
 };

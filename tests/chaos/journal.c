@@ -15,7 +15,8 @@ static struct harm harm_now(const struct board *board)
     for (const struct trap *trap = board->traps; trap < board->traps + MOST_FAULTS; trap++)
         if (trap->state == TRAP_SET)
             doomed |= ONLY(trap->actor);
-    return (struct harm){board->killed | doomed, board->frozen | doomed, board->cut, board->quit};
+    return (struct harm){board->killed | doomed, board->frozen | doomed, board->cut, board->quit,
+                         now_ms() < board->mended_ms};
 }
 
 void journal_add(struct actor *self, struct entry entry)
@@ -50,6 +51,8 @@ static void read_names(struct entry *entry, const char *sentence, const int *ran
     char *rest;
     if (reported)
         entry->finder = in_world(strtol(reported + strlen(REPORTED), NULL, 10), ranks);
+    if (strstr(sentence, "(reported by " MAKER))
+        entry->finder = 0;
     if (maker && (!named || maker < named)) {
         entry->culprit = 0;
     } else if (named && (!reported || named < reported)) {

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define EACH_ENTRY(board, actor, each)                                 \
     for (int actor = 0; actor < MOST_ACTORS; actor++)                  \
@@ -72,6 +73,27 @@ static actor_set lost_to(const struct board *board, int actor, const struct harm
 {
     actor_set across = harm->cut & ONLY(actor) ? ~harm->cut : harm->cut;
     return ((harm->killed | harm->frozen) & (board->killed | board->frozen)) | harm->quit | across;
+}
+
+/* The connections across a cut come back one by one. Meanwhile a vote may span both sides, and a
+ * rank of either is truly silent to some voter. */
+static bool is_vote_across_cut(const struct entry *entry)
+{
+    return entry->harm.mending &&
+           (entry->status == COVEY_ERR_NO_QUORUM ||
+            (strstr(entry->sentence, " has found that ") && strstr(entry->sentence, " is silent")));
+}
+
+/* A newcomer that comes after its grow has failed finds the id closed, and nobody to ask. */
+static bool finds_id_spent(const struct board *board, int actor, const struct entry *entry)
+{
+    if (entry->phase != PHASE_JOIN || !strstr(entry->sentence, "maker cannot be reached"))
+        return false;
+    EACH_ENTRY (board, other, theirs)
+        if (other == board->posts[actor].inviter && theirs->event == FAILED &&
+            theirs->phase == PHASE_GROW && theirs->generation == entry->generation)
+            return true;
+    return false;
 }
 
 static bool check_culprit(const struct board *board, int actor, const struct entry *entry)
@@ -145,6 +167,8 @@ static bool check_error(const struct board *board, int actor, const struct entry
     bool deciding = entry->phase == PHASE_AGREE || entry->phase == PHASE_SHRINK ||
                     entry->phase == PHASE_PLANNED_SHRINK;
     bool growing = entry->phase == PHASE_GROW || entry->phase == PHASE_JOIN;
+    if (is_vote_across_cut(entry) || finds_id_spent(board, actor, entry))
+        return true;
     if (entry->status == COVEY_ERR_NO_QUORUM && (deciding || growing))
         return entry->phase == PHASE_JOIN || check_no_quorum(board, actor, entry);
     if (entry->status == COVEY_ERR_REVOKED && !deciding)

@@ -185,6 +185,17 @@ static void thaw(struct run *run, actor_set actors)
     signal_all(run, actors, SIGCONT);
 }
 
+/* TCP doubles its pauses, so a connection may rest for as long again as it was cut. A vote that
+ * finds it so takes a silence, and may have had to wait one for another rank. */
+static void heal(struct run *run, int turn)
+{
+    struct board *board = run->board;
+    board->mended_ms = INT64_MAX;
+    network_heal(run->respites[turn].healed);
+    int64_t now = now_ms();
+    board->mended_ms = now + (now - board->traps[turn].at_ms) + 2 * run->scenario->silence_ms;
+}
+
 static void grant_respites(struct run *run)
 {
     for (struct respite *respite = run->respites; respite < run->respites + MOST_FAULTS;
@@ -194,7 +205,7 @@ static void grant_respites(struct run *run)
         respite->at_ms = 0;
         thaw(run, respite->thawed);
         if (respite->healed != NOBODY)
-            network_heal(respite->healed);
+            heal(run, (int)(respite - run->respites));
     }
 }
 
