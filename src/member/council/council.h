@@ -22,6 +22,7 @@ struct acquaintance {
     uint64_t requested;         /* the last wave that it was sent on this connection */
     uint64_t round, took_part;
     int32_t below, above;
+    bool out_of_reach; /* the host's word, before council_part, that it was silent until then */
     enum ending {
         ENDING_NONE,
         ENDING_ORDERLY, /* it is gone or out, and all that it ever sent here has come */

@@ -23,9 +23,9 @@ void council_part(struct council *council, int rank, bool orderly)
     struct acquaintance *known = council->host->reach(council, rank);
     if (!known || known->ending)
         return;
-    known->ending = orderly                                                         ? ENDING_ORDERLY
-                    : is_overdue(council, rank, known, council->host->now(council)) ? ENDING_UNHEARD
-                                                                                    : ENDING_ABRUPT;
+    bool unheard =
+        known->out_of_reach || is_overdue(council, rank, known, council->host->now(council));
+    known->ending = orderly ? ENDING_ORDERLY : unheard ? ENDING_UNHEARD : ENDING_ABRUPT;
     council_think(council);
 }
 

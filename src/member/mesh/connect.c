@@ -217,7 +217,7 @@ static covey_status start_call(struct peer *peer, enum purpose purpose)
     if (!call)
         return error_no_memory();
     struct dial *dial = &call->dial;
-    bool near = contact->machine == roster->contacts[trace->rank].machine;
+    bool near = peer_is_near(peer);
     dial->endpoint = near ? endpoint_loopback(contact->endpoint.port) : contact->endpoint;
     /* An address that never answers would hold back the news of a death. */
     struct in6_addr ip =
@@ -259,9 +259,7 @@ void peer_connect(struct peer *peer)
 void peer_lose_control(struct peer *peer)
 {
     /* Within a machine, a reset overtakes nothing that was sent before it. */
-    const struct contact *contacts = peer->mesh->roster.contacts;
-    bool near = contacts[peer->rank].machine == contacts[peer->mesh->trace->rank].machine;
-    peer->ended_in_order = peer->greeted && (near || !peer->control->broken);
+    peer->ended_in_order = peer->greeted && (peer_is_near(peer) || !peer->control->broken);
     wire_close(peer->control);
     peer->control = NULL;
     if (peer->exiting)

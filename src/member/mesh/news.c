@@ -206,4 +206,6 @@ void peer_hear(struct wire *wire, const struct wire_frame *heard)
                                         "rank %d sent it a frame that makes no sense (type %u, %u "
                                         "bytes)",
                                         peer->rank, heard->type, heard->bytes));
+    if (heard && !peer_is_near(peer) && trace_status(peer->mesh->trace) != COVEY_OK)
+        peer->mesh->in_touch = true;
 }

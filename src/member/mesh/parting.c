@@ -74,6 +74,13 @@ static void tell_of_death(struct peer *peer)
     peer->mourned = true;
 }
 
+/* This machine may have been cut off, while the others went on without it and came to their end. */
+static bool was_out_of_reach(const struct peer *peer)
+{
+    const struct failure *failure = trace_failure(peer->mesh->trace);
+    return failure && failure->silent && !peer->mesh->in_touch && !peer_is_near(peer);
+}
+
 void peer_part(struct peer *peer, enum fate fate)
 {
     if (peer->fate == FATE_LEFT || peer->fate == FATE_DEAD || peer->record.left)
@@ -84,6 +91,7 @@ void peer_part(struct peer *peer, enum fate fate)
     for (size_t i = 0; i < LINES; i++)
         line_drain(&peer->lines[i]);
     peer_review_parting(peer);
+    peer->acquaintance.out_of_reach = was_out_of_reach(peer);
     council_part(&peer->mesh->council, peer->rank, peer->ended_in_order);
     mesh_follow_council(peer->mesh);
 }

@@ -65,6 +65,7 @@ struct mesh {
     struct list known;
     pthread_cond_t changed;
     bool has_spread, leaving, closed;
+    bool in_touch; /* another machine has spoken since the communicator failed */
     int deaths_told;
     struct inquiry inquiry; /* the latest, for those who ask in turn */
     struct council council;
@@ -75,6 +76,12 @@ struct mesh {
 static inline struct peer *peer_if_known(const struct mesh *mesh, int rank)
 {
     return atomic_load_explicit(&mesh->peers[rank], memory_order_acquire);
+}
+
+static inline bool peer_is_near(const struct peer *peer)
+{
+    const struct contact *contacts = peer->mesh->roster.contacts;
+    return contacts[peer->rank].machine == contacts[peer->mesh->trace->rank].machine;
 }
 
 /* ---- connect.c ---- */
