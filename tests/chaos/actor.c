@@ -74,6 +74,11 @@ bool actor_agree(struct actor *self, bool well)
     return agreed & FLAG_WELL;
 }
 
+bool actor_has_voted(const struct actor *self, int actor)
+{
+    return !(self->agreed >> (FIRST_OWN_FLAG + actor) & 1);
+}
+
 /* Those who are said to be silent must be so, since they are about to lose their say. */
 static int list_silent(struct actor *self, int excluded, int out[MOST_RANKS])
 {

@@ -37,6 +37,8 @@ _Noreturn void actor_main(struct board *board, int number);
 
 /* Agrees with the others on whether all is well. Once that gives false, the epoch is over. */
 bool actor_agree(struct actor *self, bool well);
+/* Whether that actor's flags were in the last agreement. */
+bool actor_has_voted(const struct actor *self, int actor);
 /* Destroys or aborts. */
 void actor_release(struct actor *self, covey_comm *comm, bool aborts);
 void actor_revoke(struct actor *self);

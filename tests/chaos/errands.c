@@ -9,8 +9,9 @@
 #include "support/network.h"
 
 #define FIRST_SIDE_PORT 20000
-/* A rank that dies before it has called anyone shows only at the deadline. */
-#define SILENCES_TO_CREATE 3
+/* A rank that dies before it has called anyone shows only at the deadline. That must outlast a cut
+ * which ends, and TCP's pause after it. */
+#define SILENCES_TO_CREATE 7
 
 /* One operation, and then all leave. An abort may end a slower rank's part in it. */
 static bool use_child(struct actor *self, covey_comm *child, const int *ranks, uint64_t dice,
@@ -88,7 +89,7 @@ static bool create(struct actor *self)
     covey_id *id = &self->board->posts[self->members[0]].id;
     if (makes)
         CHECK_OK(covey_id_make(id));
-    if (!actor_agree(self, true)) {
+    if (!actor_agree(self, true) || !actor_has_voted(self, self->members[0])) {
         if (makes)
             use_up(id);
         return false;
