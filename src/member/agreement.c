@@ -156,8 +156,10 @@ struct sitting {
 
 static void take_turn(struct sitting *sitting, struct turn turn)
 {
-    (sitting->member->mesh ? turn_in_council : turn_at_table)(
-        sitting->member, &sitting->division->vote, sitting->patience, &turn);
+    struct member *member = sitting->member;
+    struct vote vote = sitting->division->vote;
+    vote.lapsed = member->lapsed;
+    (member->mesh ? turn_in_council : turn_at_table)(member, &vote, sitting->patience, &turn);
     sitting->turn = turn;
 }
 
@@ -256,14 +258,16 @@ covey_status agreement_reach(struct member *member, const struct division *divis
                              division->call, trace->rank);
         struct roll *decree = sitting.turn.decree;
         enum bearing bearing = roll_bearing(decree, trace->rank, &division->vote);
+        member->lapsed = bearing == BEARING_LAPSED;
         if (bearing == BEARING_ANSWER) {
             *out = decree;
             return COVEY_OK;
         }
+        if (decree->gist.ruling == RULING_BUILD &&
+            decree->votes[trace->rank].stance == STANCE_VOTED)
+            agreement_object(member);
         if (bearing == BEARING_MISSED)
             take_turn(&sitting, (struct turn){.move = TURN_RESIGN});
-        else if (decree->gist.ruling == RULING_BUILD)
-            agreement_object(member);
         roll_drop(decree);
     }
 }

@@ -8,9 +8,11 @@ enum part { PART_TALLY = 1, PART_PROPOSAL = 2, PART_PROPOSAL_IS_TALLY = 4, PART_
 /* Equal votes of ranks in a row, so that a roll without surprises is short at any size. */
 struct streak {
     uint64_t value;
-    uint8_t stance, motion, ailing, tick;
+    uint8_t stance, motion, marks, tick;
     uint32_t length;
 };
+
+enum mark { MARK_AILING = 1, MARK_LAPSED = 2 };
 
 size_t letter_most_bytes(int size)
 {
@@ -21,14 +23,14 @@ size_t letter_most_bytes(int size)
 static bool are_equal(const struct vote *a, const struct vote *b)
 {
     return a->value == b->value && a->stance == b->stance && a->motion == b->motion &&
-           a->ailing == b->ailing && a->tick == b->tick;
+           a->ailing == b->ailing && a->tick == b->tick && a->lapsed == b->lapsed;
 }
 
 static bool write_roll(const struct roll *roll, struct buffer *out)
 {
     for (const struct vote *vote = roll->votes, *end = vote + roll->count; vote < end;) {
-        struct streak streak = {vote->value,  vote->stance, vote->motion,
-                                vote->ailing, vote->tick,   1};
+        uint8_t marks = (vote->ailing ? MARK_AILING : 0) | (vote->lapsed ? MARK_LAPSED : 0);
+        struct streak streak = {vote->value, vote->stance, vote->motion, marks, vote->tick, 1};
         while (vote + streak.length < end && are_equal(vote, vote + streak.length))
             streak.length++;
         if (!buffer_append(out, &streak, sizeof streak))
@@ -81,8 +83,9 @@ static covey_status read_roll(struct reader *reader, int first, int count, struc
             streak.motion >= MOTION_END)
             return COVEY_ERR_ARGUMENT;
         while (streak.length-- > 0)
-            roll->votes[done++] = (struct vote){streak.value, streak.stance, streak.motion,
-                                                streak.ailing != 0, streak.tick};
+            roll->votes[done++] = (struct vote){streak.value,  streak.stance,
+                                                streak.motion, streak.marks & MARK_AILING,
+                                                streak.tick,   streak.marks & MARK_LAPSED};
     }
     roll_sum_up(roll);
     return COVEY_OK;

@@ -59,7 +59,7 @@ static enum ruling rule(const struct gist *gist)
 
 void roll_sum_up(struct roll *roll)
 {
-    struct gist gist = {.flags = UINT64_MAX};
+    struct gist gist = {.flags = UINT64_MAX, .all_lapsed = true};
     for (int stance = 0; stance < STANCE_END; stance++)
         gist.first[stance] = -1;
     for (int motion = 0; motion < MOTION_END; motion++)
@@ -73,6 +73,7 @@ void roll_sum_up(struct roll *roll)
         gist.mover[vote->motion] = roll->first + i;
         gist.flags &= vote->motion == MOTION_AGREE ? vote->value : 0;
         gist.ailing |= vote->ailing;
+        gist.all_lapsed &= vote->lapsed;
     }
     gist.ruling = rule(&gist);
     roll->gist = gist;
@@ -82,11 +83,13 @@ enum bearing roll_bearing(const struct roll *decree, int rank, const struct vote
 {
     const struct vote *held = &decree->votes[rank];
     enum ruling ruling = decree->gist.ruling;
-    if (held->stance != STANCE_VOTED)
+    if (held->stance != STANCE_VOTED || (held->lapsed && !decree->gist.all_lapsed))
         return BEARING_MISSED;
     if (held->motion == vote->motion && held->value == vote->value)
         return BEARING_ANSWER;
-    return ruling == RULING_AGREED || ruling == RULING_SUCCESSOR ? BEARING_MISSED : BEARING_PAST;
+    if (ruling == RULING_AGREED)
+        return BEARING_LAPSED;
+    return ruling == RULING_SUCCESSOR ? BEARING_MISSED : BEARING_PAST;
 }
 
 /* ---- Sets of ranks ---- */

@@ -33,6 +33,7 @@ struct vote {
     uint8_t stance, motion;
     bool ailing;  /* the communicator had failed for this rank */
     uint8_t tick; /* of an agree: tells nearby sequence numbers apart; 0 if unknown */
+    bool lapsed;  /* the last decree was BEARING_LAPSED to this rank */
 };
 
 enum ruling {
@@ -48,7 +49,7 @@ struct gist {
     int32_t count[STANCE_END], first[STANCE_END]; /* ranks by stance; `first` is -1 for none */
     int32_t mover[MOTION_END];                    /* the first rank with each motion, or -1 */
     uint64_t flags;                               /* their AND; any other motion counts as 0 */
-    bool ailing;
+    bool ailing, all_lapsed;
     enum ruling ruling;
 };
 
@@ -75,10 +76,13 @@ int gist_first_loss(const struct gist *gist);
 bool gist_has_majority(const struct gist *gist);
 
 /* What a decree is to a rank that is about to cast `vote`, or has. It may hold a vote which that
- * rank has taken back since, because its call timed out. */
+ * rank has taken back since, because its call timed out or had no quorum. A rank that has thus
+ * missed an answer goes on only if the next round shows that all others who go on have too. */
 enum bearing {
     BEARING_ANSWER, /* it has this very vote */
     BEARING_PAST,   /* it changes nothing for the rank, which votes again */
+    BEARING_LAPSED, /* it answers an agree that has failed here; the rank votes again, and says so
+                     */
     BEARING_MISSED, /* the others have gone on where this rank cannot follow */
 };
 

@@ -82,8 +82,9 @@ static bool slip_read(const struct slip *slip, uint64_t round, struct vote *out)
 {
     uint64_t tag = atomic_load(&slip->tag);
     bool current = tag >> TAG_ROUND_SHIFT == round;
-    *out = current ? (struct vote){atomic_load(&slip->value), (uint8_t)tag, tag >> 8 & 0x7f,
-                                   tag >> 15 & 1, (uint8_t)(tag >> 16)}
+    *out = current ? (struct vote){atomic_load(&slip->value), (uint8_t)tag,
+                                   tag >> 8 & 0x7f,           tag >> 15 & 1,
+                                   (uint8_t)(tag >> 16),      false}
                    : (struct vote){0};
     return current;
 }
