@@ -68,11 +68,16 @@ static int actor_with(const struct board *board, pid_t pid)
     return NOBODY;
 }
 
+static actor_set across_from(int actor, const struct harm *harm)
+{
+    return harm->cut & ONLY(actor) ? ~harm->cut : harm->cut;
+}
+
 /* Those that were lost to `actor` by then, through no fault of the library's. */
 static actor_set lost_to(const struct board *board, int actor, const struct harm *harm)
 {
-    actor_set across = harm->cut & ONLY(actor) ? ~harm->cut : harm->cut;
-    return ((harm->killed | harm->frozen) & (board->killed | board->frozen)) | harm->quit | across;
+    return ((harm->killed | harm->frozen) & (board->killed | board->frozen)) | harm->quit |
+           across_from(actor, harm);
 }
 
 /* The connections across a cut come back one by one. Meanwhile a vote may span both sides, and a
@@ -104,7 +109,8 @@ static bool check_culprit(const struct board *board, int actor, const struct ent
         return object(actor, entry, "an error, with nobody harmed");
     /* What a rank says that has been frozen, or beyond a cut, is no fault of those who pass it on.
      */
-    if (lost & ONLY(actor) || (finder != NOBODY && lost & ~board->killed & ONLY(finder)))
+    actor_set misled = (lost & (~board->killed | board->frozen)) | across_from(actor, &entry->harm);
+    if (lost & ONLY(actor) || (finder != NOBODY && misled & ONLY(finder)))
         return true;
     if (entry->culprit == NOBODY)
         return entry->phase == PHASE_GROW || entry->phase == PHASE_JOIN ||
