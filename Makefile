@@ -13,6 +13,8 @@
 #   make chaos          CHAOS_RUNS (2000) jobs whose ranks are killed, frozen and cut off, CHAOS_JOBS
 #                       at a time; CHAOS_SEED=n starts at that seed, and alone replays it; CHAOS_AIM=split
 #                       aims at that call alone
+#   make simulate       SIM_RUNS (100000) schedules of faults for the membership protocol; SIM_SEED=n
+#                       starts at that seed, and alone replays it
 #   make sanitize       the tests under ASan and UBSan, then under TSan
 #   make lint           clang-format, clang-tidy and shellcheck
 #   make docs           rewrites the table in docs/parameters.md
@@ -31,10 +33,11 @@ LAUNCHERS ?= slurm torchrun
 FUZZ_SECONDS ?= 60
 FUZZ_SEED ?= 0
 CHAOS_RUNS ?= $(if $(CHAOS_SEED),1,2000)
+SIM_RUNS ?= $(if $(SIM_SEED),1,100000)
 
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: all install demo bench bench-network bench-recovery test soak chaos launchers fuzz sanitize \
+.PHONY: all install demo bench bench-network bench-recovery test soak chaos simulate launchers fuzz sanitize \
 	asan tsan lint docs clean help
 
 # Only what `make` was given, never a variable of the same name in the environment.
@@ -94,6 +97,12 @@ chaos:
 	@$(call configure,$(BUILD),-DCOVEY_TESTS=ON)
 	@$(call build,$(BUILD),chaos)
 	@CHAOS_RUNS="$(CHAOS_RUNS)" CHAOS_SEED="$(CHAOS_SEED)" CHAOS_JOBS="$(CHAOS_JOBS)" "$(BUILD)/bin/chaos"
+
+simulate:
+	@scripts/need build test
+	@$(call configure,$(BUILD),-DCOVEY_TESTS=ON)
+	@$(call build,$(BUILD),simulator)
+	@SIM_RUNS="$(SIM_RUNS)" SIM_SEED="$(SIM_SEED)" "$(BUILD)/bin/simulator"
 
 TORCH = $(abspath $(BUILD))/torch
 launchers:

@@ -6,7 +6,6 @@
  *   CHAOS_JOBS   how many run at once; they sleep most of the time
  *   CHAOS_AIM    a row of the table; seeds whose first fault is aimed elsewhere are passed over
  *   CHAOS_STORY  if set, runs that pass are told too */
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -19,6 +18,7 @@
 
 #include "chaos/run.h"
 #include "support/job.h"
+#include "support/setting.h"
 
 #define MOST_JOBS 64
 #define SLICE_RUNS SCALED(39, 14)
@@ -43,22 +43,6 @@ struct campaign {
     struct outcome total;
     struct slot *slots; /* shared with the runs */
 };
-
-static uint64_t number(const char *variable, uint64_t fallback, uint64_t least, uint64_t most)
-{
-    const char *text = getenv(variable);
-    char *end;
-    if (!text || !text[strspn(text, " ")])
-        return fallback;
-    errno = 0;
-    uint64_t value = strtoull(text, &end, 10);
-    if (end > text && !end[strspn(end, " ")] && !errno && !strchr(text, '-') && value >= least &&
-        value <= most)
-        return value;
-    fprintf(stderr, "%s is \"%s\"; give a whole number from %" PRIu64 " to %" PRIu64 "\n", variable,
-            text, least, most);
-    exit(EXIT_FAILURE);
-}
 
 static enum phase read_aim(void)
 {
@@ -220,9 +204,10 @@ static int conclude(const struct campaign *campaign, int runs, int64_t elapsed_m
 
 int main(void)
 {
-    int runs = (int)number("CHAOS_RUNS", 0, 1, 100000000);
-    uint64_t seed = number("CHAOS_SEED", 0, 1, INT64_MAX);
-    int jobs = (int)number("CHAOS_JOBS", runs ? SCALED(16, 4) : SCALED(10, 4), 1, MOST_JOBS);
+    int runs = (int)setting_number("CHAOS_RUNS", 0, 1, 100000000);
+    uint64_t seed = setting_number("CHAOS_SEED", 0, 1, INT64_MAX);
+    int jobs =
+        (int)setting_number("CHAOS_JOBS", runs ? SCALED(16, 4) : SCALED(10, 4), 1, MOST_JOBS);
     uint64_t first = seed ? seed : runs ? (uint64_t)time(NULL) * 10000 : SLICE_SEED;
     runs = runs ? runs : seed ? 1 : SLICE_RUNS;
 

@@ -92,6 +92,9 @@ void council_cast(struct council *council, const struct vote *vote, int64_t pati
     council->vote.stance = STANCE_VOTED;
     council->patience = patience;
     council->cast_at = council->host->now(council);
+    if (council->was_denied) /* or the same answer would come back at once */
+        council->hope_from = council->cast_at;
+    council->was_denied = false;
     council->lead_from = 0;
     council->setbacks = 0;
     council->state.took_part = council->state.round;
@@ -151,6 +154,7 @@ void council_deny(struct council *council, uint64_t wave, int missed)
     if (council->cast && council->answered == wave) {
         council_withdraw(council);
         council->upshot = UPSHOT_DENIED;
+        council->was_denied = true;
     }
     tell_all(council, NULL);
 }
@@ -211,8 +215,7 @@ static void take_note(struct council *council, int sender, struct acquaintance *
                       const struct heading *theirs)
 {
     const struct relay *relay = &council->relay;
-    known->asked_at = 0;
-    known->heard_at = council->host->now(council);
+    council_note_life(council, sender, known);
     known->round = theirs->round;
     known->took_part = theirs->took_part;
     known->below = theirs->below == council->rank ? sender : theirs->below;

@@ -82,6 +82,8 @@ struct council {
     int64_t patience, cast_at;
     uint64_t answered; /* the last first wave that has this vote */
     int64_t lead_from; /* it lets another leader finish until then */
+    int64_t hope_from; /* silence is counted afresh from then */
+    bool was_denied;   /* its last vote */
     int setbacks;
     struct relay relay;
 };

@@ -25,6 +25,8 @@ struct sight {
     struct acquaintance *known; /* unless it is lost */
 };
 
+void council_note_life(struct council *council, int rank, struct acquaintance *known);
+
 /* Pings the rank if that is due. */
 struct sight council_look_at(struct council *council, int rank, int64_t now);
 

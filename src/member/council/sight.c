@@ -18,6 +18,15 @@ static bool is_overdue(struct council *council, int rank, const struct acquainta
     return known->asked_at && now - known->asked_at >= council->host->patience(council, rank);
 }
 
+/* When one comes back from silence, a cut may have healed, and the rest may be about to. */
+void council_note_life(struct council *council, int rank, struct acquaintance *known)
+{
+    known->heard_at = council->host->now(council);
+    if (is_overdue(council, rank, known, known->heard_at))
+        council->hope_from = known->heard_at;
+    known->asked_at = 0;
+}
+
 void council_part(struct council *council, int rank, bool orderly)
 {
     struct acquaintance *known = council->host->reach(council, rank);
@@ -45,7 +54,8 @@ struct sight council_look_at(struct council *council, int rank, int64_t now)
     struct acquaintance *known = council->host->reach(council, rank);
     if (known && known->ending)
         return (struct sight){.stance = stance_of_ended(council, known)};
-    if (!known || is_overdue(council, rank, known, now))
+    if (!known || (is_overdue(council, rank, known, now) &&
+                   now - council->hope_from >= council->host->patience(council, rank)))
         return (struct sight){.stance = STANCE_SILENT};
     /* A round among healthy ranks is over before the first ping. */
     int64_t beat = council_beat(council);
