@@ -61,12 +61,9 @@ void agreement_object(struct member *member)
 }
 
 /* Of the council, as it stands. */
-static struct heading state_of(const struct member *member, enum upshot *upshot)
+static struct heading state_of(const struct member *member)
 {
-    const struct council *council = mesh_council_enter(member->mesh);
-    struct heading state = council->state;
-    if (upshot)
-        *upshot = council->upshot;
+    struct heading state = mesh_council_enter(member->mesh)->state;
     mesh_council_leave(member->mesh);
     return state;
 }
@@ -76,15 +73,14 @@ bool agreement_is_opposed(const struct member *member)
 {
     if (!member->mesh)
         return table_is_opposed(member);
-    enum upshot upshot;
-    struct heading state = state_of(member, &upshot);
-    return state.objected >= state.round || upshot == UPSHOT_OUT;
+    struct heading state = state_of(member);
+    return state.objected >= state.round || state.out;
 }
 
 /* At a table, a rank that thaws reads what has become of it. */
 bool agreement_has_strays(const struct member *member)
 {
-    return member->mesh && state_of(member, NULL).strays;
+    return member->mesh && state_of(member).strays;
 }
 
 covey_status agreement_key(const struct member *member, unsigned char key[AUTH_BYTES])
@@ -92,10 +88,11 @@ covey_status agreement_key(const struct member *member, unsigned char key[AUTH_B
     unsigned char base[AUTH_BYTES] = {0};
     uint64_t use[] = {member->table.decided, 0, 0};
     if (member->mesh) {
-        struct heading state = state_of(member, NULL);
+        const struct council *council = mesh_council_enter(member->mesh);
+        use[1] = council->decree_round;
+        use[2] = council->decree_id;
+        mesh_council_leave(member->mesh);
         memcpy(base, mesh_roster(member->mesh)->key, AUTH_BYTES);
-        use[1] = state.round;
-        use[2] = state.decided.id;
     } else {
         memcpy(base, &member->segment->id, sizeof member->segment->id);
     }

@@ -100,7 +100,7 @@ static struct version *add_version(const struct node *node, uint64_t round)
 void judge_take(struct node *node)
 {
     const struct roll *decree = node->council.decree;
-    uint64_t round = node->council.state.round - 1;
+    uint64_t round = node->council.decree_round;
     struct version *same = NULL;
     if (node->fate != RUNS)
         return;

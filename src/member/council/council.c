@@ -139,7 +139,8 @@ void council_decide(struct council *council, struct stamp stamp)
     council->decree = council->proposal;
     council->proposal = NULL;
     council->accepted = (struct stamp){0};
-    council->state.round++;
+    council->decree_round = council->state.round++;
+    council->decree_id = stamp.id;
     council->state.decided = stamp;
     council->upshot = UPSHOT_DECIDED;
     tell_all(council, NULL);

@@ -70,8 +70,9 @@ struct relay {
 struct council {
     const struct council_host *host;
     int rank, size;
-    struct heading state; /* as its letters tell it */
-    struct roll *decree;  /* of the round before, or NULL */
+    struct heading state;             /* as its letters tell it */
+    struct roll *decree;              /* the last that it has taken, or NULL */
+    uint64_t decree_round, decree_id; /* `state` goes on from there once the rank is out */
     struct roll *proposal;
     struct stamp accepted; /* of `proposal` */
     struct rankset *excluded;
