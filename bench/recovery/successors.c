@@ -29,21 +29,31 @@ static covey_id share_id(covey_comm *comm)
     return id;
 }
 
+static covey_comm *make_like_successor(void)
+{
+    covey_comm *comm;
+    covey_id id = share_id(successor);
+    must(covey_comm_from_id(&id, covey_rank(successor), covey_size(successor), NULL, &comm));
+    return comm;
+}
+
 static void compare(const char *kind)
 {
     static const struct contender contenders[] = {{"new", through_fresh},
                                                   {"successor", through_successor}};
     static const size_t sizes[] = {8, 1 << 20};
-    covey_id id = share_id(successor);
-    must(covey_comm_from_id(&id, covey_rank(successor), covey_size(successor), NULL, &fresh));
+    fresh = make_like_successor();
+    /* Over TCP, a contender that also kept the ranks in step would gain a few percent. */
+    covey_comm *pace = make_like_successor();
     for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++) {
-        struct race_result result = race(fresh, contenders, sizes[i]);
+        struct race_result result = race(pace, contenders, sizes[i]);
         if (covey_rank(fresh) == 0)
             printf(
                 "%-6s %d ranks, %7zu B: %9.2f us against %9.2f us new; ratio %.2f (%.2f to %.2f)\n",
                 kind, covey_size(fresh), sizes[i], result.time[1], result.time[0], result.ratio,
                 result.ratio_low, result.ratio_high);
     }
+    must(covey_comm_destroy(pace));
     must(covey_comm_destroy(fresh));
 }
 
