@@ -131,7 +131,7 @@ static void fail_call(struct node *node, enum sighting how)
         if (!judge_is_overtaken(node))
             judge_object("rank %d gets nowhere, though nothing is amiss", rank_of(node));
         node->out = true;
-        finish(node);
+        caller_leave(node);
         return;
     }
     if (how == SAW_DENIAL && (caller->vain_calls || roll(2)) &&

@@ -86,9 +86,10 @@ static void fall(struct fault *fault, const struct node *sender)
         [FAULT_LEAVE] = {"leave", SIGHTINGS}, [FAULT_FREEZE] = {"freeze", SAW_FREEZE},
         [FAULT_CUT] = {"partition", SAW_CUT}, [FAULT_LAG] = {"delay", SAW_LAG}};
     int size = world.schedule.size;
-    fault->first = fault->aim == AIM_SENDER   ? rank_of(sender)
-                   : fault->aim == AIM_LOWEST ? lowest_running()
-                                              : roll(size);
+    if (fault->aim != AIM_FIRST)
+        fault->first = fault->aim == AIM_SENDER   ? rank_of(sender)
+                       : fault->aim == AIM_LOWEST ? lowest_running()
+                                                  : roll(size);
     fault->step = fault->scattered ? 1 + roll(size - 1) : 1;
     tell(NULL, "fault %d: a %s of %d ranks, from rank %d in steps of %d",
          (int)(fault - world.schedule.faults), kinds[fault->kind].name, fault->breadth,

@@ -39,6 +39,22 @@ static struct fault draw_fault(const struct schedule *schedule, int kinds, uint6
     return fault;
 }
 
+/* What chance rarely brings about: a majority decides while the rest are frozen, and then the rest
+ * wake to find its leader cut off and all its witnesses dead. */
+static void lay_ambush(struct schedule *schedule, uint64_t *dice)
+{
+    int size = schedule->size, sleepers = 1 + dice_roll(dice, (size - 1) / 2);
+    int64_t decision = dice_roll(dice, 3), patience = schedule->patience;
+    const struct fault faults[] = {
+        {FAULT_FREEZE, CUE_ANY, 0, AIM_FIRST, sleepers, false, 3 * patience, size - sleepers},
+        {FAULT_CUT, CUE_DECISION, decision, AIM_FIRST, 1, false, 10 * patience, 0},
+        {FAULT_CRASH, CUE_DECISION, decision, AIM_FIRST, size - sleepers - 1, false, 0, 1}};
+    for (size_t i = 0; i < LENGTH(faults); i++)
+        schedule->faults[i] = faults[i];
+    if (schedule->n_faults < (int)LENGTH(faults))
+        schedule->n_faults = LENGTH(faults);
+}
+
 struct schedule schedule_draw(uint64_t seed)
 {
     uint64_t dice = seed;
@@ -55,8 +71,17 @@ struct schedule schedule_draw(uint64_t seed)
     }
     int kinds = dice_roll(&dice, 4) ? FAULT_KINDS : FAULT_FREEZE;
     schedule.n_faults = 1 + dice_roll(&dice, schedule.size < HUGE_SIZE ? MOST_FAULTS : 4);
-    for (int i = 0; i < schedule.n_faults; i++)
-        schedule.faults[i] = draw_fault(&schedule, kinds, &dice);
+    bool bunched = dice_roll(&dice, 2); /* the worst faults come on each other's heels */
+    for (struct fault *fault = schedule.faults; fault < schedule.faults + schedule.n_faults;
+         fault++) {
+        *fault = draw_fault(&schedule, kinds, &dice);
+        if (bunched && fault > schedule.faults && dice_roll(&dice, 4)) {
+            fault->cue = fault[-1].cue;
+            fault->countdown = fault[-1].countdown + dice_roll(&dice, schedule.size);
+        }
+    }
+    if (schedule.size > 2 && schedule.size < HUGE_SIZE && dice_roll(&dice, 25) == 0)
+        lay_ambush(&schedule, &dice);
     return schedule;
 }
 

@@ -25,7 +25,7 @@ struct fault {
     enum fault_kind kind;
     enum cue cue;
     int64_t countdown; /* of letters with that cue; it has fallen once this is below 0 */
-    enum { AIM_SENDER, AIM_LOWEST, AIM_ANY } aim;
+    enum { AIM_SENDER, AIM_LOWEST, AIM_ANY, AIM_FIRST } aim;
     int breadth;      /* how many ranks it hits */
     bool scattered;   /* or in a row */
     int64_t duration; /* of those that end */
