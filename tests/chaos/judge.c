@@ -85,7 +85,7 @@ static actor_set lost_to(const struct board *board, int actor, const struct harm
 static bool is_vote_across_cut(const struct entry *entry)
 {
     return entry->harm.mending &&
-           (entry->status == COVEY_ERR_NO_QUORUM ||
+           (strstr(entry->sentence, " has no quorum: ") ||
             (strstr(entry->sentence, " has found that ") && strstr(entry->sentence, " is silent")));
 }
 

@@ -153,11 +153,15 @@ static bool gather(struct council *council, int64_t now)
 /* ---- Leading ---- */
 
 /* With nobody silent, those who voted are all who live. Ranks that died unheard may have left a
- * successor behind, in ranks that it took in, but only if they were the more. */
+ * successor behind, in ranks that it took in, but only if they were the more. Others of the dead
+ * may have been with them, and been asked too late to be missed. */
 static bool has_quorum(const struct gist *gist)
 {
-    return gist->count[STANCE_SILENT] ? gist_has_majority(gist)
-                                      : gist->count[STANCE_VOTED] >= gist->count[STANCE_UNHEARD];
+    const int32_t *count = gist->count;
+    if (count[STANCE_SILENT])
+        return gist_has_majority(gist);
+    return !count[STANCE_UNHEARD] ||
+           count[STANCE_VOTED] >= count[STANCE_UNHEARD] + count[STANCE_DEAD];
 }
 
 static void propose(struct council *council)

@@ -2,6 +2,7 @@
  * leave or the death only once that has been read. */
 #include "base/error.h"
 #include "member/mesh/peer.h"
+#include "member/pulse.h"
 
 /* For a line to end, after its last byte. The end comes at once unless the network is cut too. */
 #define LINE_ENDS_WITHIN (5 * SECOND)
@@ -9,6 +10,8 @@
 #define DEATH_TOLD_WITHIN (200 * MILLISECOND)
 /* For a rank that is said to be dead to show that it is not. */
 #define DENIED_WITHIN (500 * MILLISECOND)
+/* A rank that ends with a question open for this long may have been beyond a cut. */
+#define MISSED_AFTER (500 * MILLISECOND)
 /* One death explains a job's end. Each that is told costs a frame on every connection. */
 #define MOST_DEATHS_TOLD 8
 
@@ -78,7 +81,10 @@ static void tell_of_death(struct peer *peer)
 static bool was_out_of_reach(const struct peer *peer)
 {
     const struct failure *failure = trace_failure(peer->mesh->trace);
-    return failure && failure->silent && !peer->mesh->in_touch && !peer_is_near(peer);
+    int64_t long_ago = pulse_now() - MISSED_AFTER, pinged = peer->acquaintance.asked_at;
+    bool missed =
+        (peer->asked_at && peer->silent_since < long_ago) || (pinged && pinged < long_ago);
+    return !peer_is_near(peer) && (missed || (failure && failure->silent && !peer->mesh->in_touch));
 }
 
 void peer_part(struct peer *peer, enum fate fate)
