@@ -94,9 +94,12 @@ static covey_status check_next(const struct vigil *vigil)
     struct trace *trace = &vigil->parent->trace;
     enum presence presence = watch_presence(vigil->parent, vigil->next);
     int64_t patience = agreement_patience_with(trace, vigil->next, vigil->patience);
+    /* It has just taken part, so an older question is only held up, as after a cut. */
+    int64_t waited = clock_now() - vigil->since;
     if (presence == PRESENT &&
-        (clock_now() - vigil->since < ASK_AFTER ||
-         watch_silence(vigil->parent, vigil->next) - PULSE_PERIOD < patience))
+        (waited < ASK_AFTER ||
+         clock_earlier(watch_silence(vigil->parent, vigil->next) - PULSE_PERIOD, waited) <
+             patience))
         return COVEY_OK;
     char who[TRACE_CAUSE_MAX / 2];
     struct text text = TEXT(who);
