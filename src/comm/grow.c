@@ -60,22 +60,13 @@ static covey_status check_offers(const struct grow *grow)
 
 /* ---- Building ---- */
 
-/* For newcomers to read, who would not know whose word it is. */
-static covey_status retell(const struct failure *failure)
-{
-    return error_set((covey_status)failure->status, "%s (reported by rank %d)", failure->cause,
-                     failure->finder);
-}
-
 static covey_status look_out(struct lookout *lookout)
 {
     struct grow *grow = CONTAINER(lookout, struct grow, lookout);
     const struct trace *trace = &grow->parent->member.trace;
     struct lookout *vigil = &grow->vigil.lookout;
     covey_status status = trace_failure(trace) ? COVEY_OK : vigil->check(vigil);
-    const struct failure *failure = trace_failure(trace);
-    if (failure)
-        return retell(failure);
+    TRY(trace_retell(trace));
     TRY(status);
     return grow->door.pairs ? grow->door.lookout.check(&grow->door.lookout) : COVEY_OK;
 }
@@ -188,10 +179,10 @@ static covey_status meet_and_ratify(struct grow *grow)
 /* Newcomers that wait at the id learn why. It keeps the last error. */
 static void spend_id(const covey_comm *parent, const covey_id *id, covey_status status)
 {
-    const struct failure *failure = trace_failure(&parent->member.trace);
     char own[ERROR_MAX];
     snprintf(own, sizeof own, "%s", covey_last_error());
-    venue_fail(id, failure ? retell(failure) : status);
+    covey_status first = trace_retell(&parent->member.trace);
+    venue_fail(id, first != COVEY_OK ? first : status);
     error_describe("%s", own);
 }
 

@@ -179,7 +179,7 @@ static covey_status mind_clock(struct sitting *sitting, int64_t now)
                          sitting->division->call);
     const struct failure *failure = trace_failure(&member->trace);
     if (sitting->division->yields && failure && agreement_is_opposed(member))
-        return error_set((covey_status)failure->status, "%s", failure->cause);
+        return trace_retell(&member->trace);
     int64_t late = now - sitting->clock.deadline;
     bool overdue = late >= 0 && sitting->turn.probes &&
                    (sitting->turn.blocker >= 0 || late / PATIENCES_OF_GRACE >= sitting->patience);

@@ -117,6 +117,14 @@ const struct failure *trace_failure(const struct trace *trace)
     return &trace->records[atomic_load(&trace->mine->finder) - 1].found;
 }
 
+covey_status trace_retell(const struct trace *trace)
+{
+    const struct failure *failure = trace_failure(trace);
+    return failure ? error_set((covey_status)failure->status, "%s (reported by rank %d)",
+                               failure->cause, failure->finder)
+                   : COVEY_OK;
+}
+
 covey_status trace_report(const struct trace *trace)
 {
     const struct failure *failure = trace_failure(trace);

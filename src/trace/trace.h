@@ -130,6 +130,8 @@ covey_status trace_adopt(struct trace *trace, int peer);
 
 /* Gives the status, and makes a failure this thread's last error. */
 covey_status trace_report(const struct trace *trace);
+/* Likewise, for a sentence that is passed on: with the finder, and without the name. */
+covey_status trace_retell(const struct trace *trace);
 
 /* Says to this host's ranks that this one will send nothing more, and wakes them. */
 void trace_leave(struct trace *trace);
