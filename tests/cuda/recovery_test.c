@@ -327,7 +327,8 @@ static void play(const struct mode *mode, const char *path_after, const struct e
     MODE_JOB(mode, .body = run_episodes, .hard_timeout_s = SCALED(40, 240),
              .killed = (uint64_t)(last->fault == KILL) << last->victim / mode->threads);
     assert_path("parent", mode->path);
-    assert_path("shrunk", path_after);
+    if (!job_network_has_machines()) /* or it depends on whether the survivors share one */
+        assert_path("shrunk", path_after);
     assert_path("grown", mode->path);
 }
 
