@@ -10,16 +10,19 @@
 
 enum { KEEPER, NEWCOMER, PAIR };
 
+/* One pair at each look. It stays at a loss, which door_admit asks about again. */
 static covey_status check_pairs(struct lookout *lookout)
 {
     struct door *door = CONTAINER(lookout, struct door, lookout);
     if (door->n_pairs == 0)
         return COVEY_OK;
-    int place = door->next_look++ % door->n_pairs;
+    int place = door->next_look % door->n_pairs;
     const struct member *pair = &door->pairs[place];
     int other = pair->trace.rank == KEEPER ? NEWCOMER : KEEPER;
-    if (watch_presence(pair, other) == PRESENT)
+    if (watch_presence(pair, other) == PRESENT) {
+        door->next_look = place + 1;
         return COVEY_OK;
+    }
     return error_set(COVEY_ERR_PEER_LOST, JOINING " failed: rank %d has died or given up",
                      door->first_rank + place);
 }

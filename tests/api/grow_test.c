@@ -188,6 +188,39 @@ TEST(if_too_few_wait_they_go_on_waiting_for_the_next_attempt)
     JOB(5, too_few_wait, .bare = true, .env = env, .prepare = set_variables);
 }
 
+static void *die_later(UNUSED void *argument)
+{
+    sleep_ms(BRIEF_MS);
+    raise(SIGKILL);
+    return NULL;
+}
+
+/* Two of three newcomers come. The default deadline is far beyond the job's hard timeout. */
+static void dies_at_the_door(struct rank *self)
+{
+    covey_comm *grown;
+    if (is_member(self))
+        CHECK_OK(covey_comm_from_env(NULL, &self->comm));
+    job_meet(self);
+    if (self->rank == 4)
+        start_thread(die_later, NULL);
+    if (is_member(self)) {
+        CHECK_STATUS(covey_comm_grow(self->comm, NULL, 3, NULL, &grown), COVEY_ERR_PEER_LOST);
+        CHECK_OK(covey_comm_grow(self->comm, NULL, 1, NULL, &grown));
+    } else {
+        CHECK_OK(covey_comm_from_env(NULL, &grown));
+    }
+    succeed(self, grown, FIRST(4));
+}
+
+TEST(a_newcomers_death_ends_the_wait_for_the_others)
+{
+    char env[128];
+    pick_address(env, sizeof env);
+    JOB(5, dies_at_the_door, .bare = true, .env = env, .prepare = set_variables, .killed = BIT(4),
+        .hard_timeout_s = SCALED(20, 60));
+}
+
 /* ---- Failures ---- */
 
 static void never_comes(struct rank *self)
@@ -409,6 +442,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(one_rank_grows_to_many_which_outlive_it),
         cmocka_unit_test(waiting_newcomers_replace_a_dead_rank),
         cmocka_unit_test(if_too_few_wait_they_go_on_waiting_for_the_next_attempt),
+        cmocka_unit_test(a_newcomers_death_ends_the_wait_for_the_others),
         cmocka_unit_test(if_no_newcomer_comes_the_parent_stays_usable_and_may_try_again),
         cmocka_unit_test(all_members_succeed_or_none_whoever_dies_meanwhile),
         cmocka_unit_test(a_members_death_ends_the_wait_for_newcomers),
