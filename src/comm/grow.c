@@ -113,7 +113,7 @@ static covey_status report_balk(const struct grow *grow, const struct roll *decr
     covey_status status = COVEY_ERR_PEER_LOST;
     for (int rank = decree->count; rank-- > 0;) {
         uint64_t value = decree->votes[rank].value;
-        if (decree->votes[rank].motion != MOTION_BALK || value <= COVEY_PENDING ||
+        if (decree->votes[rank].motion != MOTION_DECLINE || value <= COVEY_PENDING ||
             value > COVEY_ERR_SYSTEM ||
             (value == COVEY_ERR_PEER_LOST && status != COVEY_ERR_PEER_LOST))
             continue;
@@ -146,7 +146,7 @@ static covey_status ratify(struct grow *grow, covey_status built)
     struct roll *decree;
     struct division division = {
         .call = CALL,
-        .vote = {.motion = built == COVEY_OK ? MOTION_READY : MOTION_BALK, .value = built},
+        .vote = {.motion = built == COVEY_OK ? MOTION_READY : MOTION_DECLINE, .value = built},
         .timeout = parent->params.timeout,
         .yields = true};
     covey_status status = succession_vote(parent, division, &decree);

@@ -339,6 +339,47 @@ TEST(a_revoke_ends_it_and_a_failed_parent_does_not_grow)
     JOB(MEMBERS, revoked, .bare = true, .hard_timeout_s = SCALED(20, 60));
 }
 
+struct sleeper {
+    covey_comm *comm;
+    pid_t early, late;
+};
+
+static void *revoke_and_thaw(void *argument)
+{
+    const struct sleeper *sleeper = argument;
+    sleep_ms(900);
+    CHECK_OK(covey_comm_revoke(sleeper->comm));
+    thaw(sleeper->early);
+    sleep_ms(300);
+    thaw(sleeper->late);
+    return NULL;
+}
+
+/* Rank 2 freezes while it waits for the newcomer. Rank 1 gives that up, votes so, and freezes. The
+ * others hear of the revoke first, and their shrink meets that vote. */
+static void leftover_vote(struct rank *self)
+{
+    covey_comm *grown;
+    found(self);
+    struct sleeper sleeper = {self->comm, .early = pid_of(self, 2)};
+    sleeper.late = pid_of(self, 1);
+    job_meet(self);
+    pthread_t thread = self->rank == 0 ? start_thread(revoke_and_thaw, &sleeper) : 0;
+    if (self->rank > 0)
+        freeze_in(self->rank == 2 ? 100000 : 700000);
+    CHECK(try_grow(self, 1, COVEY_CONFIG(.timeout_ms = 300), &grown) != COVEY_OK);
+    await_failure(self->comm);
+    CHECK_OK(covey_comm_shrink(self->comm, NULL, 0, NULL, &grown));
+    if (thread)
+        pthread_join(thread, NULL);
+    succeed(self, grown, FIRST(MEMBERS));
+}
+
+TEST(a_vote_against_it_does_not_fail_the_shrink_that_follows)
+{
+    JOB(MEMBERS, leftover_vote, .bare = true, .hard_timeout_s = SCALED(20, 60));
+}
+
 static void differing_counts(struct rank *self)
 {
     covey_comm *grown;
@@ -448,6 +489,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_members_death_ends_the_wait_for_newcomers),
         cmocka_unit_test(a_members_freeze_ends_it_too),
         cmocka_unit_test(a_revoke_ends_it_and_a_failed_parent_does_not_grow),
+        shm_test(a_vote_against_it_does_not_fail_the_shrink_that_follows),
         cmocka_unit_test(members_that_differ_in_their_counts_are_a_mismatch),
         cmocka_unit_test(a_newcomer_with_other_settings_is_turned_away_and_harms_nothing),
         cmocka_unit_test(a_newcomer_in_the_wrong_place_fails_the_call_and_not_the_parent),

@@ -50,7 +50,7 @@ static enum ruling rule(const struct gist *gist)
         motions += gist->mover[motion] >= 0;
     if (gist->mover[MOTION_BALK] >= 0)
         return RULING_BALKED;
-    if (motions != 1)
+    if (motions != 1 || gist->mover[MOTION_DECLINE] >= 0)
         return RULING_MIXED;
     if (gist->mover[MOTION_READY] >= 0)
         return gist_first_loss(gist) < 0 ? RULING_SUCCESSOR : RULING_MIXED;

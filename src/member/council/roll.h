@@ -21,10 +21,11 @@ enum stance {
 };
 
 enum motion {
-    MOTION_AGREE,  /* value: flags */
-    MOTION_SHRINK, /* value: the port at which the rank will listen in the successor */
-    MOTION_READY,  /* it has built its part of the new communicator */
-    MOTION_BALK,   /* value: the status with which that has failed for good */
+    MOTION_AGREE,   /* value: flags */
+    MOTION_SHRINK,  /* value: the port at which the rank will listen in the successor */
+    MOTION_READY,   /* it has built its part of the new communicator */
+    MOTION_BALK,    /* value: the status with which that has failed for good, in a shrink */
+    MOTION_DECLINE, /* the same in a grow, which is nothing to a shrink that meets this vote */
     MOTION_END
 };
 
