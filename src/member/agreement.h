@@ -19,7 +19,7 @@ struct division {
 covey_status agreement_reach(struct member *member, const struct division *division,
                              struct roll **out);
 
-/* No round waits for these ranks from now on. */
+/* No round waits for these ranks from now on, unless this one has been left behind. */
 void agreement_exclude(struct member *member, struct rankset *ranks);
 
 /* Tells all ranks that the open round will not end with a successor, and whether one has said so.

@@ -70,7 +70,7 @@ struct member {
     uint64_t meetings;
     struct pulse pulse;
     struct table table; /* on one host */
-    bool lapsed; /* for its next vote; at a table, none that was taken back is ever decided */
+    bool lapsed;        /* for its next vote */
     struct epitaphs epitaphs;
 };
 

@@ -301,6 +301,30 @@ TEST(a_frozen_minority_is_dropped_and_has_no_quorum_whenever_it_thaws)
         JOB(3, frozen_minority, &moment, .env = IMPATIENT);
 }
 
+static void no_say(struct rank *self)
+{
+    pid_t frozen = pid_of(self, 2);
+    job_meet(self);
+    if (self->rank == 2) {
+        raise(SIGSTOP);
+        CHECK_STATUS(try_shrink(self->comm, LIST(0), 0), COVEY_ERR_NO_QUORUM);
+        job_post(self, THAWED);
+        return;
+    }
+    agreed(self->comm, 1);
+    job_post(self, DONE);
+    job_await(self, DONE, 2);
+    if (self->rank == 0)
+        thaw(frozen);
+    job_await(self, THAWED, 1);
+    shrink_to(self, FIRST(2));
+}
+
+TEST(a_rank_that_was_left_behind_excludes_nobody)
+{
+    JOB(3, no_say, .env = IMPATIENT);
+}
+
 /* Rank 0 may freeze before its vote, before the successor is made or after. Whatever successors it
  * gets have all three ranks, so it never goes on by itself. */
 static void freeze_meanwhile(struct rank *self)
@@ -569,6 +593,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_chain_of_shrinks_ends_with_one_rank),
         cmocka_unit_test(more_may_die_meanwhile),
         cmocka_unit_test(a_frozen_minority_is_dropped_and_has_no_quorum_whenever_it_thaws),
+        cmocka_unit_test(a_rank_that_was_left_behind_excludes_nobody),
         cmocka_unit_test(a_rank_may_freeze_meanwhile),
         cmocka_unit_test(half_have_no_quorum_unless_they_exclude_the_silent),
         cmocka_unit_test(the_dead_do_not_count_against_the_majority),

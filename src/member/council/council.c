@@ -189,7 +189,8 @@ static void learn_exclusion(struct council *council, struct rankset *ranks)
 
 void council_exclude(struct council *council, struct rankset *ranks)
 {
-    learn_exclusion(council, ranks);
+    if (!council->state.out)
+        learn_exclusion(council, ranks);
     council_think(council);
 }
 
@@ -246,7 +247,8 @@ void council_hear(struct council *council, int sender, const struct letter *lett
         council_promise(council, theirs->promised);
         learn_objection(council, theirs->objected);
     }
-    learn_exclusion(council, letter->excluded);
+    if (!council_has_dropped(council, sender))
+        learn_exclusion(council, letter->excluded);
     take_note(council, sender, known, theirs);
     if (theirs->kind == LETTER_REQUEST && abreast && !mine->out && theirs->wave == mine->promised)
         relay_hear_request(council, sender, letter);

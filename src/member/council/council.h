@@ -94,7 +94,7 @@ void council_free(struct council *council);
 
 /* ---- For the rank's caller ---- */
 
-/* The ranks are never waited for again, by anybody. */
+/* The ranks are never waited for again, by anybody; unless this one has been left behind. */
 void council_exclude(struct council *council, struct rankset *ranks);
 /* Does nothing while an upshot waits to be taken. */
 void council_cast(struct council *council, const struct vote *vote, int64_t patience);

@@ -6,6 +6,11 @@
 
 /* ---- council.c ---- */
 
+static inline bool council_has_dropped(const struct council *council, int rank)
+{
+    return council->decree && council->decree->votes[rank].stance != STANCE_VOTED;
+}
+
 /* One of that kind with the council's state, and nothing else. */
 struct letter council_letter(const struct council *council, enum letter_kind kind);
 void council_tell(struct council *council, int rank, enum letter_kind kind);

@@ -47,7 +47,7 @@ static enum stance stance_of_ended(const struct council *council, const struct a
 
 struct sight council_look_at(struct council *council, int rank, int64_t now)
 {
-    if (council->decree && council->decree->votes[rank].stance != STANCE_VOTED)
+    if (council_has_dropped(council, rank))
         return (struct sight){.stance = STANCE_DROPPED};
     if (rankset_has(council->excluded, rank))
         return (struct sight){.stance = STANCE_EXCLUDED};

@@ -5,15 +5,16 @@
 #include "member/watch.h"
 
 /* The word holds the rounds decided, the rank whose decree is the last, and a count that changes
- * whenever a vote is taken back. */
+ * whenever a vote is taken back. The denial has that form too: a round, the silent rank for which
+ * it had no quorum, and a count. */
 #define WORD_RANK_SHIFT 14
 #define WORD_ROUND_SHIFT 24
 #define WORD_COUNT_MASK ((1U << WORD_RANK_SHIFT) - 1)
 
 static_assert(HOST_MAX_RANKS <= 1 << (WORD_ROUND_SHIFT - WORD_RANK_SHIFT), "a rank fits the word");
 
-/* The tag holds the round, the tick, `ailing`, the motion and the stance, which is STANCE_UNKNOWN
- * in a vote that was taken back. */
+/* The tag holds the round, the tick, `ailing`, `lapsed`, the motion and the stance, which is
+ * STANCE_UNKNOWN in a vote that was taken back. */
 struct slip {
     _Atomic uint64_t tag, value;
 };
@@ -25,9 +26,7 @@ struct slip {
  * first rank to exclude others writes the last decree once more after all those, as a keepsake. */
 struct board {
     alignas(CACHE_PAIR) _Atomic uint64_t word;
-    _Atomic uint64_t objected;
-    _Atomic uint32_t denials;
-    _Atomic int32_t missed;
+    _Atomic uint64_t objected, denial;
     _Atomic bool has_keepsake;
     _Atomic uint64_t excluded[HOST_MAX_RANKS / 64];
     struct {
@@ -53,6 +52,17 @@ static uint64_t round_of(const struct member *member)
     return member->table.decided + 1;
 }
 
+static uint64_t word_make(uint64_t round, int rank, uint64_t count)
+{
+    return round << WORD_ROUND_SHIFT | (uint64_t)rank << WORD_RANK_SHIFT |
+           (count & WORD_COUNT_MASK);
+}
+
+static int word_rank(uint64_t word)
+{
+    return (int)((word & ((1U << WORD_ROUND_SHIFT) - 1)) >> WORD_RANK_SHIFT);
+}
+
 static struct slip *decree_by(const struct member *member, int rank)
 {
     size_t size = (size_t)member->trace.size;
@@ -72,8 +82,8 @@ static void slip_write(struct slip *slip, uint64_t round, const struct vote *vot
     atomic_store_explicit(&slip->value, vote->value, memory_order_release);
     atomic_store_explicit(&slip->tag,
                           round << TAG_ROUND_SHIFT | (uint64_t)vote->tick << 16 |
-                              (uint64_t)vote->ailing << 15 | (uint64_t)vote->motion << 8 |
-                              vote->stance,
+                              (uint64_t)vote->ailing << 15 | (uint64_t)vote->lapsed << 14 |
+                              (uint64_t)vote->motion << 8 | vote->stance,
                           memory_order_release);
 }
 
@@ -83,8 +93,8 @@ static bool slip_read(const struct slip *slip, uint64_t round, struct vote *out)
     uint64_t tag = atomic_load(&slip->tag);
     bool current = tag >> TAG_ROUND_SHIFT == round;
     *out = current ? (struct vote){atomic_load(&slip->value), (uint8_t)tag,
-                                   tag >> 8 & 0x7f,           tag >> 15 & 1,
-                                   (uint8_t)(tag >> 16),      false}
+                                   tag >> 8 & 0x3f,           tag >> 15 & 1,
+                                   (uint8_t)(tag >> 16),      tag >> 14 & 1}
                    : (struct vote){0};
     return current;
 }
@@ -97,19 +107,26 @@ static void wake_others(const struct member *member)
 
 /* ---- The rank's own doing ---- */
 
+static bool is_excluded(const struct member *member, int rank)
+{
+    return atomic_load(&board_of(member)->excluded[rank / 64]) >> rank % 64 & 1;
+}
+
+static bool is_overtaken(const struct member *member)
+{
+    return atomic_load(&board_of(member)->word) >> WORD_ROUND_SHIFT > member->table.decided;
+}
+
 void table_exclude(struct member *member, const struct rankset *ranks)
 {
     const struct table *table = &member->table;
+    if (table->out || is_overtaken(member) || is_excluded(member, member->trace.rank))
+        return;
     if (table->decree && !atomic_exchange(&board_of(member)->has_keepsake, true))
         for (int rank = 0; rank < table->decree->count; rank++)
             slip_write(&keepsake(member)[rank], table->decided, &table->decree->votes[rank]);
     for (int i = 0; i < ranks->n_words; i++)
         atomic_fetch_or(&board_of(member)->excluded[i], ranks->words[i]);
-}
-
-static bool is_excluded(const struct member *member, int rank)
-{
-    return atomic_load(&board_of(member)->excluded[rank / 64]) >> rank % 64 & 1;
 }
 
 void table_cast(struct member *member, const struct vote *vote)
@@ -119,7 +136,7 @@ void table_cast(struct member *member, const struct vote *vote)
     cast.stance = STANCE_VOTED;
     member->table.cast = true;
     member->table.blocker = -1;
-    member->table.denials = atomic_load(&board->denials);
+    member->table.denial = atomic_load(&board->denial);
     slip_write(&board->places[member->trace.rank].slip, round_of(member), &cast);
     atomic_thread_fence(memory_order_seq_cst); /* of the last two to vote, one sees the other */
 }
@@ -133,7 +150,7 @@ void table_withdraw(struct member *member)
     atomic_store(&board->places[member->trace.rank].slip.tag, round_of(member) << TAG_ROUND_SHIFT);
     uint64_t word = atomic_load(&board->word);
     while (!atomic_compare_exchange_weak(
-        &board->word, &word, (word & ~(uint64_t)WORD_COUNT_MASK) | ((word + 1) & WORD_COUNT_MASK)))
+        &board->word, &word, word_make(word >> WORD_ROUND_SHIFT, word_rank(word), word + 1)))
         continue;
 }
 
@@ -148,9 +165,7 @@ void table_object(struct member *member)
 
 bool table_is_opposed(const struct member *member)
 {
-    const struct board *board = board_of(member);
-    return atomic_load(&board->objected) >= round_of(member) ||
-           atomic_load(&board->word) >> WORD_ROUND_SHIFT > member->table.decided;
+    return atomic_load(&board_of(member)->objected) >= round_of(member) || is_overtaken(member);
 }
 
 /* ---- Deciding ---- */
@@ -226,13 +241,11 @@ static void decide(struct member *member, uint64_t word, struct roll *tally)
         struct slip *decree = decree_by(member, rank);
         for (int i = 0; i < tally->count; i++)
             slip_write(&decree[i], round_of(member), &tally->votes[i]);
-        atomic_compare_exchange_strong(&board->word, &word,
-                                       round_of(member) << WORD_ROUND_SHIFT |
-                                           (uint64_t)rank << WORD_RANK_SHIFT);
+        atomic_compare_exchange_strong(&board->word, &word, word_make(round_of(member), rank, 0));
     } else if (tally->gist.count[STANCE_SILENT]) {
-        uint32_t denials = member->table.denials;
-        atomic_store(&board->missed, tally->gist.first[STANCE_SILENT]);
-        atomic_compare_exchange_strong(&board->denials, &denials, denials + 1);
+        uint64_t last = member->table.denial;
+        uint64_t next = word_make(round_of(member), tally->gist.first[STANCE_SILENT], last + 1);
+        atomic_compare_exchange_strong(&board->denial, &last, next);
     }
     wake_others(member);
 }
@@ -248,7 +261,7 @@ static bool read_slips(const struct member *member, const struct slip *slips, st
 static enum upshot read_decree(struct member *member, uint64_t word, struct roll *decree)
 {
     struct table *table = &member->table;
-    read_slips(member, decree_by(member, (word >> WORD_RANK_SHIFT) % HOST_MAX_RANKS), decree);
+    read_slips(member, decree_by(member, word_rank(word)), decree);
     table->cast = false;
     table->out = atomic_load(&board_of(member)->word) >> WORD_ROUND_SHIFT != round_of(member) &&
                  !read_slips(member, keepsake(member), decree);
@@ -261,6 +274,17 @@ static enum upshot read_decree(struct member *member, uint64_t word, struct roll
     return UPSHOT_DECIDED;
 }
 
+/* A rank that froze as it denied an earlier round may finish that at any time. */
+static bool is_denied(struct member *member)
+{
+    struct table *table = &member->table;
+    uint64_t last = table->denial;
+    table->denial = atomic_load(&board_of(member)->denial);
+    table->missed = word_rank(table->denial);
+    return table->cast && table->denial != last &&
+           table->denial >> WORD_ROUND_SHIFT == round_of(member);
+}
+
 static enum upshot take_with(struct member *member, int64_t patience, struct roll *roll)
 {
     struct table *table = &member->table;
@@ -268,14 +292,15 @@ static enum upshot take_with(struct member *member, int64_t patience, struct rol
     uint64_t word = atomic_load(&board->word);
     if (word >> WORD_ROUND_SHIFT == table->decided && table->cast && gather(member, patience, roll))
         decide(member, word, roll);
-    bool denied = table->cast && atomic_load(&board->denials) != table->denials;
+    bool denied = is_denied(member);
     if (denied)
         table_withdraw(member);
+    /* Before the word, since the others exclude a rank as soon as its last round is decided. */
+    bool excluded = is_excluded(member, member->trace.rank);
     word = atomic_load(&board->word);
     if (word >> WORD_ROUND_SHIFT != table->decided)
         return read_decree(member, word, roll);
-    table->missed = atomic_load(&board->missed);
-    table->out = is_excluded(member, member->trace.rank);
+    table->out = excluded;
     return table->out ? UPSHOT_OUT : denied ? UPSHOT_DENIED : UPSHOT_NONE;
 }
 

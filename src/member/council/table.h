@@ -16,7 +16,7 @@ struct table {
     struct roll *decree; /* of the last one */
     bool out;
     bool cast;
-    uint32_t denials; /* as they stood when it cast */
+    uint64_t denial; /* the last that it has seen */
     int blocker, missed;
 };
 
@@ -25,7 +25,8 @@ size_t table_bytes(int size);
 
 void table_exclude(struct member *member, const struct rankset *ranks);
 void table_cast(struct member *member, const struct vote *vote);
-/* Unless the round is decided, which the next table_take tells, the vote is in no decree. */
+/* Unless the round is decided, the vote is in no decree. The next table_take tells which, if it has
+ * the memory. */
 void table_withdraw(struct member *member);
 void table_object(struct member *member);
 bool table_is_opposed(const struct member *member);
