@@ -17,6 +17,12 @@ void error_describe(const char *format, ...) PRINTF(1, 2) __attribute__((cold));
 /* Appends errno's meaning, and gives COVEY_ERR_NO_MEMORY or COVEY_ERR_SYSTEM. */
 covey_status error_system(const char *format, ...) PRINTF(1, 2) __attribute__((cold));
 
+/* For a number from outside, such as a peer's or a callback's. */
+static inline bool error_is_known(int64_t status)
+{
+    return status > COVEY_PENDING && status <= COVEY_ERR_SYSTEM;
+}
+
 /* Returns from the function with the status of `call`, unless it is COVEY_OK. */
 #define TRY(call)                         \
     do {                                  \

@@ -55,7 +55,7 @@ static covey_status check_offers(const struct grow *grow)
         return COVEY_OK;
     trace_describe_rank(&text, trace, 0);
     error_describe(CALL " failed on %s: %.*s", cause, (int)sizeof first->why, first->why);
-    return succession_report(grow->parent, (covey_status)first->status);
+    return succession_report(grow->parent, succession_status_of(first->status));
 }
 
 /* ---- Building ---- */
@@ -112,26 +112,18 @@ static covey_status report_balk(const struct grow *grow, const struct roll *decr
     int teller = -1;
     covey_status status = COVEY_ERR_PEER_LOST;
     for (int rank = decree->count; rank-- > 0;) {
-        uint64_t value = decree->votes[rank].value;
-        if (decree->votes[rank].motion != MOTION_DECLINE || value <= COVEY_PENDING ||
-            value > COVEY_ERR_SYSTEM ||
-            (value == COVEY_ERR_PEER_LOST && status != COVEY_ERR_PEER_LOST))
+        covey_status theirs = succession_status_of((int64_t)decree->votes[rank].value);
+        if (decree->votes[rank].motion != MOTION_DECLINE ||
+            (theirs == COVEY_ERR_PEER_LOST && status != COVEY_ERR_PEER_LOST))
             continue;
         teller = rank;
-        status = (covey_status)value;
+        status = theirs;
     }
     if (own == status)
         return status;
-    char who[TRACE_CAUSE_MAX / 2] = "a rank that has made another call since,";
-    struct text text = {who, sizeof who, 0};
-    if (teller >= 0)
-        trace_describe_rank(&text, &grow->parent->member.trace, teller);
-    if (status == COVEY_ERR_TIMEOUT)
-        error_describe(CALL " timed out: not all newcomers have come (reported by rank %d)",
-                       teller);
-    else
-        error_describe(CALL " failed on %s with %s; that rank's error tells why", who,
-                       covey_status_name(status));
+    if (status != COVEY_ERR_TIMEOUT)
+        return succession_blame(grow->parent, CALL, teller, status);
+    error_describe(CALL " timed out: not all newcomers have come (reported by rank %d)", teller);
     return succession_report(grow->parent, status);
 }
 

@@ -100,15 +100,8 @@ static covey_status report_balk(const struct shrink *shrink, const struct roll *
     if (shrink->mishap)
         return error_set(shrink->mishap, "%s", shrink->why);
     int rank = decree->gist.mover[MOTION_BALK];
-    uint64_t value = decree->votes[rank].value;
-    covey_status status =
-        value > COVEY_PENDING && value <= COVEY_ERR_SYSTEM ? (covey_status)value : COVEY_ERR_SYSTEM;
-    char who[TRACE_CAUSE_MAX / 2];
-    struct text text = TEXT(who);
-    trace_describe_rank(&text, &shrink->parent->member.trace, rank);
-    error_describe(CALL " failed on %s with %s; that rank's error tells why", who,
-                   covey_status_name(status));
-    return succession_report(shrink->parent, status);
+    return succession_blame(shrink->parent, CALL, rank,
+                            succession_status_of((int64_t)decree->votes[rank].value));
 }
 
 static covey_status report_dissent(const struct shrink *shrink, int rank)

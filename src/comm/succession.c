@@ -87,6 +87,23 @@ covey_status succession_check_motions(covey_comm *comm, const struct roll *decre
                                gist->mover[MOTION_SHRINK], "made shrink");
 }
 
+covey_status succession_status_of(int64_t theirs)
+{
+    return error_is_known(theirs) ? (covey_status)theirs : COVEY_ERR_SYSTEM;
+}
+
+covey_status succession_blame(const covey_comm *comm, const char *call, int rank,
+                              covey_status status)
+{
+    char who[TRACE_CAUSE_MAX / 2] = "a rank that has made another call since,";
+    struct text text = {who, sizeof who, 0};
+    if (rank >= 0)
+        trace_describe_rank(&text, &comm->member.trace, rank);
+    error_describe("%s failed on %s with %s; that rank's error tells why", call, who,
+                   covey_status_name(status));
+    return succession_report(comm, status);
+}
+
 /* ---- While a child is built ---- */
 
 static covey_status check_next(const struct vigil *vigil)

@@ -26,6 +26,12 @@ covey_status succession_mismatch(covey_comm *comm, int rank, const char *deed, i
 /* Fails it, and gives the error, if some ranks agree where others shrink and nothing is amiss. */
 covey_status succession_check_motions(covey_comm *comm, const struct roll *decree);
 
+/* The error that another rank has given for its part of the new communicator. */
+covey_status succession_status_of(int64_t theirs);
+/* Reports that, and gives `status`. `rank` is -1 for one that has made another call since. */
+covey_status succession_blame(const covey_comm *comm, const char *call, int rank,
+                              covey_status status);
+
 /* Ends the building of a child when the parent's next rank in it is lost, which fails the parent,
  * or when some rank has objected. As each watches the next, all are watched. */
 struct vigil {

@@ -3,7 +3,6 @@
 #include "member/watch.h"
 
 #define LEAST_QUIET (3 * PULSE_PERIOD) /* less is only the gap between two signs of life */
-#define SILENT_AFTER SECOND
 #define MOST_QUIET_MS ((1 << 22) - 1)
 
 static_assert(sizeof(struct blame) == sizeof(uint64_t) && MAX_RANKS < 1 << 20, "it is one word");

@@ -1,5 +1,6 @@
 #include "member/frames.h"
 
+#include "base/error.h"
 #include "base/params.h"
 #include "member/blame.h"
 
@@ -19,9 +20,9 @@ static bool is_contact(const struct contact *contact, int size)
 
 static bool is_failure(const struct failure *failure, int size)
 {
-    return failure->status > COVEY_PENDING && failure->status <= COVEY_ERR_SYSTEM &&
-           is_rank(failure->finder, size) && is_rank(failure->silent, size + 1) &&
-           is_rank(failure->absent, size + 1) && ENDS(failure->cause);
+    return error_is_known(failure->status) && is_rank(failure->finder, size) &&
+           is_rank(failure->silent, size + 1) && is_rank(failure->absent, size + 1) &&
+           ENDS(failure->cause);
 }
 
 static bool is_report(const struct report *report, int size)

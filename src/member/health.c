@@ -3,7 +3,6 @@
 #include "member/watch.h"
 #include "net/socket.h"
 
-#define SILENT_AFTER SECOND
 #define LEAST_WAIT (2 * PULSE_PERIOD) /* a rank that was long silent may have just thawed */
 #define LONGEST_PAUSE (2 * MILLISECOND)
 #define MOST_POLLS 5000 /* only a service thread that gets no time makes it come to that */

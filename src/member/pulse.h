@@ -10,6 +10,7 @@
 #include "base/list.h"
 
 #define PULSE_PERIOD (100 * MILLISECOND)
+#define SILENT_AFTER SECOND /* a rank is named as silent, though not yet given up */
 
 struct member;
 

@@ -35,7 +35,7 @@ covey_status notice_read(const void *value, size_t bytes, struct notice *out)
             "rank 0's notice has format %d, and this library reads format %d; give all "
             "ranks the same version of Covey",
             notice.format, FORMAT);
-    bool failed = notice.status > COVEY_PENDING && notice.status <= COVEY_ERR_SYSTEM;
+    bool failed = error_is_known(notice.status);
     if (!ours || bytes != sizeof notice || notice.kind < NOTICE_OFFER ||
         notice.kind > NOTICE_OVER || (notice.kind == NOTICE_FAILURE && !failed))
         return error_set(COVEY_ERR_MISMATCH,

@@ -44,7 +44,7 @@ static covey_status blame(const struct visit *visit, const char *callback, const
 {
     const covey_store *store = visit->store;
     const char *why = store->error ? store->error(store->context) : NULL;
-    bool known = status > COVEY_PENDING && status <= COVEY_ERR_SYSTEM;
+    bool known = error_is_known(status);
     char code[32];
     snprintf(code, sizeof code, "it returned %d", (int)status);
     if (!why || !*why)

@@ -1,6 +1,5 @@
 /* Making communicators: from the environment, an address or an id, and by splitting. */
 #include <limits.h>
-#include <netinet/in.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,13 +14,7 @@ static char address[32];
 
 static void pick_free_port(void)
 {
-    struct sockaddr_in name = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    socklen_t length = sizeof name;
-    int probe = socket(AF_INET, SOCK_STREAM, 0);
-    assert_int_equal(bind(probe, (struct sockaddr *)&name, length), 0);
-    assert_int_equal(getsockname(probe, (struct sockaddr *)&name, &length), 0);
-    close(probe);
-    snprintf(address, sizeof address, "127.0.0.1:%d", ntohs(name.sin_port));
+    snprintf(address, sizeof address, "127.0.0.1:%d", job_free_port());
 }
 
 static void check_works(covey_comm *comm, int rank, int size)

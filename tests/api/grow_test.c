@@ -1,6 +1,4 @@
 /* Growing. The job's first MEMBERS ranks make a communicator, and the others are its newcomers. */
-#include <netinet/in.h>
-
 #include "api/recovery.h"
 
 enum { MEMBERS = 3 };
@@ -99,14 +97,8 @@ TEST(one_rank_grows_to_many_which_outlive_it)
 
 static void pick_address(char *env, size_t bytes)
 {
-    struct sockaddr_in name = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    socklen_t length = sizeof name;
-    int probe = socket(AF_INET, SOCK_STREAM, 0);
-    assert_int_equal(bind(probe, (struct sockaddr *)&name, length), 0);
-    assert_int_equal(getsockname(probe, (struct sockaddr *)&name, &length), 0);
-    close(probe);
     snprintf(env, bytes, "COVEY_SECRET=sesame WORLD_SIZE=%d COVEY_ADDR=%s:%d", MEMBERS,
-             job_network_has_machines() ? NETWORK_IPV4 "1" : "127.0.0.1", ntohs(name.sin_port));
+             job_network_has_machines() ? NETWORK_IPV4 "1" : "127.0.0.1", job_free_port());
 }
 
 /* A replacement keeps the RANK of the process that it replaces. */

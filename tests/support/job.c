@@ -1,6 +1,7 @@
 #include "support/job.h"
 
 #include <fcntl.h>
+#include <netinet/in.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -66,6 +67,17 @@ static void restore_handlers(void)
 {
     for (size_t i = 0; i < COUNT_OF(fatal_signals); i++)
         sigaction(fatal_signals[i], &first_handlers[i], NULL);
+}
+
+int job_free_port(void)
+{
+    struct sockaddr_in name = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    socklen_t length = sizeof name;
+    int probe = socket(AF_INET, SOCK_STREAM, 0);
+    assert_int_equal(bind(probe, (struct sockaddr *)&name, length), 0);
+    assert_int_equal(getsockname(probe, (struct sockaddr *)&name, &length), 0);
+    close(probe);
+    return ntohs(name.sin_port);
 }
 
 void job_clear_environment(void)

@@ -66,6 +66,9 @@ void job_run(const struct job *job);
 /* Unsets the variables that Covey reads. */
 void job_clear_environment(void);
 
+/* For a test: a port of the loopback address that was free a moment ago. */
+int job_free_port(void);
+
 /* Whether TEST_NETWORK keeps processes from sharing memory, and whether it puts them on machines.
  */
 bool job_network_has_tcp(void);

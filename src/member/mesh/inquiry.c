@@ -6,8 +6,7 @@
 #define SHORTEST_ROUND (10 * MILLISECOND)
 #define LONGEST_ROUND SECOND
 #define ASK_AGAIN_AFTER (250 * MILLISECOND)
-#define LAST_ROUNDS 10 /* before a deadline, in which the account is to be complete */
-#define SILENT_AFTER SECOND
+#define LAST_ROUNDS 10    /* before a deadline, in which the account is to be complete */
 #define MOST_CANVASSED 64 /* ranks, for each of which it takes a connection */
 #define MOST_HOPS 64      /* so that a suspicion which only goes round in a circle dies out */
 
