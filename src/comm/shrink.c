@@ -67,6 +67,7 @@ static covey_status meet_heirs(struct shrink *shrink, const struct roll *decree,
         if (decree->votes[rank].stance == STANCE_VOTED)
             heirs[founding->size++] = (struct heir){rank, (int32_t)decree->votes[rank].value};
     }
+    assert(founding->size > 0); /* the decree has this rank's vote */
     int next = heirs[(founding->rank + 1) % founding->size].rank;
     struct vigil vigil = vigil_begin(shrink->parent, CALL, next, founding->params.timeout);
     struct lineage lineage = {parent, &shrink->listener, heirs};

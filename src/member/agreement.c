@@ -254,6 +254,7 @@ covey_status agreement_reach(struct member *member, const struct division *divis
                              "was silent or excluded",
                              division->call, trace->rank);
         struct roll *decree = sitting.turn.decree;
+        assert(decree);
         enum bearing bearing = roll_bearing(decree, trace->rank, &division->vote);
         member->lapsed = bearing == BEARING_LAPSED;
         if (bearing == BEARING_ANSWER) {
