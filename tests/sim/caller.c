@@ -1,6 +1,7 @@
 /* A rank's program, and the library's calls as far as a council sees them. It agrees a few times,
  * shrinks, and destroys the communicator; after an error it calls again. */
 #include "sim/world.h"
+#include "support/dice.h"
 
 #define PATIENCES_OF_GRACE 4
 #define MOST_VAIN_CALLS 4
@@ -52,6 +53,7 @@ static void cast(struct node *node, struct vote vote)
 {
     struct caller *caller = &node->caller;
     caller->doing = VOTES;
+    vote.lapsed = caller->lapsed;
     caller->vote = vote;
     caller->began = clock_of(node);
     tell(node, "votes in round %d with motion %d", (int)node->council.state.round, vote.motion);
@@ -134,6 +136,8 @@ static void fail_call(struct node *node, enum sighting how)
         caller_leave(node);
         return;
     }
+    if (world.schedule.uneven && roll(3) == 0) /* it gives up on agreeing */
+        caller->agrees = 0;
     if (how == SAW_DENIAL && (caller->vain_calls || roll(2)) &&
         (world.schedule.size < HUGE_SIZE || rank_of(node) % 1000 == 0 || caller->vain_calls > 2))
         exclude(node, is_written_off);
@@ -168,14 +172,18 @@ static void take_decree(struct node *node)
     struct council *council = &node->council;
     judge_take(node);
     enum bearing bearing = roll_bearing(council->decree, rank_of(node), &node->caller.vote);
+    const struct roll *decree = council->decree;
+    node->caller.lapsed = bearing == BEARING_LAPSED;
     if (bearing == BEARING_ANSWER) {
-        go_on_from(node, &council->decree->gist);
+        if (decree->gist.ruling == RULING_AGREED)
+            node->answers = dice_mix(node->answers, council->decree_round);
+        go_on_from(node, &decree->gist);
         return;
     }
+    if (decree->gist.ruling == RULING_BUILD && decree->votes[rank_of(node)].stance == STANCE_VOTED)
+        council_object(council);
     if (bearing == BEARING_MISSED)
         council_resign(council);
-    else if (council->decree->gist.ruling == RULING_BUILD)
-        council_object(council);
     cast(node, node->caller.vote);
 }
 
@@ -284,7 +292,7 @@ void caller_follow(struct node *node)
 void caller_start(struct node *node)
 {
     const struct schedule *schedule = &world.schedule;
-    bool early = schedule->uneven && !is_spare(node, rank_of(node)) && roll(schedule->size) < 2;
+    bool early = schedule->uneven && roll(schedule->size) < 2;
     node->caller.agrees = early ? roll(schedule->agrees + 1) : schedule->agrees;
     node->excludable = is_spare(node, rank_of(node));
     rest(node, pause_of_program());

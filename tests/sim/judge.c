@@ -137,7 +137,7 @@ bool judge_is_overtaken(const struct node *node)
 
 void judge_end(void)
 {
-    const struct version *successor = NULL;
+    const struct node *heir = NULL;
     bool prompt = is_prompt();
     for (int rank = 0; rank < world.schedule.size; rank++) {
         const struct node *node = &world.nodes[rank];
@@ -147,9 +147,11 @@ void judge_end(void)
             judge_object("rank %d was left behind, though it was never held up", rank);
         if (!node->heir || node->fate == DEAD)
             continue;
-        if (successor && successor != node->taken)
+        if (heir && heir->taken != node->taken)
             judge_object("there are two successors, and rank %d is in the second", rank);
-        successor = node->taken;
+        if (heir && heir->answers != node->answers)
+            judge_object("ranks %d and %d go on from different agreements", rank_of(heir), rank);
+        heir = node;
     }
 }
 

@@ -65,7 +65,8 @@ struct schedule schedule_draw(uint64_t seed)
     schedule.spread = dice_roll(&dice, 4) ? schedule.latency * 4 : schedule.patience / 2;
     schedule.agrees = dice_roll(&dice, schedule.size < HUGE_SIZE ? 4 : 2);
     schedule.uneven = dice_roll(&dice, 4) == 0;
-    if (dice_roll(&dice, 5) == 0) {
+    /* An early shrink would exclude ranks that still vote, against its caller's word. */
+    if (dice_roll(&dice, 4) == 0 && !schedule.uneven) {
         schedule.first_spare = dice_roll(&dice, schedule.size);
         schedule.n_spares = 1 + dice_roll(&dice, (schedule.size - schedule.first_spare + 1) / 2);
     }

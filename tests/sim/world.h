@@ -38,7 +38,7 @@ struct caller {
     int64_t due;      /* the end of a rest or a build */
     uint64_t changes; /* of the world, when the call began */
     int vain_calls;   /* in a row, with nothing amiss */
-    bool woken;
+    bool woken, lapsed;
 };
 
 struct node {
@@ -55,6 +55,7 @@ struct node {
     int64_t frozen_at, time_lost;
     uint32_t sides; /* a bit for each cut that it is beyond */
     struct version *taken;
+    uint64_t answers; /* a digest of the agrees that have succeeded for it */
     int n_votes, room_for_votes;
     struct cast_vote {
         uint64_t round;
