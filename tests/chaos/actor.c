@@ -203,6 +203,7 @@ static void found(struct actor *self)
             covey_comm_from_id(&board->first_id, self->number, self->scenario->size, NULL, &comm));
     }
     self->generation = -1;
+    self->post->seniority = self->number;
     self->post->stage = PLAYING;
     actor_move_on(self, comm);
 }
@@ -228,6 +229,7 @@ static void join(struct actor *self)
                         : covey_comm_from_id(&post->id, post->rank, post->rank + 1, NULL, &comm));
     self->generation =
         (from_env ? generation_of_latest_invitation(self->board) : post->generation) - 1;
+    post->seniority = MOST_RANKS + self->generation;
     post->stage = journal_check(self, PHASE_JOIN, status, NULL) ? PLAYING : TURNED_AWAY;
     self->has_met = true;
     if (status == COVEY_OK)

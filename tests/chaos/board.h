@@ -46,6 +46,8 @@ struct post {
     _Atomic bool invited;
     covey_id id;
     int generation, rank, inviter;
+    /* Ranks keep the order in which they came in. At COVEY_ADDR, a later newcomer may be first. */
+    _Atomic int seniority;
 
     _Atomic int n_entries;
     struct entry journal[JOURNAL_LENGTH];

@@ -127,9 +127,11 @@ covey_status calls_take_roll(struct actor *self)
                covey_allgather(self->comm, &self->number, self->members, 1, COVEY_INT32, NULL));
     if (status != COVEY_OK)
         return status;
+    const struct post *posts = self->board->posts;
     for (int rank = 0; rank < covey_size(self->comm); rank++) {
-        CHECK(self->members[rank] > (rank ? self->members[rank - 1] : NOBODY));
-        CHECK(self->members[rank] < MOST_ACTORS);
+        CHECK(self->members[rank] >= 0 && self->members[rank] < MOST_ACTORS);
+        CHECK(rank == 0 ||
+              posts[self->members[rank]].seniority > posts[self->members[rank - 1]].seniority);
         present |= ONLY(self->members[rank]);
     }
     CHECK_EQUAL(self->members[covey_rank(self->comm)], self->number);

@@ -40,7 +40,8 @@ static bool check_agreement(const struct board *board, int actor, const struct e
         if (entry->event == AGREED && theirs->value != entry->value)
             return object(actor, entry, "agreement %d gave it %#" PRIx64 ", but actor %d %#" PRIx64,
                           entry->round, entry->value, other, theirs->value);
-        if (theirs->size != entry->size || theirs->rank >= entry->rank ||
+        int order = board->posts[actor].seniority - board->posts[other].seniority;
+        if (theirs->size != entry->size || (entry->rank - theirs->rank) * order <= 0 ||
             theirs->value != entry->value)
             return object(actor, entry,
                           "two successors: it is rank %d of %d, and actor %d is %d of %d",
