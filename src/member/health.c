@@ -13,7 +13,7 @@ covey_health health_sound(struct member *member, int rank)
     int64_t start = clock_now(), awake = pulse_now();
     int64_t limit = clock_earlier(SILENT_AFTER, member->silence) + PULSE_PERIOD;
     uint32_t count = seat >= 0 ? pulse_call_roll(member, seat) : 0;
-    for (int polls = 0; polls < MOST_POLLS; polls++) {
+    for (int polls = 0; polls < MOST_POLLS && !atomic_load(&member->trace.mine->left); polls++) {
         if (watch_presence(member, rank) != PRESENT ||
             (seat < 0 && mesh_is_parting(member->mesh, rank)))
             return COVEY_DEAD;

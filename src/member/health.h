@@ -5,7 +5,8 @@
 
 #include "member/member.h"
 
-/* Alive, dead or silent. It waits for a sign of life, for about a second at most. */
+/* Alive, dead or silent. It waits for a sign of life, for about a second at most. If this rank
+ * departs meanwhile, the wait ends and the answer means nothing. */
 covey_health health_sound(struct member *member, int rank);
 
 /* Whether a rank that has just been found alive is the reason why this one waits, or timed out.
