@@ -170,13 +170,21 @@ static void describe_blocker(struct text *text, const struct sitting *sitting)
     trace_describe_absence(text, NULL);
 }
 
+/* The others take a rank that has left for gone, so it must not vote, and their answer says nothing
+ * of its quorum. */
+static covey_status check_still_here(const struct sitting *sitting)
+{
+    if (!atomic_load(&sitting->member->trace.mine->left))
+        return COVEY_OK;
+    return error_set(COVEY_ERR_STALE, "%s was cut short, since the communicator was destroyed",
+                     sitting->division->call);
+}
+
 /* COVEY_PENDING while the rank is to wait on. */
 static covey_status mind_clock(struct sitting *sitting, int64_t now)
 {
     struct member *member = sitting->member;
-    if (atomic_load(&member->trace.mine->left))
-        return error_set(COVEY_ERR_STALE, "%s was cut short, since the communicator was destroyed",
-                         sitting->division->call);
+    TRY(check_still_here(sitting));
     const struct failure *failure = trace_failure(&member->trace);
     if (sitting->division->yields && failure && agreement_is_opposed(member))
         return trace_retell(&member->trace);
@@ -245,7 +253,10 @@ covey_status agreement_reach(struct member *member, const struct division *divis
         .patience = agreement_patience(member, division->timeout),
     };
     for (;;) {
+        TRY(check_still_here(&sitting));
         TRY(cast_and_wait(&sitting));
+        if (sitting.turn.upshot != UPSHOT_DECIDED)
+            TRY(check_still_here(&sitting));
         if (sitting.turn.upshot == UPSHOT_DENIED)
             return report_denial(&sitting);
         if (sitting.turn.upshot == UPSHOT_OUT)
