@@ -193,6 +193,7 @@ covey_status comm_make(const struct founding *founding, covey_comm **out)
         .silence = founding->params.silence,
         .lookout = founding->lookout,
         .lineage = founding->lineage,
+        .all_look_out = founding->all_look_out,
     };
     covey_status status = member_join(&comm->member, &spec);
     if (status == COVEY_OK && (status = set_up(comm, founding, &provisional)) != COVEY_OK)

@@ -31,6 +31,7 @@ struct founding {
     struct topo_local topo;
     struct lookout *lookout;       /* or NULL */
     const struct lineage *lineage; /* or NULL */
+    bool all_look_out;             /* as in member_spec */
     bool provisional; /* the other ranks' comm_make waits for this one's comm_confirm */
     bool comes_late;  /* rank 0 may take a whole timeout before it even comes */
 };

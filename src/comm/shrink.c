@@ -73,6 +73,7 @@ static covey_status meet_heirs(struct shrink *shrink, const struct roll *decree,
     struct lineage lineage = {parent, &shrink->listener, heirs};
     founding->lineage = parent->mesh ? &lineage : NULL;
     founding->lookout = &vigil.lookout;
+    founding->all_look_out = true;
     covey_status status = comm_make(founding, &shrink->child);
     founding->lineage = NULL;
     founding->lookout = NULL;

@@ -170,6 +170,7 @@ static covey_status run_split(struct job *job)
     split->lookout = (struct lookout){.check = check_heirs, .explain = explain};
     split->since = clock_now();
     split->creation.founding.lookout = &split->lookout;
+    split->creation.founding.all_look_out = true;
     return creation_run(job);
 }
 

@@ -200,14 +200,22 @@ static void seat_all(struct admission *admission)
     }
 }
 
+static bool all_will_learn(const struct member_spec *spec)
+{
+    return spec->all_look_out && join_look_out(spec) != COVEY_OK;
+}
+
 static void linger(struct admission *admission)
 {
     int64_t until = clock_now() + LINGER;
     if (until > admission->patience->deadline)
         until = admission->patience->deadline;
-    while (admission->answered < admission->expected && clock_now() < until)
-        if (!serve(admission, until))
+    while (admission->answered < admission->expected && !all_will_learn(admission->spec)) {
+        int64_t now = clock_now();
+        if (now >= until ||
+            !serve(admission, clock_earlier(until, now + admission->patience->probe_every)))
             return;
+    }
 }
 
 covey_status join_admit(struct member *member, const struct member_spec *spec,

@@ -49,6 +49,7 @@ struct member_spec {
     int64_t silence;               /* after which a rank is lost; 0 is never */
     struct lookout *lookout;       /* or NULL */
     const struct lineage *lineage; /* or NULL */
+    bool all_look_out;             /* what this rank's lookout finds, each other rank's will too */
     struct mates mates;            /* the module's own */
 };
 

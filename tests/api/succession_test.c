@@ -228,6 +228,29 @@ TEST(an_abort_from_another_thread_ends_each_call)
         JOB(3, aborted_meanwhile, &call, .prepare = warn_early, .hard_timeout_s = SCALED(20, 60));
 }
 
+/* The group puts the destroy between the call's start and its vote. */
+static void destroyed_before_the_vote(struct rank *self)
+{
+    for (enum call call = AGREE; call <= SHRINK; call++) {
+        covey_comm *comm, *made = UNCHANGED;
+        uint64_t flags = 7;
+        CHECK_OK(covey_comm_split(self->comm, 0, 0, NULL, &comm));
+        CHECK_OK(covey_group_begin());
+        CHECK_OK(call == AGREE ? covey_comm_agree(comm, 1, &flags)
+                               : covey_comm_shrink(comm, NULL, 0, NULL, &made));
+        CHECK_OK(covey_comm_destroy(comm));
+        job_meet(self);
+        CHECK_STATUS(covey_group_end(), COVEY_ERR_STALE, names[call], "destroyed");
+        CHECK(made == UNCHANGED && flags == 7);
+    }
+}
+
+TEST(a_rank_that_has_left_does_not_vote)
+{
+    JOB(1, destroyed_before_the_vote);
+    JOB(3, destroyed_before_the_vote);
+}
+
 static void one_thread_for_all(struct rank *self)
 {
     covey_comm *comms[2], *grown[3];
@@ -337,6 +360,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_rank_that_went_past_an_agreement_finds_the_mismatch_in_its_next_wait),
         cmocka_unit_test(agreements_at_different_places_in_the_sequence_are_a_mismatch),
         cmocka_unit_test(an_abort_from_another_thread_ends_each_call),
+        cmocka_unit_test(a_rank_that_has_left_does_not_vote),
         cmocka_unit_test(one_thread_agrees_and_grows_for_several_ranks_in_a_group),
         cmocka_unit_test(a_notice_may_revoke),
         cmocka_unit_test(half_that_had_no_quorum_go_on_with_the_rank_that_thaws),

@@ -186,6 +186,26 @@ static void a_rank_that_dies_in_its_seat_is_named(void **state)
     finish(second);
 }
 
+static covey_status see_a_loss(struct lookout *lookout)
+{
+    (void)lookout;
+    cue();
+    return patience_report_loss(2, 1);
+}
+
+/* The first look fails the join, and the second ends the wait for ranks that are yet to be told. */
+static void rank_0_does_not_stay_to_tell_what_all_will_learn(void **state)
+{
+    (void)state;
+    static struct lookout lookout = {.check = see_a_loss};
+    stage(3);
+    play.lookout = &lookout;
+    play.all_look_out = true;
+    expect(COVEY_ERR_PEER_LOST, "rank 2");
+    finish(start(fail_to_join, 0));
+    assert_int_equal(*cue_counter, 2);
+}
+
 static void the_death_of_rank_0_is_named(void **state)
 {
     (void)state;
@@ -418,6 +438,7 @@ int main(void)
         cmocka_unit_test(another_version_is_named),
         cmocka_unit_test(a_rank_that_dies_before_its_seat_is_named),
         cmocka_unit_test(a_rank_that_dies_in_its_seat_is_named),
+        cmocka_unit_test(rank_0_does_not_stay_to_tell_what_all_will_learn),
         cmocka_unit_test(the_death_of_rank_0_is_named),
         cmocka_unit_test(silence_after_a_knock_is_a_death),
         cmocka_unit_test(a_rank_outlasts_the_previous_listener),
