@@ -10,9 +10,9 @@
 #   make launchers      jobs under real Slurm and torchrun (a 3 GB download); LAUNCHERS=slurm picks
 #   make fuzz           each fuzz target for FUZZ_SECONDS (60); FUZZ_SEED=1 fixes where it starts
 #   make soak           the long tests that `make test` leaves out
-#   make chaos          CHAOS_RUNS (2000) jobs whose ranks are killed, frozen and cut off, CHAOS_JOBS
-#                       at a time; CHAOS_SEED=n starts at that seed, and alone replays it; CHAOS_AIM=split
-#                       aims at that call alone
+#   make chaos          CHAOS_RUNS (2000) jobs whose ranks are killed, frozen and cut off,
+#                       CHAOS_JOBS at a time; CHAOS_SEED=n starts at that seed, and alone replays
+#                       it; CHAOS_AIM=split aims at that call alone
 #   make simulate       SIM_RUNS (100000) schedules of faults for the membership protocol; SIM_SEED=n
 #                       starts at that seed, and alone replays it
 #   make sanitize       the tests under ASan and UBSan, then under TSan
@@ -37,8 +37,8 @@ SIM_RUNS ?= $(if $(SIM_SEED),1,100000)
 
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: all install demo bench bench-network bench-recovery test soak chaos simulate launchers fuzz sanitize \
-	asan tsan lint docs clean help
+.PHONY: all install demo bench bench-network bench-recovery test soak chaos simulate launchers \
+	fuzz sanitize asan tsan lint docs clean help
 
 # Only what `make` was given, never a variable of the same name in the environment.
 given = $(if $(filter command line,$(origin $(1))),-DCOVEY_$(1)=$($(1)))

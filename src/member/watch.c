@@ -236,6 +236,13 @@ static covey_status compare_agreement(struct member *member, int rank)
     return COVEY_OK;
 }
 
+/* Of a rank on another host only its last report is known, unless it took its leave. */
+static bool has_told_all(const struct member *member, int rank, enum presence presence)
+{
+    return trace_is_mate(&member->trace, rank) ||
+           (presence == LEFT && !mesh_has_vanished(member->mesh, rank));
+}
+
 /* A rank that is gone matters only if it has not finished this call. Its leave fails this rank
  * alone, so that slower ranks still finish the calls that it did make. */
 static covey_status check_presence(struct member *member, const struct stall *stall, int rank)
@@ -254,7 +261,8 @@ static covey_status check_presence(struct member *member, const struct stall *st
     char cause[TRACE_CAUSE_MAX];
     struct text text = TEXT(cause);
     watch_describe_loss(&text, member, stall->signature, rank, presence);
-    describe_last_call(&text, member, rank);
+    if (has_told_all(member, rank, presence))
+        describe_last_call(&text, member, rank);
     return (presence == DEAD ? trace_fail : trace_fail_alone)(&member->trace, COVEY_ERR_PEER_LOST,
                                                               cause);
 }

@@ -128,7 +128,8 @@ static void bad_questions(struct rank *self)
     covey_health health = COVEY_SILENT;
     CHECK_STATUS(covey_rank_health(NULL, 0, &health), COVEY_ERR_ARGUMENT, "NULL");
     CHECK_STATUS(covey_rank_health(self->comm, 0, NULL), COVEY_ERR_ARGUMENT, "NULL");
-    CHECK_STATUS(covey_rank_health(self->comm, -1, &health), COVEY_ERR_ARGUMENT, "-1");
+    CHECK_STATUS(covey_rank_health(self->comm, -1, &health), COVEY_ERR_ARGUMENT,
+                 "covey_rank_health", "-1");
     CHECK_STATUS(covey_rank_health(self->comm, 1, &health), COVEY_ERR_ARGUMENT, "rank");
     CHECK_EQUAL(health, COVEY_SILENT);
     CHECK_EQUAL(health_of(self, 0), COVEY_ALIVE);
@@ -137,6 +138,81 @@ static void bad_questions(struct rank *self)
 TEST(health_checks_its_arguments)
 {
     JOB(1, bad_questions);
+}
+
+struct question {
+    covey_comm *comm;
+    _Atomic pid_t thread;
+};
+
+static void *ask_in_vain(void *argument)
+{
+    struct question *question = argument;
+    covey_health health = COVEY_ABSENT;
+    question->thread = gettid();
+    covey_status status = covey_rank_health(question->comm, 1, &health);
+    CHECK(status == COVEY_ERR_STALE ? health == COVEY_ABSENT
+                                    : status == COVEY_OK && health == COVEY_SILENT);
+    question->thread = -1;
+    return NULL;
+}
+
+/* A thread that sleeps between two looks is well inside the call. */
+static bool is_inside_or_done(const struct question *question)
+{
+    char text[64];
+    pid_t thread = question->thread;
+    snprintf(text, sizeof text, "/proc/self/task/%d/syscall", (int)thread);
+    FILE *file = fopen(text, "r");
+    bool sleeps = file && fgets(text, sizeof text, file) && strtol(text, NULL, 10) == SYS_ppoll;
+    if (file)
+        fclose(file);
+    return sleeps || thread < 0;
+}
+
+static void aborted_during_a_question(struct rank *self)
+{
+    struct question question = {self->comm, 0};
+    pthread_t thread;
+    job_meet(self);
+    if (self->rank == 1) {
+        freeze(self, 1, 0);
+        return;
+    }
+    job_await(self, READY, 1);
+    sleep_ms(300); /* so that its last sign of life is too old to count */
+    CHECK_EQUAL(pthread_create(&thread, NULL, ask_in_vain, &question), 0);
+    while (!is_inside_or_done(&question))
+        sleep_ms(1);
+    CHECK_OK(covey_comm_abort(self->comm));
+    self->comm = NULL;
+    pthread_join(thread, NULL);
+    job_post(self, DONE);
+}
+
+TEST(an_abort_from_another_thread_ends_a_question_about_health)
+{
+    JOB(2, aborted_during_a_question);
+}
+
+/* Over TCP, rank 0 has a report of the first call, and none of the later ones. */
+static void dies_long_after_a_report(struct rank *self)
+{
+    RUN(self->comm, DO_ALLREDUCE, .count = SMALL);
+    CHECK_EQUAL(health_of(self, 1 - self->rank), COVEY_ALIVE);
+    job_meet(self);
+    RUN(self->comm, DO_BARRIER);
+    job_meet(self);
+    if (self->rank == 1)
+        raise(SIGKILL);
+    CHECK_STATUS(TRY(self->comm, DO_BARRIER), COVEY_ERR_PEER_LOST, "has died");
+    const char *last = strstr(covey_last_error(), "its last was");
+    CHECK(last ? strstr(last, "barrier") != NULL : job_network_has_tcp());
+}
+
+TEST(an_old_call_is_not_given_as_a_dead_ranks_last)
+{
+    JOB(2, dies_long_after_a_report, .killed = 1 << 1);
 }
 
 /* ---- Silence ---- */
@@ -594,6 +670,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(health_tells_each_ranks_state_and_fails_nothing),
         cmocka_unit_test(a_rank_is_absent_only_while_it_is_awaited),
         cmocka_unit_test(health_checks_its_arguments),
+        cmocka_unit_test(an_abort_from_another_thread_ends_a_question_about_health),
+        cmocka_unit_test(an_old_call_is_not_given_as_a_dead_ranks_last),
         cmocka_unit_test(silence_ends_every_kind_of_wait),
         cmocka_unit_test(silence_is_named_on_ranks_that_wait_for_another),
         cmocka_unit_test(a_busy_rank_is_not_silent),
