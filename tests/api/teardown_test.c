@@ -85,9 +85,9 @@ static void go(struct guest *guest)
     if (part->way == IS_KILLED)
         raise(SIGKILL);
     release(guest, !part->first);
-    for (size_t i = 0; i < COUNT_OF(guest->endless); i++)
+    for (int i = 0; i < 2 * COMMS; i++)
         CHECK(!guest->endless[i] || is_cut_short(covey_wait(guest->endless[i])));
-    for (size_t i = 0; i < COUNT_OF(guest->sends); i++) {
+    for (int i = 0; i < COMMS; i++) {
         covey_status status = guest->sends[i] ? covey_wait(guest->sends[i]) : COVEY_OK;
         CHECK(status == COVEY_OK || is_cut_short(status));
     }

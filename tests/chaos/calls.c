@@ -95,7 +95,7 @@ static covey_status attempt(struct batch *batch, covey_status outcomes[MOST_PART
 
 static covey_status run_batch(struct actor *self, struct batch *batch, enum phase phase)
 {
-    covey_status outcomes[MOST_PARTS];
+    covey_status outcomes[MOST_PARTS] = {0};
     covey_status status = WITHIN(self, phase, attempt(batch, outcomes));
     for (int i = 0; i < batch->count; i++)
         (outcomes[i] == COVEY_OK ? trial_check : trial_check_bounds)(&batch->parts[i]);

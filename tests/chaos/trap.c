@@ -37,7 +37,7 @@ static int64_t draw_delay(const struct actor *self, int turn)
 {
     const struct trap *trap = &self->board->traps[turn];
     const struct scenario *scenario = self->scenario;
-    uint64_t dice = dice_mix(scenario->seed, (uint64_t)(100 + 10 * turn + trap->misses));
+    uint64_t dice = dice_mix(scenario->seed, 100 + 10 * (uint64_t)turn + trap->misses);
     double share = dice_roll(&dice, 1000) / 1000.0;
     if (trap->misses >= MOST_MISSES)
         return 0;
