@@ -36,7 +36,12 @@ if(COVEY_SANITIZE)
 endif()
 
 find_package(Threads REQUIRED)
-find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+find_package(OpenSSL COMPONENTS Crypto)
+if(NOT OpenSSL_FOUND)
+  message(FATAL_ERROR "Covey needs OpenSSL's headers. To get them:\n"
+                      "  sudo apt-get install libssl-dev    # Debian, Ubuntu\n"
+                      "  sudo dnf install openssl-devel     # Fedora, RHEL\n")
+endif()
 
 file(GLOB_RECURSE COVEY_SOURCES CONFIGURE_DEPENDS src/*.c)
 add_library(covey_objects OBJECT ${COVEY_SOURCES})
@@ -65,6 +70,11 @@ target_link_libraries(command_objects PUBLIC covey_inner)
 add_executable(covey_command)
 set_target_properties(covey_command PROPERTIES OUTPUT_NAME covey)
 target_link_libraries(covey_command PRIVATE command_objects)
+
+if(SKBUILD)
+  include(cmake/python.cmake)
+  return()
+endif()
 
 add_library(example_model OBJECT examples/model.c)
 foreach(name train elastic)

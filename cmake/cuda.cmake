@@ -3,17 +3,37 @@
 set(COVEY_CUDA_ARCHS "80;90" CACHE STRING
     "Compute capabilities to compile for; the driver compiles the last one's PTX for newer GPUs")
 
-find_program(COVEY_NVCC nvcc HINTS ENV CUDA_HOME PATH_SUFFIXES bin)
+find_program(COVEY_NVCC nvcc HINTS ENV CUDA_HOME PATHS /usr/local/cuda PATH_SUFFIXES bin)
 if(NOT COVEY_NVCC)
   message(STATUS "CUDA kernels: not built")
   return()
 endif()
-message(STATUS "CUDA kernels: ${COVEY_NVCC}, for ${COVEY_CUDA_ARCHS}")
+
+# An older nvcc does not know the newer GPUs, which then run the PTX of one that it does know.
+execute_process(COMMAND ${COVEY_NVCC} --list-gpu-arch OUTPUT_VARIABLE known_archs ERROR_QUIET)
+foreach(arch ${COVEY_CUDA_ARCHS})
+  string(REGEX MATCH "^[0-9]+" number ${arch})
+  if(known_archs AND NOT known_archs MATCHES "compute_${number}\n")
+    message(WARNING "${COVEY_NVCC} cannot compile for compute capability ${arch}; it is left out")
+  else()
+    list(APPEND archs ${arch})
+  endif()
+endforeach()
+
+# Every nvcc refuses a host compiler that is too new for it, even for an empty file.
+execute_process(COMMAND ${COVEY_NVCC} -E -x cu /dev/null
+                RESULT_VARIABLE nvcc_failed OUTPUT_QUIET ERROR_VARIABLE nvcc_error)
+if(nvcc_failed OR NOT archs)
+  message(FATAL_ERROR "${COVEY_NVCC} cannot compile Covey's kernels for ${COVEY_CUDA_ARCHS}. "
+                      "Point CUDA_HOME at another toolkit, or build for CPUs only:\n"
+                      "  COVEY_CUDA=off pip install ...\n  make CUDA=off\n${nvcc_error}")
+endif()
+message(STATUS "CUDA kernels: ${COVEY_NVCC}, for ${archs}")
 
 set(COVEY_KERNELS ${PROJECT_SOURCE_DIR}/src/device/cuda/kernels.cu)
 set(fatbin ${PROJECT_BINARY_DIR}/kernels.fatbin)
 file(GLOB kernel_headers CONFIGURE_DEPENDS src/device/cuda/*.cuh)
-foreach(arch ${COVEY_CUDA_ARCHS})
+foreach(arch ${archs})
   list(APPEND COVEY_CUDA_TARGETS -gencode=arch=compute_${arch},code=sm_${arch})
   set(kernel_ptx -gencode=arch=compute_${arch},code=compute_${arch})
 endforeach()

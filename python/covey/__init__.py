@@ -1,0 +1,1 @@
+"""Collective communication on host and CUDA memory."""
