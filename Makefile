@@ -4,6 +4,9 @@
 #   make install        into PREFIX (/usr/local), staged under DESTDIR if that is given
 #   make demo           training on 4 ranks, again with one killed and replaced, then a benchmark
 #   make test           the tests; TESTS=regex picks some
+#   make test-python    the Python package's tests, in a venv with the newest torch (a 3 GB download);
+#                       TORCH=2.11.0 picks another, VENV=folder installs into that venv instead,
+#                       and PYTEST="-m slow" passes arguments
 #   make bench          allreduce beside Open MPI and hand-written loops; RANKS="8 16" picks ranks
 #   make bench-network  line rate, TCP beside Open MPI, and start-up, in network namespaces
 #   make bench-recovery from a killed or frozen rank to the next allreduce, beside Gloo and Open MPI
@@ -16,7 +19,7 @@
 #   make simulate       SIM_RUNS (100000) schedules of faults for the membership protocol; SIM_SEED=n
 #                       starts at that seed, and alone replays it
 #   make sanitize       the tests under ASan and UBSan, then under TSan
-#   make lint           clang-format, clang-tidy and shellcheck
+#   make lint           clang-format, clang-tidy, shellcheck, ruff and mypy
 #   make docs           rewrites the table in docs/parameters.md
 #   make clean
 #
@@ -34,11 +37,15 @@ FUZZ_SECONDS ?= 60
 FUZZ_SEED ?= 0
 CHAOS_RUNS ?= $(if $(CHAOS_SEED),1,2000)
 SIM_RUNS ?= $(if $(SIM_SEED),1,100000)
+# Only `make` may be given these: an environment can have other uses for such names.
+TORCH =
+VENV = $(BUILD)/venv$(if $(TORCH),-$(TORCH))
+PYTEST =
 
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
 .PHONY: all install demo bench bench-network bench-recovery test soak chaos simulate launchers \
-	fuzz sanitize asan tsan lint docs clean help
+	test-python fuzz sanitize asan tsan lint docs clean help
 
 # Only what `make` was given, never a variable of the same name in the environment.
 given = $(if $(filter command line,$(origin $(1))),-DCOVEY_$(1)=$($(1)))
@@ -92,6 +99,11 @@ test soak:
 	@$(call build,$(BUILD),all)
 	@scripts/run-tests "$(BUILD)" -R '$(TESTS)' $(SELECT)
 
+test-python:
+	@scripts/need build python
+	@CMAKE_ARGS="$(call given,CUDA) $(call given,WERROR)" CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
+		scripts/test-python "$(VENV)" "$(BUILD)/wheel" "$(TORCH)" $(PYTEST)
+
 chaos:
 	@scripts/need build test
 	@$(call configure,$(BUILD),-DCOVEY_TESTS=ON)
@@ -104,14 +116,14 @@ simulate:
 	@$(call build,$(BUILD),simulator)
 	@SIM_RUNS="$(SIM_RUNS)" SIM_SEED="$(SIM_SEED)" "$(BUILD)/bin/simulator"
 
-TORCH = $(abspath $(BUILD))/torch
+TORCH_VENV = $(abspath $(BUILD))/torch
 launchers:
 	@scripts/need build test $(LAUNCHERS)
 	@$(call configure,$(BUILD),-DCOVEY_TESTS=ON)
 	@$(call build,$(BUILD),product start_member)
-	@if [ -n "$(filter torchrun,$(LAUNCHERS))" ] && ! PATH="$$PATH:$(TORCH)/bin" command -v torchrun; then \
-		python3 -m venv "$(TORCH)" && "$(TORCH)/bin/pip" install --quiet torch || true; fi
-	@PATH="$$PATH:$(TORCH)/bin" scripts/run-tests "$(BUILD)" \
+	@if [ -n "$(filter torchrun,$(LAUNCHERS))" ] && ! PATH="$$PATH:$(TORCH_VENV)/bin" command -v torchrun; then \
+		python3 -m venv "$(TORCH_VENV)" && "$(TORCH_VENV)/bin/pip" install --quiet torch || true; fi
+	@PATH="$$PATH:$(TORCH_VENV)/bin" scripts/run-tests "$(BUILD)" \
 		-R "^launchers_($$(echo $(LAUNCHERS) | tr ' ' '|'))"
 
 fuzz: FUZZ_SANITIZERS = fuzzer-no-link,address,undefined
@@ -133,7 +145,7 @@ asan tsan:
 	@scripts/run-tests --sanitized "$(BUILD)-$@" -R '$(TESTS)' -LE soak
 
 lint:
-	@scripts/need build test lint
+	@scripts/need build test python lint
 	@$(call configure,$(BUILD),-DCOVEY_TESTS=ON)
 	@scripts/lint "$(BUILD)" $(JOBS)
 
@@ -143,7 +155,8 @@ docs: all
 
 clean:
 	@for folder in "$(BUILD)" "$(BUILD)-asan" "$(BUILD)-tsan" "$(BUILD)-fuzz"; do \
-		if [ -e "$$folder/CMakeCache.txt" ] && [ ! -e "$$folder/CMakeLists.txt" ]; then \
+		if [ -e "$$folder/CMakeCache.txt" -o -d "$$folder/wheel/covey" ] && \
+			[ ! -e "$$folder/CMakeLists.txt" ]; then \
 			rm -rf "$$folder"; fi; done
 
 help:
