@@ -101,7 +101,7 @@ typedef enum covey_op {
 #define COVEY_OPTS(...) (&(covey_opts){.struct_size = sizeof(covey_opts), __VA_ARGS__})
 /* clang-format off */
 #define COVEY_CONFIG_INIT {sizeof(covey_config), NULL, 0, 0, 0}
-#define COVEY_OPTS_INIT {sizeof(covey_opts), NULL, NULL, 0, NULL, 0, 0, 0}
+#define COVEY_OPTS_INIT {sizeof(covey_opts), NULL, NULL, 0, NULL, 0, 0, 0, 0}
 /* clang-format on */
 
 #define COVEY_HOST 1
@@ -133,6 +133,9 @@ typedef struct covey_opts {
     uint64_t seed;      /* for the stochastic rounding that `wire` brings */
     int32_t wire;       /* a narrower covey_dtype to travel in; this version supports none */
     int32_t persistent; /* only prepare *request; run it, again and again, with covey_start */
+    uint64_t shape;     /* a digest of what count and type leave open, such as a tensor's shape. A
+                           difference is a mismatch, missed once in 32767 times. The uneven forms
+                           and messages ignore it */
 } covey_opts;
 
 /* ---- Communicators ---- */
@@ -350,6 +353,15 @@ covey_status covey_request_free(covey_request *request);
  * test, free or restart the request. Each run of a persistent request takes its own notice. */
 covey_status covey_request_notify(covey_request *request, void (*done)(void *, covey_status),
                                   void *argument);
+
+/* ---- Interrupts ---- */
+
+/* For a language's runtime, whose users press Ctrl-C. While this thread waits for other ranks, it
+ * calls `check` about every 50 ms. Once that has given nonzero, this thread's waits end, until the
+ * next call of this function: covey_wait gives COVEY_PENDING and the request goes on, and any other
+ * call gives COVEY_ERR_REVOKED and revokes its communicator, or gives up making one. NULL ends the
+ * checks. */
+covey_status covey_set_interrupt(int (*check)(void *), void *argument);
 
 #pragma GCC visibility pop
 

@@ -115,6 +115,7 @@ covey_status issue_with_options(covey_comm *comm, const struct call *checked,
 
     struct call call = *checked;
     call.timeout = options_timeout(opts.timeout_ms, comm->params.timeout);
+    signature_add_shape(&call.signature, opts.shape);
     if (opts.request || opts.stream || group_is_open())
         return run_later(comm, &call, &opts);
     return run_blocking(comm, &call, &opts);

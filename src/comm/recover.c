@@ -4,22 +4,12 @@
 #include "comm/issue.h"
 #include "comm/succession.h"
 
-static void revoke_as(covey_comm *comm, const char *verb)
-{
-    struct trace *trace = &comm->member.trace;
-    char cause[TRACE_CAUSE_MAX];
-    struct text text = TEXT(cause);
-    trace_describe_rank(&text, trace, trace->rank);
-    text_add(&text, " has %s", verb);
-    trace_fail(trace, COVEY_ERR_REVOKED, cause);
-}
-
 covey_status covey_comm_revoke(covey_comm *comm)
 {
     if (!comm || engine_status(&comm->engine) == COVEY_ERR_STALE)
         return comm_check(comm, __func__);
     engine_hold(&comm->engine); /* the thread that it wakes may destroy the communicator at once */
-    revoke_as(comm, "revoked it");
+    trace_revoke(&comm->member.trace, "revoked it");
     engine_drop(&comm->engine);
     return COVEY_OK;
 }
@@ -27,7 +17,7 @@ covey_status covey_comm_revoke(covey_comm *comm)
 covey_status covey_comm_abort(covey_comm *comm)
 {
     if (comm && engine_status(&comm->engine) != COVEY_ERR_STALE)
-        revoke_as(comm, "revoked it, and aborted");
+        trace_revoke(&comm->member.trace, "revoked it, and aborted");
     return covey_comm_destroy(comm);
 }
 

@@ -39,8 +39,8 @@ covey_status covey_wait(covey_request *request)
         return error_set(COVEY_ERR_ARGUMENT,
                          "%s: the request starts only at covey_group_end; wait after that",
                          __func__);
-    waiter_wait(request);
-    return collect(request);
+    waiter_wait_unless_interrupted(request);
+    return request_running(request) ? COVEY_PENDING : collect(request);
 }
 
 covey_status covey_start(covey_request *request)

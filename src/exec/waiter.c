@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/cpu.h"
+#include "base/interrupt.h"
 #include "exec/progress.h"
 
 #define LONGEST_SLEEP (3600 * SECOND)
@@ -23,6 +24,7 @@ void waiter_init(struct waiter *waiter, struct bell *own_bell, unsigned spins, i
     waiter->own_bell = own_bell;
     waiter->spins = spins;
     waiter->spin = spin;
+    waiter->may_give_up = waiter->has_given_up = false;
     waiter->moves = 0;
     start_afresh(waiter);
 }
@@ -66,12 +68,22 @@ static void yield_and_learn(struct waiter *waiter, struct engine *engine, int64_
     atomic_store_explicit(&engine->spins, waiter->spins, memory_order_relaxed);
 }
 
+static void heed_interrupt(struct waiter *waiter, struct engine *const *engines, size_t count)
+{
+    waiter->has_given_up = waiter->may_give_up;
+    for (size_t i = 0; i < count && !waiter->may_give_up; i++)
+        if (engine_status(engines[i]) == COVEY_OK)
+            trace_revoke(engines[i]->trace, TRACE_INTERRUPTED);
+}
+
 static void idle(struct waiter *waiter, struct engine *const *engines, size_t count)
 {
     int64_t now = clock_now(), due = keep_deadlines(engines, count, now);
     bool first = !waiter->idle_since;
     if (first)
         waiter->idle_since = now;
+    if (interrupt_requested(now))
+        heed_interrupt(waiter, engines, count);
     if (first && !waiter->own_bell && engines[0]->most_spins) {
         yield_and_learn(waiter, engines[0], now);
     } else if (now - waiter->idle_since < waiter->spin) {
@@ -130,16 +142,18 @@ static size_t distinct_engines(covey_request *const *requests, size_t count, str
     return found;
 }
 
-void waiter_wait_all(covey_request *const *requests, size_t count, struct engine **engines)
+static void wait_for(covey_request *const *requests, size_t count, struct engine **engines,
+                     bool may_give_up)
 {
     size_t n_engines = distinct_engines(requests, count, engines);
     for (size_t i = 0; i < n_engines; i++)
         join(engines[i]);
     struct waiter waiter;
     waiter_init(&waiter, NULL, engine_spins(engines[0]), engines[0]->spin);
+    waiter.may_give_up = may_give_up;
     for (size_t i = 0; i < count; i++) {
         atomic_store_explicit(&requests[i]->blocks, true, memory_order_relaxed);
-        while (request_running(requests[i]))
+        while (request_running(requests[i]) && !waiter.has_given_up)
             waiter_step(&waiter, engines, n_engines);
         atomic_store_explicit(&requests[i]->blocks, false, memory_order_relaxed);
     }
@@ -147,11 +161,23 @@ void waiter_wait_all(covey_request *const *requests, size_t count, struct engine
         leave(engines[i]);
 }
 
+void waiter_wait_all(covey_request *const *requests, size_t count, struct engine **engines)
+{
+    wait_for(requests, count, engines, false);
+}
+
 void waiter_wait(covey_request *request)
 {
     struct engine *engine;
     if (request_running(request))
-        waiter_wait_all(&request, 1, &engine);
+        wait_for(&request, 1, &engine, false);
+}
+
+void waiter_wait_unless_interrupted(covey_request *request)
+{
+    struct engine *engine;
+    if (request_running(request))
+        wait_for(&request, 1, &engine, true);
 }
 
 void waiter_drain(struct engine *engine)

@@ -13,6 +13,8 @@ struct waiter {
     unsigned spins;
     int64_t spin;
 
+    bool may_give_up, has_given_up; /* at an interrupt; otherwise that revokes the engines */
+
     unsigned moves, polls;
     int64_t idle_since;
     size_t armed;
@@ -25,6 +27,8 @@ void waiter_init(struct waiter *waiter, struct bell *own_bell, unsigned spins, i
 void waiter_step(struct waiter *waiter, struct engine *const *engines, size_t count);
 
 void waiter_wait(covey_request *request);
+/* The same, but at an interrupt it returns and leaves the request running. */
+void waiter_wait_unless_interrupted(covey_request *request);
 
 /* Returns once no collective is queued. */
 void waiter_drain(struct engine *engine);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/interrupt.h"
 #include "base/log.h"
 #include "member/join.h"
 #include "member/lobby.h"
@@ -195,6 +196,7 @@ static void seat_all(struct admission *admission)
             for (int seat = 1; seat < member->trace.mates.count; seat++)
                 meeting_probe(member, patience, seat);
             fail_with(admission, join_look_out(admission->spec));
+            fail_with(admission, interrupt_check(patience->doing));
         }
         meeting_mind_clock(member, patience, now);
     }

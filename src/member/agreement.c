@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include "base/error.h"
+#include "base/interrupt.h"
 #include "member/segment.h"
 #include "member/watch.h"
 
@@ -185,6 +186,10 @@ static covey_status mind_clock(struct sitting *sitting, int64_t now)
 {
     struct member *member = sitting->member;
     TRY(check_still_here(sitting));
+    if (interrupt_requested(now)) {
+        trace_revoke(&member->trace, TRACE_INTERRUPTED);
+        return interrupt_check(sitting->division->call);
+    }
     const struct failure *failure = trace_failure(&member->trace);
     if (sitting->division->yields && failure && agreement_is_opposed(member))
         return trace_retell(&member->trace);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/interrupt.h"
 #include "base/log.h"
 #include "member/member.h"
 #include "net/socket.h"
@@ -63,6 +64,7 @@ void patience_describe_timeout(struct text *text, const struct patience *patienc
 
 covey_status patience_check(struct patience *patience, const char *whom)
 {
+    TRY(interrupt_check(patience->doing));
     int64_t now = clock_now();
     if (now < patience->deadline) {
         if (patience_should_warn(patience, now))
@@ -77,6 +79,7 @@ covey_status patience_check(struct patience *patience, const char *whom)
 
 covey_status patience_look_out(const struct patience *patience)
 {
+    TRY(interrupt_check(patience->doing));
     return patience->lookout ? patience->lookout->check(patience->lookout) : COVEY_OK;
 }
 

@@ -41,7 +41,7 @@ covey_status patience_report_loss(int rank, int pid);
 /* Sleeps between two attempts, the longer the older the wait is. */
 void patience_pause(const struct patience *patience);
 
-/* What the lookout says, if there is one. A failure has set the last error. */
+/* What an interrupt or the lookout says. A failure has set the last error. */
 covey_status patience_look_out(const struct patience *patience);
 
 /* Sets the last error, for one that has shown no sign of life. */

@@ -130,8 +130,9 @@ struct shape {
 static inline struct shape shape_of(const struct signature *signature, const struct topo *topo)
 {
     enum call_kind kind = signature->kind;
-    return (struct shape){
-        .kind = kind, .topo = topo, .root = kind_is(kind, KIND_ROOTED) ? signature->root : 0};
+    return (struct shape){.kind = kind,
+                          .topo = topo,
+                          .root = kind_is(kind, KIND_ROOTED) ? signature_root(signature) : 0};
 }
 
 /* Every link grants each channel at least this many unreleased messages, and no plan needs more. */

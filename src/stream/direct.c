@@ -28,7 +28,7 @@ static bool flows(const struct signature *signature, int from, int to)
     if (!kind_is(signature->kind, KIND_ROOTED))
         return true;
     bool gathers = signature->kind == CALL_GATHER || signature->kind == CALL_GATHERV;
-    return signature->root == (gathers ? to : from);
+    return signature_root(signature) == (gathers ? to : from);
 }
 
 /* ---- Matching ---- */
@@ -166,7 +166,7 @@ static void exchange(struct writer *w, int a, int b)
 /* The combines that belong to one rank. */
 static void write_part(struct writer *w, int rank)
 {
-    int root = w->signature->root;
+    int root = signature_root(w->signature);
     switch (w->signature->kind) {
     case CALL_ALLREDUCE:
     case CALL_REDUCE:

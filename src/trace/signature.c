@@ -13,6 +13,19 @@ const char *kind_name(enum call_kind kind)
     return (size_t)kind < LENGTH(names) ? names[kind] : "unknown call";
 }
 
+static bool has_room_for_shape(const struct signature *signature)
+{
+    return !kind_is(signature->kind, KIND_BLOCK_COUNTS | KIND_MESSAGE | KIND_NO_DATA);
+}
+
+void signature_add_shape(struct signature *signature, uint64_t shape)
+{
+    static_assert(MAX_RANKS <= 1 << SIGNATURE_ROOT_BITS, "a root leaves the upper bits free");
+    const uint64_t digests = (1u << (32 - SIGNATURE_ROOT_BITS)) - 1;
+    if (shape && has_room_for_shape(signature))
+        signature->manner |= (1 + shape % digests) << SIGNATURE_ROOT_BITS;
+}
+
 static void describe_arguments(struct text *text, const struct signature *signature, bool is_block)
 {
     enum call_kind kind = signature->kind;
@@ -24,7 +37,10 @@ static void describe_arguments(struct text *text, const struct signature *signat
     if (kind_is(kind, KIND_REDUCES) && op_valid(signature->op))
         text_add(text, ", %s", op_table[signature->op].name);
     if (kind_is(kind, KIND_ROOTED))
-        text_add(text, ", root %" PRId32, signature->root);
+        text_add(text, ", root %d", signature_root(signature));
+    uint32_t shape = (uint32_t)signature->root >> SIGNATURE_ROOT_BITS;
+    if (shape && has_room_for_shape(signature))
+        text_add(text, ", a shape with digest %04" PRIx32, shape);
     if (kind_is(kind, KIND_MESSAGE))
         text_add(text, ", tag %" PRId32, signature->root);
 }

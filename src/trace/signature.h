@@ -73,6 +73,17 @@ static inline uint64_t signature_manner(enum call_kind kind, covey_dtype dtype, 
     return (uint32_t)root | (uint64_t)kind << 32 | (uint64_t)dtype << 40 | (uint64_t)op << 48;
 }
 
+/* In the even collectives, `root` has a root's 17 bits and above them a digest of covey_opts.shape,
+ * which is 0 only for 0. */
+#define SIGNATURE_ROOT_BITS 17
+
+static inline int signature_root(const struct signature *signature)
+{
+    return signature->root & ((1 << SIGNATURE_ROOT_BITS) - 1);
+}
+
+void signature_add_shape(struct signature *signature, uint64_t shape);
+
 const char *kind_name(enum call_kind kind);
 
 static inline bool kind_is(enum call_kind kind, unsigned traits)

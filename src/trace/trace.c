@@ -99,6 +99,15 @@ covey_status trace_fail_for_timeout(struct trace *trace, int silent, int absent,
     return trace_spread(trace, &failure);
 }
 
+covey_status trace_revoke(struct trace *trace, const char *deed)
+{
+    char cause[TRACE_CAUSE_MAX];
+    struct text text = TEXT(cause);
+    trace_describe_rank(&text, trace, trace->rank);
+    text_add(&text, " has %s", deed);
+    return trace_fail(trace, COVEY_ERR_REVOKED, cause);
+}
+
 covey_status trace_adopt(struct trace *trace, int peer)
 {
     const struct trace_record *record = trace_record_of(trace, peer);

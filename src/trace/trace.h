@@ -121,6 +121,9 @@ covey_status trace_fail(struct trace *trace, covey_status status, const char *ca
 covey_status trace_fail_for_silence(struct trace *trace, int rank, const char *cause);
 /* The same with COVEY_ERR_TIMEOUT. Either rank may be -1. */
 covey_status trace_fail_for_timeout(struct trace *trace, int silent, int absent, const char *cause);
+/* The same with COVEY_ERR_REVOKED. The cause is "rank N (...) has " and `deed`. */
+covey_status trace_revoke(struct trace *trace, const char *deed);
+#define TRACE_INTERRUPTED "been interrupted, and has revoked it"
 /* The same for a failure that another host's rank has found. */
 covey_status trace_spread(struct trace *trace, const struct failure *failure);
 /* The same for this rank alone; others learn of it when they come to need this rank. */

@@ -11,8 +11,8 @@ endforeach()
 target_sources(api_succession_test PRIVATE ../chaos/leftovers.c)
 
 # The same promises hold over TCP.
-foreach(stem agree argument buffer collective comm detection failure group grow huge message
-        mismatch option process random request revoke sandbox shrink succession teardown)
+foreach(stem agree argument buffer collective comm detection failure group grow huge interrupt
+        message mismatch option process random request revoke sandbox shrink succession teardown)
   add_network_test(tcp_${stem}_test api_${stem}_test tcp tcp)
 endforeach()
 

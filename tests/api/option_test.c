@@ -111,6 +111,26 @@ TEST(names_are_copied_and_names_and_deadlines_may_differ)
     JOB(2, own_config);
 }
 
+static void shaped(struct rank *self)
+{
+    int32_t value = self->rank, all[3];
+    const covey_opts *same = COVEY_OPTS(.shape = UINT64_MAX);
+    CHECK_OK(covey_broadcast(self->comm, &value, &value, 1, COVEY_INT32, 2, same));
+    CHECK_EQUAL(value, 2);
+    CHECK_OK(covey_allgatherv(self->comm, &value, all, (size_t[]){1, 1, 1}, NULL, COVEY_INT32,
+                              COVEY_OPTS(.shape = (uint64_t)self->rank)));
+    job_meet(self);
+    CHECK_STATUS(covey_allreduce(self->comm, &value, &value, 1, COVEY_INT32, COVEY_SUM,
+                                 self->rank == 1 ? self->argument : same),
+                 COVEY_ERR_MISMATCH, "rank 1 (", "sum, a shape with digest");
+}
+
+TEST(shapes_must_be_equal_in_even_collectives)
+{
+    JOB(3, shaped, COVEY_OPTS(.shape = 7));
+    JOB(3, shaped, NULL);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -118,6 +138,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(configs_may_be_shorter_or_longer),
         cmocka_unit_test(bad_configs_are_refused),
         cmocka_unit_test(names_are_copied_and_names_and_deadlines_may_differ),
+        cmocka_unit_test(shapes_must_be_equal_in_even_collectives),
     };
     return JOB_MAIN(tests, argc, argv);
 }

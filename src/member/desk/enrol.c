@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/interrupt.h"
 #include "member/desk/desk.h"
 #include "member/desk/echo.h"
 #include "net/gate.h"
@@ -392,8 +393,12 @@ static void wait_and_look_out(struct enrolment *e)
 {
     const struct patience *patience = e->patience;
     int64_t until = clock_earlier(patience->deadline, clock_now() + patience->probe_every);
-    if (!loop_wait(&e->changed, e->spec->lookout ? until : patience->deadline))
-        complain(e, patience_look_out(patience));
+    if (loop_wait(&e->changed, until))
+        return;
+    loop_leave(); /* an interrupt's check may take long, and the loop gives the signs of life */
+    interrupt_requested(clock_now());
+    loop_enter();
+    complain(e, patience_look_out(patience));
 }
 
 static covey_status await_roster(struct enrolment *e)
