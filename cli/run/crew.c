@@ -48,16 +48,35 @@ static int reserve_port(int fallback)
     if (holder < 0 || bind(holder, (struct sockaddr *)&address, length) < 0 ||
         getsockname(holder, (struct sockaddr *)&address, &length) < 0)
         return fallback;
-    /* With COVEY_LINKS=tcp rank 0 does listen there, beside this socket. */
+    /* Rank 0 may listen there beside this socket: with COVEY_LINKS=tcp, or for PyTorch's store. */
     setsockopt(holder, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
     return ntohs(address.sin_port);
+}
+
+/* What torchrun gives its ranks, but for the agent's store: rank 0 opens one at `port`. */
+static void set_torchrun_variables(int ranks, int port)
+{
+    setenv("MASTER_ADDR", "127.0.0.1", 1);
+    set_number("MASTER_PORT", port);
+    set_number("GROUP_RANK", 0);
+    set_number("GROUP_WORLD_SIZE", 1);
+    set_number("ROLE_WORLD_SIZE", ranks);
+    setenv("ROLE_NAME", "default", 1);
+    set_number("TORCHELASTIC_RUN_ID", port);
+    set_number("TORCHELASTIC_RESTART_COUNT", 0);
+    set_number("TORCHELASTIC_MAX_RESTARTS", 0);
+    setenv("TORCHELASTIC_USE_AGENT_STORE", "False", 1);
+    setenv("PYTHONUNBUFFERED", "1", 0);
+    /* Or every rank would start a thread for each of the machine's cores. */
+    if (ranks > 1)
+        setenv("OMP_NUM_THREADS", "1", 0);
 }
 
 static covey_status set_job_variables(int ranks)
 {
     struct {
         unsigned char secret[32];
-        uint16_t port;
+        uint16_t port, store_port;
     } random;
     if (getrandom(&random, sizeof random, 0) != sizeof random)
         return error_system("cannot make the job's secret");
@@ -73,6 +92,7 @@ static covey_status set_job_variables(int ranks)
         setenv("COVEY_IFNAME", "lo", 1);
     set_number("WORLD_SIZE", ranks);
     set_number("LOCAL_WORLD_SIZE", ranks);
+    set_torchrun_variables(ranks, reserve_port(random.store_port | 0x8000));
     return COVEY_OK;
 }
 
@@ -82,6 +102,7 @@ static void set_rank_variables(const struct start *start, int rank)
 {
     set_number("RANK", rank);
     set_number("LOCAL_RANK", rank);
+    set_number("ROLE_RANK", rank);
     unsetenv("COVEY_NEWCOMER");
     unsetenv("COVEY_TICKET");
     if (start->replacement)
