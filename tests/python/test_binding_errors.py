@@ -115,12 +115,18 @@ def check_a_refused_message_takes_no_number(comm):
 
 
 def check_a_mismatch_is_raised_again_and_again(comm):
-    request = comm.allreduce(np.ones(2 + comm.rank // 2), wait=False)
-    error = raises(covey.MismatchError, "3 x float64", request.wait)
-    assert error.status == "COVEY_ERR_MISMATCH"
-    raises(covey.MismatchError, "3 x float64", request.test)
-    raises(covey.MismatchError, "3 x float64", comm.check)
-    assert isinstance(comm.status(), covey.MismatchError)
+    with comm.split(0) as child:
+        # The odd one comes last, or another might learn of the failure before it has a request.
+        if comm.rank == 2:
+            comm.barrier()
+        request = child.allreduce(np.ones(2 + comm.rank // 2), wait=False)
+        if comm.rank != 2:
+            comm.barrier()
+        error = raises(covey.MismatchError, "3 x float64", request.wait)
+        assert error.status == "COVEY_ERR_MISMATCH"
+        raises(covey.MismatchError, "3 x float64", request.test)
+        raises(covey.MismatchError, "3 x float64", child.check)
+        assert isinstance(child.status(), covey.MismatchError)
 
 
 def check_a_group_raises_its_first_error(comm):
