@@ -1,0 +1,18 @@
+"""Covey as a backend of torch.distributed. `init_process_group("covey")` needs no import."""
+
+from typing import Any
+
+from _covey_autoload import register
+from covey.torch._backend import create_backend, shim
+from covey.torch._elastic import Elastic
+
+__all__ = ["Elastic", "create_backend"]
+
+register()
+
+
+def __getattr__(name: str) -> Any:
+    """`Backend` is compiled when it is first needed."""
+    if name == "Backend":
+        return shim().Backend
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

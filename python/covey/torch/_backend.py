@@ -1,0 +1,58 @@
+"""What PyTorch calls to make a group."""
+
+import atexit
+import functools
+import os
+import sys
+from types import ModuleType
+from typing import Any
+
+import torch.distributed as dist
+
+from covey.torch import _build, _patches
+
+# The description of a default group that has no store which its ranks share.
+ELASTIC = "covey.torch.Elastic"
+
+
+@functools.cache
+def shim() -> ModuleType:
+    module = _build.load()
+    _patches.apply(module.Backend)
+    atexit.register(_end_process, module, os.getpid())
+    return module
+
+
+def _end_process(module: ModuleType, owner: int) -> None:
+    """Does what a script that forgets destroy_process_group has left undone."""
+    if os.getpid() != owner:
+        return
+    for group in list(dist.distributed_c10d._world.pg_map):
+        for backend in _patches.backends_of(group, module.Backend):
+            try:
+                backend.shutdown()
+            except dist.DistBackendError as failure:
+                print(f"Covey: results on the GPU may be wrong: {failure}", file=sys.stderr)
+    module.end_process()
+
+
+def create_backend(options: Any, given: Any = None) -> Any:
+    """The creator that is registered as "covey". A backend as `pg_options` is taken as it is."""
+    backend_class = shim().Backend
+    if isinstance(given, backend_class):
+        return given
+    ranks = options.global_ranks_in_group
+    if ranks and getattr(dist.group.WORLD, "group_desc", "") == ELASTIC:
+        raise dist.DistBackendError("an Elastic job has only its default group")
+    label = getattr(options, "group_desc", "")
+    if label in ("", "undefined"):
+        label = f"group {options.group_id}"
+    return backend_class(
+        options.store,
+        options.group_rank,
+        options.group_size,
+        options.timeout,
+        label[:60] if ranks else "world",
+        ranks,
+        getattr(options, "enable_reconfigure", False),
+    )

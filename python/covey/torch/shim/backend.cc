@@ -1,0 +1,178 @@
+/* A group's life, from meeting to shutdown. */
+#include "backend.h"
+
+#include <random>
+
+#include "streams.h"
+
+namespace covey
+{
+
+static std::string random_handle()
+{
+    std::random_device dice;
+    return c10::str("covey-", dice(), "-", dice(), "-", dice());
+}
+
+Backend::Backend(const Store &store, int rank, int size, milliseconds timeout, std::string name,
+                 Ranks ranks, bool deferred)
+    : c10d::Backend(rank, size), name_(std::move(name)), store_(store), handle_(random_handle()),
+      timeout_(timeout)
+{
+    if (!deferred)
+        state_.host = Communicator::from_store(*store, "covey", rank, size,
+                                               configure(name_, timeout), std::move(ranks));
+}
+
+Backend::Backend(std::shared_ptr<Communicator> host, std::string name, milliseconds timeout)
+    : c10d::Backend(host->rank, host->size), name_(std::move(name)), timeout_(timeout)
+{
+    state_.host = std::move(host);
+}
+
+Backend::State Backend::state() const
+{
+    std::lock_guard lock(mutex_);
+    return state_;
+}
+
+std::shared_ptr<Communicator> Backend::host() const
+{
+    std::lock_guard lock(mutex_);
+    if (!state_.host)
+        fail("this process group has no members until it is reconfigured");
+    return state_.host;
+}
+
+const std::string Backend::getBackendName() const
+{
+    return "covey";
+}
+
+Backend::Settings Backend::getBackendOptions()
+{
+    auto settings = c10::make_intrusive<Options>("covey", timeout_.load());
+    settings->group_name = getGroupUid();
+    if (auto comm = state().host)
+        settings->global_ranks_in_group = comm->ranks;
+    return settings;
+}
+
+void Backend::setTimeout(milliseconds timeout)
+{
+    timeout_ = timeout;
+}
+
+/* All ranks count from zero. */
+void Backend::setSequenceNumberForGroup()
+{
+}
+
+uint64_t Backend::getSequenceNumberForGroup()
+{
+    return sequence_;
+}
+
+static covey_status status_of(const std::shared_ptr<Communicator> &comm)
+{
+    return comm ? comm->status() : COVEY_OK;
+}
+
+c10d::ErrorType Backend::getError()
+{
+    State now = state();
+    switch (status_of(now.gpu) != COVEY_OK ? status_of(now.gpu) : status_of(now.host)) {
+    case COVEY_OK:
+        return c10d::ErrorType::SUCCESS;
+    case COVEY_ERR_TIMEOUT:
+        return c10d::ErrorType::TIMEOUT;
+    case COVEY_ERR_PEER_LOST:
+    case COVEY_ERR_REVOKED:
+        return c10d::ErrorType::REMOTE_ERROR;
+    default:
+        return c10d::ErrorType::COMM_ERROR;
+    }
+}
+
+bool Backend::has_failed() const
+{
+    State now = state();
+    return status_of(now.host) != COVEY_OK || status_of(now.gpu) != COVEY_OK;
+}
+
+/* ---- Waiting for earlier work ---- */
+
+/* The current stream may be replaying a graph of ours. */
+bool Backend::drain(Waiting &waiting)
+{
+    State now = state();
+    if (!now.stream)
+        return true;
+    c10::Stream current = cuda().getStream(now.stream->device());
+    if (is_capturing(current))
+        return true;
+    for (const auto &end : {now.last_on_stream, mark(current)})
+        while (end && !end->query())
+            if (!waiting.pause())
+                return false;
+    return true;
+}
+
+void Backend::synchronize()
+{
+    Waiting waiting;
+    drain(waiting);
+    waiting.rethrow();
+    if (auto gpu = state().gpu)
+        gpu->verify();
+}
+
+void Backend::waitForPendingWorks()
+{
+    if (WorkHandle last = state().last_on_host.lock())
+        last->wait();
+    synchronize();
+}
+
+/* ---- Ending ---- */
+
+void Backend::revoke()
+{
+    State now = state();
+    for (const auto &comm : {now.gpu, now.host})
+        if (comm)
+            comm->revoke();
+}
+
+void Backend::abort()
+{
+    revoke();
+    shutdown();
+}
+
+/* Collectives that nobody has waited for get some time, since peers may need them. A failure on a
+ * stream may have spoilt results with no call having raised it, and this is the last chance. */
+void Backend::shutdown()
+{
+    constexpr milliseconds patience(10000);
+    State now = state();
+    Waiting waiting(patience);
+    WorkHandle last = now.last_on_host.lock();
+    while (last && !last->isCompleted() && waiting.pause())
+        continue;
+    std::exception_ptr unreported;
+    if (now.gpu && now.gpu->is_open() && !now.gpu->has_reported()) {
+        drain(waiting);
+        covey_status status = now.gpu->status();
+        if (status != COVEY_OK && status != COVEY_ERR_REVOKED)
+            unreported = now.gpu->failure(status);
+    }
+    for (const auto &comm : {now.gpu, now.host})
+        if (comm)
+            comm->close();
+    waiting.rethrow();
+    if (unreported)
+        std::rethrow_exception(unreported);
+}
+
+} // namespace covey

@@ -1,0 +1,42 @@
+/* What Python sees of the shim. The rest is called through c10d::Backend. */
+#include <pybind11/chrono.h>
+#include <torch/csrc/utils/pybind.h>
+
+#include "backend.h"
+
+namespace py = pybind11;
+using covey::Backend;
+
+/* Python is still whole, so tensors can be freed and futures completed. */
+static void end_process()
+{
+    covey::Communicator::close_all();
+    covey::HostWork::flush();
+}
+
+PYBIND11_MODULE(covey_shim, module)
+{
+    using namespace py::literals;
+    using unlocked = py::call_guard<py::gil_scoped_release>;
+    py::class_<Backend, c10d::Backend, Backend::Handle>(module, "Backend")
+        .def(py::init([](const Backend::Store &store, int rank, int size,
+                         covey::milliseconds timeout, const std::string &name,
+                         const covey::Ranks &ranks, bool deferred) {
+                 return c10::make_intrusive<Backend>(store, rank, size, timeout, name, ranks,
+                                                     deferred);
+             }),
+             "store"_a, "rank"_a, "size"_a, "timeout"_a, "name"_a = "world",
+             "global_ranks"_a = covey::Ranks(), "deferred"_a = false)
+        .def_static("from_env", &Backend::from_env, unlocked())
+        .def("agree", &Backend::agree, unlocked())
+        .def("grow", &Backend::grow, unlocked())
+        .def("revoke", &Backend::revoke, unlocked())
+        .def("synchronize", &Backend::synchronize, unlocked())
+        .def("_set_default_timeout", &Backend::setTimeout)
+        .def_property_readonly("has_failed", &Backend::has_failed)
+        .def_property_readonly("options", &Backend::getBackendOptions)
+        /* new_group calls it on those who are not members, but new groups meet through the store.
+         */
+        .def("perform_nocolor_split", [](Backend &, const py::object &) {});
+    module.def("end_process", end_process, unlocked());
+}
