@@ -6,6 +6,7 @@
 #include "net/socket.h"
 
 #define REST (10 * MILLISECOND) /* when descriptors are short */
+#define ASK_EVERY (50 * MILLISECOND)
 
 static void tell(struct source *source)
 {
@@ -53,14 +54,15 @@ bool sign_is_up(const char *name)
     return true;
 }
 
-bool sign_read(const char *name, int64_t deadline, int32_t *out)
+bool sign_read(const char *name, bool (*waits_on)(void *), void *argument, int32_t *out)
 {
     int socket = socket_connect(name);
     if (socket < 0)
         return false;
-    bool read =
-        socket_wait(socket, deadline) && socket_receive(socket, out, sizeof *out) == sizeof *out;
+    bool answered;
+    while (!(answered = socket_wait(socket, clock_now() + ASK_EVERY)) && waits_on(argument))
+        continue;
+    bool read = answered && socket_receive(socket, out, sizeof *out) == sizeof *out;
     socket_close(socket);
-    errno = EAGAIN;
     return read;
 }

@@ -19,7 +19,8 @@ void sign_take_down(struct sign *sign);
 /* Whether anything listens under this name. */
 bool sign_is_up(const char *name);
 
-/* Without the loop's lock. False and errno if the sign is down or the deadline passes. */
-bool sign_read(const char *name, int64_t deadline, int32_t *out);
+/* Without the loop's lock. False if the sign is down. Its owner may be frozen, so `waits_on` is
+ * asked again and again whether to go on. */
+bool sign_read(const char *name, bool (*waits_on)(void *), void *argument, int32_t *out);
 
 #endif

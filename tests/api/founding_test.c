@@ -63,11 +63,43 @@ TEST(an_id_stops_listening_when_its_maker_has_timed_out)
     JOB(1, time_out_before_the_desk, .bare = true, .network = "tcp");
 }
 
+/* The first to come tells later ranks of its machine that they share it, which it cannot frozen. */
+static void come_after_a_frozen_rank(struct rank *self)
+{
+    enum { COMING, FROZEN };
+    int pids[3];
+    share_pids(self, pids);
+    if (self->rank == 0) {
+        job_await(self, COMING, 1);
+        sleep_ms(SCALED(700, 2500));
+        CHECK_EQUAL(kill(pids[1], SIGSTOP), 0);
+        job_post(self, FROZEN);
+    }
+    if (self->rank == 1) {
+        job_post(self, COMING);
+        CHECK(join(self, 3) != COVEY_OK);
+        return;
+    }
+    job_await(self, FROZEN, 1);
+    CHECK_STATUS(join(self, 3), COVEY_ERR_PEER_LOST, "rank 1 ", "silent");
+    job_post(self, FROZEN);
+    job_await(self, FROZEN, 3);
+    if (self->rank == 0)
+        CHECK_EQUAL(kill(pids[1], SIGCONT), 0);
+}
+
+TEST(a_frozen_rank_does_not_keep_its_machine_waiting_until_the_deadline)
+{
+    JOB(3, come_after_a_frozen_rank, .network = "tcp", .env = "COVEY_SILENCE=1500ms",
+        .hard_timeout_s = 30);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_rank_that_gave_up_on_a_frozen_one_is_not_blamed_when_that_thaws),
         cmocka_unit_test(an_id_stops_listening_when_its_maker_has_timed_out),
+        cmocka_unit_test(a_frozen_rank_does_not_keep_its_machine_waiting_until_the_deadline),
     };
     return JOB_MAIN(tests, argc, argv);
 }

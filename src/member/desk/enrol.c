@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "base/interrupt.h"
 #include "member/desk/desk.h"
 #include "member/desk/echo.h"
 #include "net/gate.h"
@@ -317,6 +316,24 @@ static void tick(struct alarm *alarm)
 
 /* ---- The caller's thread ---- */
 
+static bool is_hopeful(const struct enrolment *e)
+{
+    return !e->failed && e->failure.status == COVEY_OK;
+}
+
+/* Without the loop's lock, since a check for interrupts may take long, and the loop gives this
+ * rank's signs of life. */
+static bool look_out(void *enrolment)
+{
+    struct enrolment *e = enrolment;
+    covey_status status = patience_look_out(e->patience);
+    loop_enter();
+    complain(e, status);
+    bool waits_on = is_hopeful(e) && clock_now() < e->patience->deadline;
+    loop_leave();
+    return waits_on;
+}
+
 /* The first rank to put up the sign gives the machine its number. Whoever can read the sign can
  * also be handed shared memory, whatever its hostname is. */
 static covey_status find_machine(struct enrolment *e)
@@ -324,13 +341,13 @@ static covey_status find_machine(struct enrolment *e)
     struct venue place;
     TRY(venue_from_key(e->roster->key, ELECTION, &place));
     e->mine.machine = e->mine.rank;
-    while (!e->failed && !sign_put_up(&e->machine_sign, place.name, e->mine.rank)) {
+    while (is_hopeful(e) && !sign_put_up(&e->machine_sign, place.name, e->mine.rank)) {
         if (errno != EADDRINUSE)
             return error_system("cannot listen at @%s", place.name);
         int32_t number;
         loop_leave();
-        bool read = sign_read(place.name, e->patience->deadline, &number);
-        if (!read)
+        bool read = sign_read(place.name, look_out, e, &number);
+        if (!read && look_out(e))
             patience_pause(e->patience);
         loop_enter();
         if (read && number >= 0 && number < e->spec->size) {
@@ -362,6 +379,8 @@ static covey_status introduce(struct enrolment *e, const struct entrance *entran
     TRY(roster_listen(&roster->listen_ip, spec->params->ports, &roster->listener));
     TRY(gate_open(&e->gate, roster->listener.socket, key, &keeper));
     TRY(find_machine(e));
+    if (!is_hopeful(e))
+        return COVEY_OK;
     e->mine.endpoint = roster->interfaces.offered;
     e->mine.endpoint.port = roster->listener.port;
     tell_above(e, FRAME_ENROL, &e->mine, sizeof e->mine);
@@ -395,10 +414,9 @@ static void wait_and_look_out(struct enrolment *e)
     int64_t until = clock_earlier(patience->deadline, clock_now() + patience->probe_every);
     if (loop_wait(&e->changed, until))
         return;
-    loop_leave(); /* an interrupt's check may take long, and the loop gives the signs of life */
-    interrupt_requested(clock_now());
+    loop_leave();
+    look_out(e);
     loop_enter();
-    complain(e, patience_look_out(patience));
 }
 
 static covey_status await_roster(struct enrolment *e)
