@@ -16,7 +16,9 @@ TYPES = [torch.bool, torch.int16, torch.int64, torch.bfloat16, torch.float32, to
 def values(rank, device, shape=(4, 6), dtype=torch.float32):
     """Small enough for sums to be exact in every type."""
     seeded = torch.Generator().manual_seed(rank)
-    real, imaginary = (torch.randint(0, 2 if dtype is torch.bool else 9, shape, generator=seeded) for _ in "ab")
+    real, imaginary = (
+        torch.randint(0, 2 if dtype is torch.bool else 9, shape, generator=seeded) for _ in "ab"
+    )
     return (real + 1j * imaginary if dtype.is_complex else real).to(device, dtype)
 
 

@@ -27,24 +27,13 @@ def in_covey_words(pattern):
 def translate(suite):
     """Adapts the tests' expectations to Covey, for the rest of this process."""
     case = suite.case
-    find_events, call_op = suite.module.get_profiling_event, case.call_dist_op
+    find_events = suite.module.get_profiling_event
     raises, equal = case.assertRaisesRegex, case.assertEqual
-    blocking = False
-
-    def call_and_note_blocking(self, title, is_async, *args, **kwargs):
-        nonlocal blocking
-        blocking = not is_async
-        try:
-            return call_op(self, title, is_async, *args, **kwargs)
-        finally:
-            blocking = False
 
     def find_covey_events(name, *args, **kwargs):
         events = find_events(name.replace("gloo:", "covey:"), *args, **kwargs)
         for event in events:
             event.name = event.name.replace("covey:", "gloo:")  # some tests compare it again
-            # Gloo hands even a blocking call to a worker. Covey runs it on the caller's thread.
-            event.is_async = event.is_async or blocking
         return events
 
     def raises_in_covey_words(self, kind, pattern, *args, **kwargs):
@@ -57,6 +46,5 @@ def translate(suite):
         return equal(self, x, y, *args, **kwargs)
 
     suite.module.get_profiling_event = find_covey_events
-    case.call_dist_op = call_and_note_blocking
     case.assertRaisesRegex = raises_in_covey_words
     case.assertEqual = equal_but_for_name

@@ -121,6 +121,23 @@ void Backend::eagerConnectSingleDevice(at::Device device)
     connect(device);
 }
 
+/* Covey takes every address for the host's unless the driver was loaded when a communicator was
+ * made, or a call has had a stream. This call is prepared, and never started. */
+static void announce_gpu(Communicator &host, c10::Stream stream)
+{
+    static std::atomic<bool> announced{false};
+    if (announced)
+        return;
+    covey_request *request = nullptr;
+    covey_opts opts = COVEY_OPTS_INIT;
+    opts.request = &request;
+    opts.stream = stream_handle(stream);
+    opts.persistent = 1;
+    host.check(covey_send(host.lease().get(), nullptr, 0, COVEY_UINT8, host.rank, 0, &opts));
+    covey_request_free(request);
+    announced = true;
+}
+
 /* ---- Issuing ---- */
 
 namespace
@@ -190,6 +207,15 @@ std::vector<covey_request *> Backend::issue(const Operation &operation, Communic
     return requests;
 }
 
+/* As a c10d::Work does, for a call that needs none. */
+static void begin_record(at::RecordFunction &record, const Operation &operation)
+{
+    std::vector<c10::IValue> tensors(operation.profiled().begin(), operation.profiled().end());
+    record._setAsync();
+    record.before(operation.title,
+                  c10::ArrayRef<const c10::IValue>(tensors.data(), tensors.size()));
+}
+
 WorkHandle Backend::launch_on_host(Operation &&operation)
 {
     std::shared_ptr<Communicator> comm = host();
@@ -198,8 +224,9 @@ WorkHandle Backend::launch_on_host(Operation &&operation)
     if (is_collective && HostWork::is_concluding_thread())
         operation.async = false;
     if (!wants_work) {
-        RECORD_FUNCTION(operation.title, std::vector<c10::IValue>(operation.profiled().begin(),
-                                                                  operation.profiled().end()));
+        at::RecordFunction record(at::RecordScope::USER_SCOPE);
+        if (record.isActive())
+            begin_record(record, operation);
         issue(operation, *comm, *comm, nullptr);
         operation.copy_out();
         return nullptr;
@@ -255,6 +282,7 @@ WorkHandle Backend::launch(Operation &&operation)
         return launch_on_stream(std::move(operation), current);
     /* A lone message holds up no stream, or sends would have to be received in their order. It
      * follows the legacy stream's work. */
+    announce_gpu(*host(), current);
     if (current.native_handle())
         mark(current)->block(cuda().getDefaultStream(current.device()));
     return launch_on_host(std::move(operation));

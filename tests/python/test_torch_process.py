@@ -1,0 +1,117 @@
+"""The backend in a process's life: import, compilation, a peer's death and exit."""
+
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+from jobs import run_job
+from torch_checks import needs_gpu
+
+START = """
+import os, signal, time, torch, torch.distributed as dist
+dist.init_process_group("covey")
+rank = dist.get_rank()
+"""
+
+
+def python(*arguments, **variables):
+    command = [sys.executable, *arguments]
+    env = {**os.environ, **variables}
+    return subprocess.run(command, capture_output=True, text=True, env=env, timeout=600)
+
+
+def test_import_torch_loads_nothing_of_covey():
+    run = python(
+        "-c",
+        "import sys, torch; print(torch.distributed.Backend.COVEY,"
+        " torch.distributed.Backend.default_device_backend_map['cpu'],"
+        " [name for name in sys.modules if name.lstrip('_').startswith('covey')],"
+        " 'libcovey' in open('/proc/self/maps').read())",
+    )
+    assert run.stdout == "covey gloo ['_covey_autoload'] False\n", run.stderr
+
+
+def test_a_missing_compiler_gets_the_command_that_installs_it(tmp_path):
+    run = python("-m", "covey.torch", CXX="no-such-c++", COVEY_CACHE_DIR=str(tmp_path))
+    assert run.returncode == 1
+    assert "no-such-c++" in run.stderr and "sudo apt-get install g++" in run.stderr
+
+
+def test_a_cache_that_cannot_be_made_is_named(tmp_path):
+    (tmp_path / "file").touch()
+    run = python("-m", "covey.torch", COVEY_CACHE_DIR=str(tmp_path / "file" / "below"))
+    assert run.returncode == 1
+    assert "set COVEY_CACHE_DIR" in run.stderr
+
+
+def test_one_rank_compiles_for_all(tmp_path):
+    """The compiler here notes its call, and hands over what the real one has made."""
+    compiled = python("-m", "covey.torch").stdout.strip()
+    compiler = tmp_path / "c++"
+    compiler.write_text(
+        f'#!/bin/sh\necho >>"{tmp_path}/calls"; cat >/dev/null; sleep 2\n'
+        f'while [ "$1" != -o ]; do shift; done; cp "{compiled}" "$2"\n'
+    )
+    compiler.chmod(0o755)
+    env = {"CXX": str(compiler), "COVEY_CACHE_DIR": str(tmp_path / "a cache")}
+    job = run_job("-c", START + "dist.barrier()", env=env)
+    assert job.returncode == 0, job.stderr
+    assert job.stderr.count("compiling its backend") == 1
+    assert (tmp_path / "calls").read_text() == "\n"
+
+
+def test_a_script_that_forgets_to_destroy_exits_cleanly():
+    script = """
+group = dist.new_group()
+never = dist.irecv(torch.ones(1), 1 - rank, tag=7)
+if os.fork() == 0:
+    raise SystemExit(0)
+assert os.wait()[1] == 0
+time.sleep(rank)
+tensor = torch.ones(1_000_000)
+future = dist.all_reduce(tensor, group=group, async_op=True).get_future().then(lambda _: None)
+if rank == 1:
+    future.wait()
+    print(tensor[-1].item())
+"""
+    job = run_job("-W", "ignore", "-c", START + script)
+    assert (job.returncode, job.stdout, job.stderr) == (0, "[1] 2.0\n", "")
+
+
+def test_a_death_is_named_and_the_others_shrink():
+    script = """
+group = dist.new_group([1, 2])
+dist.barrier()
+if rank == 2:
+    signal.raise_signal(signal.SIGKILL)
+try:
+    dist.all_reduce(torch.ones(1), group=group if rank == 1 else None)
+except dist.DistBackendError as error:
+    print(error)
+dist.shrink_group([2], shrink_flags=dist.distributed_c10d.SHRINK_ABORT)
+count = torch.ones(1)
+dist.all_reduce(count)
+print("went on with", count.item())
+"""
+    job = run_job("-c", START + script, ranks=3, options=["--grace", "never"])
+    for rank in (0, 1):
+        assert re.search(rf"\[{rank}\] comm .*rank 2 \(pid \d+ on .*\) has died", job.stdout), job
+        assert f"[{rank}] went on with 2.0" in job.stdout, job.stderr
+
+
+@needs_gpu
+@pytest.mark.parametrize("ending", ["dist.destroy_process_group()", ""])
+def test_a_failure_on_a_stream_is_told_even_after_the_last_call(ending):
+    script = """
+dist.all_reduce(torch.ones(1, device="cuda"))
+tensor = torch.ones(1 + rank, device="cuda")
+dist.barrier()
+torch.cuda._sleep(500_000_000)
+dist.all_reduce(tensor)
+"""
+    job = run_job("-c", START + script + ending)
+    assert "the calls do not match" in job.stderr
+    assert job.returncode != 0 or not ending
