@@ -35,16 +35,16 @@ def test_import_torch_loads_nothing_of_covey():
 
 
 def test_a_missing_compiler_gets_the_command_that_installs_it(tmp_path):
-    run = python("-m", "covey.torch", CXX="no-such-c++", COVEY_CACHE_DIR=str(tmp_path))
+    run = python("-m", "covey.torch", CXX="no-such-c++", TORCH_EXTENSIONS_DIR=str(tmp_path))
     assert run.returncode == 1
     assert "no-such-c++" in run.stderr and "sudo apt-get install g++" in run.stderr
 
 
 def test_a_cache_that_cannot_be_made_is_named(tmp_path):
     (tmp_path / "file").touch()
-    run = python("-m", "covey.torch", COVEY_CACHE_DIR=str(tmp_path / "file" / "below"))
+    run = python("-m", "covey.torch", TORCH_EXTENSIONS_DIR=str(tmp_path / "file" / "below"))
     assert run.returncode == 1
-    assert "set COVEY_CACHE_DIR" in run.stderr
+    assert "set TORCH_EXTENSIONS_DIR" in run.stderr
 
 
 def test_one_rank_compiles_for_all(tmp_path):
@@ -56,7 +56,7 @@ def test_one_rank_compiles_for_all(tmp_path):
         f'while [ "$1" != -o ]; do shift; done; cp "{compiled}" "$2"\n'
     )
     compiler.chmod(0o755)
-    env = {"CXX": str(compiler), "COVEY_CACHE_DIR": str(tmp_path / "a cache")}
+    env = {"CXX": str(compiler), "TORCH_EXTENSIONS_DIR": str(tmp_path / "a cache")}
     job = run_job("-c", START + "dist.barrier()", env=env)
     assert job.returncode == 0, job.stderr
     assert job.stderr.count("compiling its backend") == 1

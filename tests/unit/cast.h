@@ -39,6 +39,14 @@
 #define SANITIZED 0
 #endif
 
+#if defined(__SANITIZE_THREAD__)
+#define UNDER_TSAN 1
+#elif defined(__has_feature)
+#define UNDER_TSAN __has_feature(thread_sanitizer)
+#else
+#define UNDER_TSAN 0
+#endif
+
 /* A rank gets its own copy of the spec, with its rank filled in. */
 typedef void part(struct member_spec spec);
 

@@ -311,6 +311,8 @@ static void fork_while_joining(struct member_spec spec)
 static void a_child_forked_during_a_join_can_join_it(void **state)
 {
     (void)state;
+    if (UNDER_TSAN)
+        skip_because("ThreadSanitizer lets the child of a process with threads start none");
     stage(2);
     finish(start(fork_while_joining, 0));
 }

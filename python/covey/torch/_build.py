@@ -27,7 +27,7 @@ def _cached_file() -> Path:
     for source in [*sorted(_SOURCES.iterdir()), native_folder() / "include" / "covey.h"]:
         digest.update(source.read_bytes())
     caches = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    folder = Path(os.environ.get("COVEY_CACHE_DIR") or Path(caches) / "covey").expanduser()
+    folder = Path(os.environ.get("TORCH_EXTENSIONS_DIR") or caches).expanduser() / "covey"
     suffix = sysconfig.get_config_var("EXT_SUFFIX")
     return folder / f"torch-{torch.__version__}-{digest.hexdigest()[:16]}{suffix}"
 
@@ -98,7 +98,7 @@ def build() -> Path:
     except OSError as problem:
         raise RuntimeError(
             f"Covey cannot keep its compiled backend in {target.parent} ({problem.strerror}); "
-            "set COVEY_CACHE_DIR to a folder that you can write to"
+            "set TORCH_EXTENSIONS_DIR to a folder that you can write to"
         ) from None
     with lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
