@@ -9,6 +9,8 @@
 
 /* Up to here, letters travel as bytes. Beyond, all ranks share one copy of each roll. */
 #define MOST_RANKS_IN_BYTES 64
+/* A rank that looks past a long row of lost ones does so again at each event. */
+#define MANY_PEERS 128
 
 struct parcel {
     struct parcel *next;
@@ -36,6 +38,8 @@ static struct peer **bucket_of(const struct node *owner, int rank)
 
 static struct peer *peer_if_known(const struct node *owner, int rank)
 {
+    if (owner->by_rank)
+        return owner->by_rank[rank];
     struct peer *peer = *bucket_of(owner, rank);
     while (peer && (peer->owner != owner || peer->other != &world.nodes[rank]))
         peer = peer->next_in_bucket;
@@ -50,7 +54,13 @@ static struct peer *peer_get(struct node *owner, int rank)
     struct peer **bucket = bucket_of(owner, rank);
     peer = allocate(1, sizeof *peer);
     *peer = (struct peer){owner->peers, *bucket, owner, &world.nodes[rank], .tail = &peer->inbox};
-    owner->peers = *bucket = peer;
+    owner->peers = peer;
+    *(owner->by_rank ? &owner->by_rank[rank] : bucket) = peer;
+    if (++owner->n_peers == MANY_PEERS) {
+        owner->by_rank = allocate((size_t)world.schedule.size, sizeof(struct peer *));
+        for (struct peer *each = peer; each; each = each->next)
+            owner->by_rank[rank_of(each->other)] = each;
+    }
     return peer;
 }
 
@@ -319,12 +329,14 @@ void network_open(void)
 
 void network_free(void)
 {
-    for (int rank = 0; rank < world.schedule.size; rank++)
+    for (int rank = 0; rank < world.schedule.size; rank++) {
         for (struct peer *peer = world.nodes[rank].peers, *next; peer; peer = next) {
             while (peer->inbox)
                 free_first(peer);
             next = peer->next;
             free(peer);
         }
+        free((void *)world.nodes[rank].by_rank);
+    }
     free((void *)world.buckets);
 }

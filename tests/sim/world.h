@@ -44,6 +44,8 @@ struct caller {
 struct node {
     struct council council;
     struct peer *peers; /* its list */
+    int n_peers;
+    struct peer **by_rank; /* in place of the world's buckets, once it has MANY_PEERS */
     struct caller caller;
     enum { RUNS, DEAD, LEFT } fate;
     bool epitaph;    /* it has left, but its port stays open */
