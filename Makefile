@@ -20,6 +20,7 @@
 #                       starts at that seed, and alone replays it
 #   make sanitize       the tests under ASan and UBSan, then under TSan
 #   make lint           clang-format, clang-tidy, shellcheck, ruff and mypy
+#   make lint-shim      clang-tidy on the PyTorch backend, after `make test-python`
 #   make docs           rewrites the table in docs/parameters.md
 #   make clean
 #
@@ -45,7 +46,7 @@ PYTEST =
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
 .PHONY: all install demo bench bench-network bench-recovery test soak chaos simulate launchers \
-	test-python fuzz sanitize asan tsan lint docs clean help
+	test-python fuzz sanitize asan tsan lint lint-shim docs clean help
 
 # Only what `make` was given, never a variable of the same name in the environment.
 given = $(if $(filter command line,$(origin $(1))),-DCOVEY_$(1)=$($(1)))
@@ -148,6 +149,10 @@ lint:
 	@scripts/need build test python lint
 	@$(call configure,$(BUILD),-DCOVEY_TESTS=ON)
 	@scripts/lint "$(BUILD)" $(JOBS)
+
+lint-shim:
+	@scripts/need lint
+	@scripts/lint-shim "$(VENV)" "$(BUILD)"
 
 docs: all
 	@scripts/parameters-page "$(BUILD)/bin/covey" >"$(BUILD)/parameters.md"

@@ -60,7 +60,7 @@ class Backend : public c10d::Backend
                              std::vector<int64_t> &input_splits,
                              const c10d::AllToAllOptions &options) override;
     WorkHandle barrier(const c10d::BarrierOptions &options) override;
-    void monitoredBarrier(const c10d::BarrierOptions &options, bool name_all) override;
+    void monitoredBarrier(const c10d::BarrierOptions &given, bool name_all) override;
     WorkHandle send(Tensors &tensors, int peer, int tag) override;
     WorkHandle recv(Tensors &tensors, int peer, int tag) override;
     WorkHandle recvAnysource(Tensors &tensors, int tag) override;

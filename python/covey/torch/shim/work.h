@@ -54,7 +54,7 @@ class HostWork : public Work
     friend class Concluder;
     enum class Manner { LOOK, WAIT };
 
-    static void notice(void *work, covey_status status);
+    static void notice(void *argument, covey_status);
     bool has_ended() const;
     /* Gives whether it has ended. `driving` is a lock on `driving_`. */
     bool drive(std::unique_lock<std::mutex> driving, Manner manner);
