@@ -249,6 +249,27 @@ def check_work_may_be_dropped(device):
     same(kept, total(device))
 
 
+def check_a_barrier_completes_earlier_work(device):
+    for turn in range(60):
+        outputs = [torch.zeros(50_000, device=device) for _ in EVERYONE]
+        dist.all_gather(outputs, torch.ones(50_000, device=device), async_op=True)
+        finish(dist.barrier(async_op=turn % 2 == 1))
+        assert outputs[-1][-1].item() == 1
+
+
+def check_a_batch_that_raises_swallows_no_later_call(device):
+    tensor, after = values(dist.get_rank(), device), (dist.get_rank() + 1) % RANKS
+    with pytest.raises(TypeError):
+        dist.batch_isend_irecv(
+            [dist.P2POp(dist.isend, tensor, after, tag=tag) for tag in (0, None)]
+        )
+    dist.all_reduce(tensor)
+    same(tensor, total(device))
+    tensor = values(dist.get_rank(), device)
+    dist.broadcast(tensor, 2)
+    same(tensor, values(2, device))
+
+
 def check_the_profiler_sees_calls(device):
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
         dist.all_reduce(values(0, device))

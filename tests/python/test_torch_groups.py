@@ -108,6 +108,9 @@ def check_a_refused_call_spoils_nothing_if_all_make_it(device):
         dist.all_gather_into_tensor(torch.ones(5, device=device), tensor)
     with fails("both Float and Int"):
         dist.all_gather_into_tensor(torch.ones(12, device=device).int(), tensor)
+    with fails(r"the input has the shape \[3, 2\]"):
+        outputs = [torch.ones(2, 3, device=device) for _ in range(RANKS)]
+        dist.all_gather(outputs, torch.ones(3, 2, device=device))
     with fails("do not add up"):
         dist.all_to_all_single(tensor, tensor.clone())
     with fails("expanded"):
@@ -207,6 +210,19 @@ def check_a_handler_that_returns_lets_the_wait_go_on(device):
     else:
         store.wait(["handled"])
     assert sum_of_ranks("cpu") == 3
+
+
+def check_a_handler_cannot_wait_for_the_work_that_it_interrupted(device):
+    if dist.get_rank() != 0:
+        store.wait(["refused"])
+    work = dist.all_reduce(torch.ones(1), async_op=True)
+    if dist.get_rank() == 0:
+        signal.signal(signal.SIGALRM, lambda *_: work.wait())
+        signal.setitimer(signal.ITIMER_REAL, 0.3)
+        with pytest.raises(dist.DistBackendError, match="signal handler cannot wait"):
+            work.wait()
+        store.set("refused", "1")
+    work.wait()
 
 
 def check_data_loader_workers(device):

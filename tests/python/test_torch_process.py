@@ -81,6 +81,21 @@ if rank == 1:
     assert (job.returncode, job.stdout, job.stderr) == (0, "[1] 2.0\n", "")
 
 
+def test_a_daemon_thread_in_a_call_does_not_spoil_the_exit():
+    script = """
+import threading
+class Slow:
+    def __del__(self, sleep=time.sleep):
+        sleep(2)
+if rank == 0:
+    threading.Thread(target=dist.barrier, daemon=True).start()
+    slow_to_end = Slow()
+time.sleep(0.5 + rank)
+"""
+    job = run_job("-c", START + script)
+    assert job.returncode == 0, job.stderr
+
+
 def test_a_death_is_named_and_the_others_shrink():
     script = """
 group = dist.new_group([1, 2])

@@ -4,6 +4,7 @@ import atexit
 import functools
 import os
 import sys
+import threading
 from types import ModuleType
 from typing import Any
 
@@ -33,7 +34,7 @@ def _end_process(module: ModuleType, owner: int) -> None:
                 backend.shutdown()
             except dist.DistBackendError as failure:
                 print(f"Covey: results on the GPU may be wrong: {failure}", file=sys.stderr)
-    module.end_process()
+    module.end_process(threading.active_count() > 1)
 
 
 def create_backend(options: Any, given: Any = None) -> Any:

@@ -62,7 +62,7 @@ class Elastic:
         """How many attempts have been committed."""
         self.committed = False
         """Whether the last attempt succeeded on all ranks that go on."""
-        self._model, self._others, self._ddp_options = model, others, ddp_options
+        self._model, self._holders, self._ddp_options = model, (model, *others), ddp_options
         self._timeout, self._patience = timeout, wait_for_replacements.total_seconds()
         self._ddp: DistributedDataParallel | None = None
         self._interval, self._look_at, self._is_time_to_look = _FIRST_INTERVAL, 0.0, False
@@ -74,7 +74,10 @@ class Elastic:
             self._regroup()
         else:
             self._move_to(self._backend)
-        self._share_state()
+        self._pause = 0.0
+        self._share_state(list(self._holders) if is_newcomer else [model])
+        if is_newcomer:
+            self._take_in_all()  # as the others go on doing
 
     @contextlib.contextmanager
     def attempt(self) -> Iterator[DistributedDataParallel]:
@@ -139,21 +142,18 @@ class Elastic:
         self._move_to(self._backend.shrink([], 0, None))
 
     def _repair(self) -> None:
-        pause = 0.0
         if self._is_broken:
             size = self._backend.size()
             self._regroup()
             self._count_fruitless_repair(size == self._backend.size())
-            pause, self._interval, self._is_time_to_look = self._patience, _FIRST_INTERVAL, False
-            self._look_at = time.monotonic() + self._interval
-        else:
-            self._fruitless_repairs = 0
+            self._pause, self._interval = self._patience, _FIRST_INTERVAL
+            self._take_in_all()
+            return
+        self._fruitless_repairs = 0
         if self._is_time_to_look and self._backend.size() < self._full_size:
-            pause = self._interval / 10
+            self._pause = self._interval / 10
             self._interval = min(2 * self._interval, _LONGEST_INTERVAL)
-            self._look_at = time.monotonic() + self._interval
-        while pause and self._backend.size() < self._full_size and self._take_in(pause):
-            self._interval = _FIRST_INTERVAL
+            self._take_in_all()
 
     def _count_fruitless_repair(self, is_fruitless: bool) -> None:
         """A mismatch or a timeout that comes again with every rank alive is the program's fault."""
@@ -164,34 +164,40 @@ class Elastic:
                 f"{self._last_failure}"
             )
 
-    def _take_in(self, seconds: float) -> bool:
-        try:
-            grown = self._backend.grow(1, timedelta(seconds=seconds))
-        except dist.DistBackendError:
-            return False  # nobody came; if a member was lost, the next attempt finds out
-        self._backend = grown
-        self._regroup()
-        self._share_state()
-        _log.warning("Covey: step %d: a replacement has joined", self.step)
-        return True
+    def _take_in_all(self) -> None:
+        while self._pause and self._backend.size() < self._full_size:
+            try:
+                self._backend = self._backend.grow(1, timedelta(seconds=self._pause))
+            except dist.DistBackendError:
+                break  # nobody came; if a member was lost, the next attempt finds out
+            self._regroup()
+            self._interval = _FIRST_INTERVAL
+            self._share_state([])
+            _log.warning("Covey: step %d: a replacement has joined", self.step)
+        self._is_time_to_look, self._look_at = False, time.monotonic() + self._interval
 
-    def _share_state(self) -> None:
-        """Ranks keep their order and newcomers go last, so rank 0 has been here longest."""
-        holders: list[Stateful] = [self._model, *self._others]
+    def _share_state(self, lacking: list[Stateful]) -> None:
+        """Ranks keep their order and newcomers go last, so rank 0 has been here longest.
+
+        `lacking` is as many of the first holders as this rank is to load.
+        """
         while True:
             saved = io.BytesIO()
             if self._backend.rank() == 0:
-                torch.save((self.step, self._full_size, [h.state_dict() for h in holders]), saved)
-            parcel = [saved.getvalue()]
+                torch.save([holder.state_dict() for holder in self._holders], saved)
+            progress = (self.step, self._full_size, self._fruitless_repairs)
+            parcel: list[Any] = [progress, (self._pause, self._interval), saved.getvalue()]
             with self._forgiving():
                 dist.broadcast_object_list(parcel, src=0, device=torch.device("cpu"))
             if self._agree():
                 break
             self._regroup()
-        # It comes from a rank that has proved the job's secret.
-        step, full_size, states = torch.load(io.BytesIO(parcel[0]), "cpu", weights_only=False)
-        if full_size == 0:
+        self.step, self._full_size, self._fruitless_repairs = parcel[0]
+        self._pause, self._interval = parcel[1]
+        if self._full_size == 0:
             raise dist.DistBackendError("every rank that had the model is lost")
-        self.step, self._full_size = step, full_size
-        for holder, state in zip(holders, states, strict=True):
-            holder.load_state_dict(state)
+        if lacking:
+            # It comes from a rank that has proved the job's secret.
+            states = torch.load(io.BytesIO(parcel[2]), "cpu", weights_only=False)
+            for holder, state in zip(lacking, states, strict=False):
+                holder.load_state_dict(state)

@@ -1,10 +1,12 @@
-"""Mends the places where torch.distributed serves only the backends that it knows by name.
+"""Mends the places where torch.distributed would let a backend from outside down.
 
 Each wrapper acts on Covey's groups alone. They are put in when the first such group is made.
 """
 
+import contextlib
 import copy
 import functools
+from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
 
@@ -58,7 +60,28 @@ def _complete_shrunk_groups(backend_class: type) -> None:
     setattr(c10d, original.__name__, create)
 
 
+def _end_spoilt_batches(backend_class: type) -> None:
+    """PyTorch leaves a batch open after an exception, and later calls would vanish into it."""
+    original = c10d._coalescing_manager
+
+    @contextlib.contextmanager
+    def coalescing_manager(group: Any = None, *others: Any, **named: Any) -> Iterator[Any]:
+        with original(group, *others, **named) as batch:
+            try:
+                yield batch
+            except BaseException:
+                group = group or dist.group.WORLD
+                for backend in backends_of(group, backend_class):
+                    noted = c10d._world.pg_coalesce_state.pop(group, [])
+                    backend.drop_batch(bool(noted), any(call.tensor.is_cuda for call in noted))
+                raise
+
+    for module in (dist, c10d):
+        setattr(module, original.__name__, coalescing_manager)
+
+
 def apply(backend_class: type) -> None:
+    _end_spoilt_batches(backend_class)
     _complete_shrunk_groups(backend_class)
     if torch.__version__ < "2.14.0.dev":
         _allow_monitored_barrier(backend_class)

@@ -1,6 +1,7 @@
 /* A group's life, from meeting to shutdown. */
 #include "backend.h"
 
+#include <algorithm>
 #include <random>
 
 #include "streams.h"
@@ -102,6 +103,36 @@ bool Backend::has_failed() const
 
 /* ---- Waiting for earlier work ---- */
 
+void Backend::remember(const WorkHandle &collective)
+{
+    auto is_gone = [](const auto &work) { return work.expired(); };
+    std::lock_guard lock(mutex_);
+    if (remembered_.size() == remembered_.capacity())
+        remembered_.erase(std::remove_if(remembered_.begin(), remembered_.end(), is_gone),
+                          remembered_.end());
+    remembered_.emplace_back(collective);
+}
+
+std::vector<WorkHandle> Backend::remembered() const
+{
+    std::vector<WorkHandle> living;
+    std::lock_guard lock(mutex_);
+    for (const auto &work : remembered_)
+        if (WorkHandle held = work.lock())
+            living.push_back(std::move(held));
+    return living;
+}
+
+std::vector<std::shared_ptr<Communicator>> Backend::State::streaming() const
+{
+    std::vector<std::shared_ptr<Communicator>> all;
+    if (gpu && gpu->is_open())
+        all.push_back(gpu);
+    if (has_streamed_messages && host->is_open())
+        all.push_back(host);
+    return all;
+}
+
 /* The current stream may be replaying a graph of ours. */
 bool Backend::drain(Waiting &waiting)
 {
@@ -123,14 +154,14 @@ void Backend::synchronize()
     Waiting waiting;
     drain(waiting);
     waiting.rethrow();
-    if (auto gpu = state().gpu)
-        gpu->verify();
+    for (const auto &comm : state().streaming())
+        comm->verify();
 }
 
 void Backend::waitForPendingWorks()
 {
-    if (WorkHandle last = state().last_on_host.lock())
-        last->wait();
+    for (const WorkHandle &work : remembered())
+        work->wait();
     synchronize();
 }
 
@@ -157,15 +188,17 @@ void Backend::shutdown()
     constexpr milliseconds patience(10000);
     State now = state();
     Waiting waiting(patience);
-    WorkHandle last = now.last_on_host.lock();
-    while (last && !last->isCompleted() && waiting.pause())
-        continue;
+    for (const WorkHandle &work : remembered())
+        while (!work->isCompleted() && waiting.pause())
+            continue;
     std::exception_ptr unreported;
-    if (now.gpu && now.gpu->is_open() && !now.gpu->has_reported()) {
+    for (const auto &comm : now.streaming()) {
+        if (comm->has_reported() || unreported)
+            continue;
         drain(waiting);
-        covey_status status = now.gpu->status();
+        covey_status status = comm->status();
         if (status != COVEY_OK && status != COVEY_ERR_REVOKED)
-            unreported = now.gpu->failure(status);
+            unreported = comm->failure(status);
     }
     for (const auto &comm : {now.gpu, now.host})
         if (comm)

@@ -5,6 +5,8 @@
  * needed. */
 #pragma once
 
+#include <thread>
+
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 
 #include "work.h"
@@ -70,6 +72,8 @@ class Backend : public c10d::Backend
     bool supportsCoalescing() const override;
     void startCoalescing() override;
     WorkHandle endCoalescing() override;
+    /* The arguments tell of a call that is given up beside those of the batch. */
+    void drop_batch(bool with_collective, bool on_gpu);
     void eagerConnectSingleDevice(at::Device device) override;
 
     /* ---- backend.cc ---- */
@@ -115,12 +119,18 @@ class Backend : public c10d::Backend
         std::optional<at::Device> device;  /* the GPU that the group uses */
         std::optional<c10::Stream> stream; /* for asynchronous calls */
         std::shared_ptr<c10::Event> last_on_stream;
-        c10::weak_intrusive_ptr<c10d::Work> last_on_host{WorkHandle()};
+        bool has_streamed_messages = false;
+
+        /* Those whose failure may have spoilt results on a stream. */
+        std::vector<std::shared_ptr<Communicator>> streaming() const;
     };
 
     State state() const;
     std::shared_ptr<Communicator> host() const;
     Handle child(std::shared_ptr<Communicator> host, std::string name, const Settings &settings);
+    void remember(const WorkHandle &collective);
+    /* The asynchronous collectives on the host that may not have ended. */
+    std::vector<WorkHandle> remembered() const;
     /* Gives false if `waiting` ended first. */
     bool drain(Waiting &waiting);
 
@@ -131,7 +141,8 @@ class Backend : public c10d::Backend
     WorkHandle launch_on_stream(Operation &&operation, c10::Stream current);
     std::vector<covey_request *> issue(const Operation &operation, Communicator &host,
                                        Communicator &collectives, void *stream);
-    void skip(const Operation &operation);
+    /* Under `mutex_`: whether this thread has a batch open. */
+    bool is_batching() const;
     void use(at::Device device);
     std::shared_ptr<Communicator> connect(at::Device device);
 
@@ -142,7 +153,9 @@ class Backend : public c10d::Backend
     std::atomic<uint64_t> sequence_{0};
     mutable std::mutex mutex_; /* guards the rest; nothing waits or frees a tensor under it */
     State state_;
+    std::vector<c10::weak_intrusive_ptr<c10d::Work>> remembered_;
     std::optional<Operation> batch_;
+    std::thread::id batch_thread_;
     Store last_split_store_;
     c10::weak_intrusive_ptr<c10d::Backend> last_split_{c10::intrusive_ptr<c10d::Backend>()};
 };

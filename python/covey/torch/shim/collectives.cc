@@ -111,6 +111,9 @@ static void add_allgather(Operation &op, const Tensors &outputs, const Tensor &i
 {
     Buffer in = op.input(input);
     expect_blocks(op, outputs[rank], input, 1);
+    if (shape_of(input) && shape_of(outputs[rank]) && shape_of(input) != shape_of(outputs[rank]))
+        op.refuse(c10::str("the input has the shape ", input.sizes(), ", but this rank's output ",
+                           outputs[rank].sizes()));
     Blocks out = op.output(outputs, input);
     if (out.are_even())
         op.calls.push_back({CALL(covey_allgather, in.data, out.data, in.count, in.dtype, opts),
@@ -318,8 +321,10 @@ WorkHandle Backend::alltoall_base(Tensor &output, Tensor &input,
 WorkHandle Backend::barrier(const c10d::BarrierOptions &options)
 {
     synchronize();
-    return run(begin(OpType::BARRIER, "covey:barrier", options),
-               [](Operation &op) { op.calls.push_back({covey_barrier}); });
+    return run(begin(OpType::BARRIER, "covey:barrier", options), [this](Operation &op) {
+        op.forerunners = remembered();
+        op.calls.push_back({covey_barrier});
+    });
 }
 
 /* Every barrier names the rank that is missing. */

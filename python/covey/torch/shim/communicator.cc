@@ -159,7 +159,8 @@ static void destroy(covey_comm *comm)
 }
 
 Communicator::Communicator(covey_comm *comm, Ranks ranks)
-    : rank(covey_rank(comm)), size(covey_size(comm)), ranks(std::move(ranks)), comm_(comm, destroy)
+    : rank(covey_rank(comm)), size(covey_size(comm)), ranks(std::move(ranks)), comm_(comm, destroy),
+      lent_(comm_)
 {
 }
 
@@ -177,8 +178,11 @@ void Communicator::close_all()
     auto all = std::move(registry.all);
     lock.unlock();
     for (const auto &entry : all)
-        if (auto comm = entry.lock())
+        if (auto comm = entry.lock()) {
             comm->close();
+            if (Lease in_use = comm->lent_.lock())
+                covey_comm_revoke(in_use.get());
+        }
 }
 
 /* ---- Using ---- */

@@ -37,7 +37,7 @@ class Communicator
     static std::shared_ptr<Communicator> from_store(c10d::Store &store, const std::string &prefix,
                                                     int rank, int size, const covey_config &config,
                                                     Ranks ranks);
-    /* For the end of the process. */
+    /* For the end of the process. It also ends the calls that other threads are in. */
     static void close_all();
 
     Communicator(covey_comm *comm, Ranks ranks);
@@ -73,6 +73,7 @@ class Communicator
     mutable std::mutex mutex_;
     mutable std::atomic<bool> reported_{false};
     Lease comm_;
+    std::weak_ptr<covey_comm> lent_; /* which outlives `close` while a call has a lease */
 };
 
 } // namespace covey

@@ -116,8 +116,10 @@ bool HostWork::drive(std::unique_lock<std::mutex> driving, Manner manner)
     if (!driving || has_ended())
         return has_ended();
     for (; collected_ < requests_.size(); collected_++) {
+        waiter_ = std::this_thread::get_id();
         covey_status status =
             (manner == Manner::WAIT ? covey_wait : covey_test)(requests_[collected_]);
+        waiter_ = std::thread::id();
         if (status == COVEY_PENDING)
             return false;
         if (status != COVEY_OK && !failure_)
@@ -131,6 +133,7 @@ bool HostWork::drive(std::unique_lock<std::mutex> driving, Manner manner)
     }
     /* These are let go of with no lock held, since that may take the GIL. */
     Tensors inputs = std::move(operation_.inputs), held = std::move(operation_.held);
+    auto forerunners = std::move(operation_.forerunners);
     finish(failure_);
     std::unique_lock lock(mutex_);
     Future future = has_settled_ ? Future() : future_;
@@ -174,11 +177,14 @@ Future HostWork::getFuture()
 
 bool HostWork::isCompleted()
 {
-    return drive(std::unique_lock(driving_, std::try_to_lock), Manner::LOOK);
+    return waiter_ != std::this_thread::get_id() &&
+           drive(std::unique_lock(driving_, std::try_to_lock), Manner::LOOK);
 }
 
 bool HostWork::wait(milliseconds timeout)
 {
+    if (waiter_ == std::this_thread::get_id())
+        fail("a signal handler cannot wait for the work whose wait it has interrupted");
     if (!has_ended()) {
         Waiting waiting(timeout);
         for (bool ended = false; !ended;) {

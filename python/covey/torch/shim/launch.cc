@@ -11,19 +11,28 @@
 namespace covey
 {
 
-static bool has_collectives(const Operation &operation)
+static size_t count_collectives(const Operation &operation)
 {
-    return std::any_of(operation.calls.begin(), operation.calls.end(),
-                       [](const Operation::Call &call) { return !call.is_message; });
+    return std::count_if(operation.calls.begin(), operation.calls.end(),
+                         [](const Operation::Call &call) { return !call.is_message; });
 }
 
-/* A collective that is refused here must take its number, as those that Covey refuses do. Otherwise
- * this rank's next call would be paired with the one that its peers are in. */
-void Backend::skip(const Operation &operation)
+static bool has_collectives(const Operation &operation)
 {
+    return count_collectives(operation) > 0;
+}
+
+/* PyTorch never ends a batch in which something has raised. Collectives that are given up here take
+ * a number, as those that Covey refuses do. Otherwise this rank's next call would be paired with
+ * the one that its peers are in. */
+void Backend::drop_batch(bool with_collective, bool on_gpu)
+{
+    std::optional<Operation> batch;
+    if (std::lock_guard lock(mutex_); is_batching())
+        batch.swap(batch_);
     State now = state();
-    auto comm = operation.is_on_gpu() && now.gpu ? now.gpu : now.host;
-    if (c10d::isP2POp(operation.type) || !comm || !comm->is_open())
+    auto comm = (on_gpu || (batch && batch->is_on_gpu())) && now.gpu ? now.gpu : now.host;
+    if (!(with_collective || (batch && has_collectives(*batch))) || !comm || !comm->is_open())
         return;
     Waiting without_gil;
     std::lock_guard issuing(comm->issuing);
@@ -32,24 +41,25 @@ void Backend::skip(const Operation &operation)
 
 WorkHandle Backend::run(Operation &&operation, c10::function_ref<void(Operation &)> build)
 {
-    std::optional<Operation> spoilt; /* PyTorch never ends a batch in which a call has raised */
     try {
         build(operation);
         if (operation.is_on_gpu())
             use(*operation.device);
         std::lock_guard lock(mutex_);
-        if (batch_) {
+        if (is_batching()) {
             batch_->append(std::move(operation));
             return nullptr;
         }
     } catch (...) {
-        std::unique_lock lock(mutex_);
-        spoilt.swap(batch_);
-        lock.unlock();
-        skip(operation);
+        drop_batch(!c10d::isP2POp(operation.type), operation.is_on_gpu());
         throw;
     }
     return launch(std::move(operation));
+}
+
+bool Backend::is_batching() const
+{
+    return batch_ && batch_thread_ == std::this_thread::get_id();
 }
 
 bool Backend::supportsCoalescing() const
@@ -62,14 +72,18 @@ void Backend::startCoalescing()
     std::optional<Operation> batch(std::in_place, c10d::OpType::COALESCED, "covey:coalesced",
                                    c10d::kUnsetTimeout, true);
     std::lock_guard lock(mutex_);
+    if (batch_ && !is_batching())
+        fail("another thread is coalescing calls of this group");
     batch.swap(batch_);
+    batch_thread_ = std::this_thread::get_id();
 }
 
 WorkHandle Backend::endCoalescing()
 {
     std::optional<Operation> batch;
     std::unique_lock lock(mutex_);
-    batch.swap(batch_);
+    if (is_batching())
+        batch.swap(batch_);
     lock.unlock();
     if (!batch)
         fail("the batch has not begun, or a call in it was refused");
@@ -233,10 +247,8 @@ WorkHandle Backend::launch_on_host(Operation &&operation)
     }
     std::vector<covey_request *> requests = issue(operation, *comm, *comm, nullptr);
     WorkHandle work = HostWork::start(std::move(operation), comm, sequence_, std::move(requests));
-    if (is_collective) {
-        std::lock_guard lock(mutex_);
-        state_.last_on_host = work;
-    }
+    if (is_collective)
+        remember(work);
     return work;
 }
 
@@ -262,6 +274,7 @@ WorkHandle Backend::launch_on_stream(Operation &&operation, c10::Stream current)
     {
         std::lock_guard lock(mutex_);
         state_.stream = side;
+        state_.has_streamed_messages |= operation.calls.size() > count_collectives(operation);
         if (!captures)
             state_.last_on_stream = end;
     }

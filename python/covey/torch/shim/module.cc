@@ -8,10 +8,13 @@ namespace py = pybind11;
 using covey::Backend;
 
 /* Python is still whole, so tensors can be freed and futures completed. */
-static void end_process()
+static void end_process(bool has_daemons)
 {
     covey::Communicator::close_all();
     covey::HostWork::flush();
+    /* A daemon thread that came back for the GIL after Python's end would abort the process. */
+    if (has_daemons)
+        std::this_thread::sleep_for(covey::milliseconds(200));
 }
 
 PYBIND11_MODULE(covey_shim, module)
@@ -30,6 +33,7 @@ PYBIND11_MODULE(covey_shim, module)
         .def_static("from_env", &Backend::from_env, unlocked())
         .def("agree", &Backend::agree, unlocked())
         .def("grow", &Backend::grow, unlocked())
+        .def("drop_batch", &Backend::drop_batch, unlocked())
         .def("revoke", &Backend::revoke, unlocked())
         .def("synchronize", &Backend::synchronize, unlocked())
         .def("_set_default_timeout", &Backend::setTimeout)

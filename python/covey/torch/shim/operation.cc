@@ -266,6 +266,9 @@ Blocks Operation::output(const Tensors &tensors, const Tensor &like)
 
 void Operation::copy_out() const
 {
+    for (const auto &work : forerunners)
+        for (Waiting waiting(milliseconds(10000)); !work->isCompleted() && waiting.pause();)
+            continue;
     for (const auto &[to, from] : copies_) {
         Unrecorded unrecorded;
         to.copy_(from);
@@ -281,6 +284,8 @@ void Operation::append(Operation &&other)
 {
     if (other.type == c10d::OpType::RECVANYSOURCE)
         refuse("a receive from any rank cannot be coalesced");
+    if (other.type == c10d::OpType::BARRIER)
+        refuse("a barrier cannot be coalesced");
     if (other.device)
         claim(*other.device);
     move_onto(calls, other.calls);

@@ -67,6 +67,8 @@ class Operation
     std::optional<at::Device> device;
     std::vector<Call> calls;
     Tensors inputs, results, held;
+    /* Earlier work whose calls end before these do, and whose copies are to be done by then. */
+    std::vector<c10::intrusive_ptr<c10d::Work>> forerunners;
     std::shared_ptr<int> source; /* of a received message */
 
     const char *name() const;

@@ -15,7 +15,7 @@ WorkHandle Backend::allreduce_sparse(Tensors &tensors, const c10d::AllreduceOpti
         if (options.reduceOp.op_ != c10d::ReduceOp::SUM &&
             options.reduceOp.op_ != c10d::ReduceOp::AVG)
             op.refuse("sparse tensors take only SUM and AVG");
-        if (std::lock_guard lock(mutex_); batch_)
+        if (std::lock_guard lock(mutex_); is_batching())
             op.refuse("a sparse tensor cannot be coalesced with other calls");
         mine = tensors[0].coalesce();
         count = at::scalar_tensor(mine._nnz(), at::kLong);

@@ -1,6 +1,8 @@
 /* The two kinds of c10d::Work: calls that end on the host, and calls that a CUDA stream carries. */
 #pragma once
 
+#include <thread>
+
 #include <c10/core/Event.h>
 
 #include "operation.h"
@@ -65,6 +67,7 @@ class HostWork : public Work
     std::vector<covey_request *> requests_;
     size_t collected_ = 0;
     std::exception_ptr failure_;
+    std::atomic<std::thread::id> waiter_{}; /* who is in covey_wait, where signal handlers run */
     std::atomic<size_t> unnoticed_{0};
     bool has_settled_ = false; /* a future that is made from now on is settled by its maker */
     Future future_;
