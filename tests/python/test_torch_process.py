@@ -106,7 +106,7 @@ try:
     dist.all_reduce(torch.ones(1), group=group if rank == 1 else None)
 except dist.DistBackendError as error:
     print(error)
-dist.shrink_group([2], shrink_flags=dist.distributed_c10d.SHRINK_ABORT)
+dist.shrink_group([2])
 count = torch.ones(1)
 dist.all_reduce(count)
 print("went on with", count.item())
