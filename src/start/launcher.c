@@ -81,6 +81,7 @@ struct choice {
     enum family family;
     unsigned rivals;       /* that may as well be the innermost */
     bool address_is_outer; /* COVEY_ADDR belongs to a job of which the launcher is a rank */
+    bool master_is_outer;  /* and so do MASTER_ADDR and MASTER_PORT */
 };
 
 static unsigned changed_since(const struct ancestor *ancestor, unsigned among)
@@ -112,6 +113,8 @@ static struct choice choose(unsigned present)
                                       ancestor_agrees(&ancestor, "COVEY_ADDR") &&
                                       (!(changed & (1u << BY_RANK)) ||
                                        !ancestor_agrees(&ancestor, "TORCHELASTIC_RUN_ID"));
+            choice.master_is_outer = choice.address_is_outer && !(changed & (1u << BY_RANK)) &&
+                                     ancestor_agrees(&ancestor, "MASTER_PORT");
         }
     }
     ancestor_free(&ancestor);
@@ -179,7 +182,7 @@ static covey_status find_way(struct choice choice, struct launcher *out)
     } else if (serves_pmix(choice.family)) {
         out->way = WAY_PMIX;
         return COVEY_OK;
-    } else if (!is_set("MASTER_ADDR")) {
+    } else if (!is_set("MASTER_ADDR") || choice.master_is_outer) {
         return refuse_wayless(choice.family, out);
     } else {
         TRY(read_master(out));
