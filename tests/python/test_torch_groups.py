@@ -121,8 +121,9 @@ def check_a_refused_call_spoils_nothing_if_all_make_it(device):
 
 
 def check_a_call_that_one_rank_refuses_is_not_paired_with_its_next(device):
+    assert sum_of_ranks(device) == 3
+    meet(store, "summed")  # or the mismatch would end that call on a slow rank
     tensor = torch.ones(4, device=device)
-    dist.all_reduce(tensor)
     if dist.get_rank() == 0:
         with pytest.raises(dist.DistBackendError, match="expanded"):
             dist.all_reduce(tensor[:1].expand(4))
