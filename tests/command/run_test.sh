@@ -84,7 +84,7 @@ test_signals_arrive_once() {
         : >pids && : >seen
         env --default-signal covey run -n 2 --kill-after 1s sh -c \
             "trap 'echo $name >>seen' $name; echo \$\$ >>pids"'
-             for i in $(seq 600); do sleep 0.1 & wait; done' >out 2>err &
+             i=0; while [ $((i += 1)) -le 600 ]; do sleep 0.1 & wait; done' >out 2>err &
         eventually has_lines pids 2
         kill -s $name $! $!
         ends $! $((128 + $(kill -l $name)))
