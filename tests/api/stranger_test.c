@@ -232,10 +232,12 @@ static void die_while_waiting(struct rank *self)
     int victim = *(const int *)self->argument;
     char name[16];
     snprintf(name, sizeof name, "rank %d ", victim);
+    pid_t parent = getpid();
     if (self->rank == victim && fork() == 0) {
-        while (!strstr(job_log(), "rank 12 has not arrived"))
+        while (getppid() == parent && !strstr(job_log(), "rank 12 has not arrived"))
             sleep_ms(10);
-        kill(getppid(), SIGKILL);
+        if (getppid() == parent)
+            kill(parent, SIGKILL);
         _exit(EXIT_SUCCESS);
     }
     CHECK_STATUS(join_as(self, self->rank, 13), COVEY_ERR_PEER_LOST, name, "has died");
