@@ -62,13 +62,15 @@ static inline void require(bool holds, const char *condition, const char *file, 
     _exit(1);
 }
 
-/* Starts a test, at a venue of its own. */
+/* Starts a test, with a venue and a counter of its own: an orphan of the test before may not have
+ * seen its last cue yet. */
 static inline void stage(int size)
 {
-    if (!cue_counter)
-        cue_counter = mmap(NULL, sizeof *cue_counter, PROT_READ | PROT_WRITE,
-                           MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    *cue_counter = 0;
+    if (cue_counter)
+        munmap(cue_counter, sizeof *cue_counter);
+    cue_counter =
+        mmap(NULL, sizeof *cue_counter, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    assert_true(cue_counter != MAP_FAILED);
     play = (struct member_spec){.size = size,
                                 .area_bytes = 5000,
                                 .name = "test",
