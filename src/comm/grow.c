@@ -157,24 +157,27 @@ static covey_status meet_and_ratify(struct grow *grow)
     covey_status status = request_result(grow->exchange);
     if (status == COVEY_OK)
         TRY(check_offers(grow));
-    status = ratify(grow, status == COVEY_OK ? build(grow) : status);
-    if (status != COVEY_OK) {
-        covey_comm_abort(grow->child);
-        return status;
-    }
+    TRY(ratify(grow, status == COVEY_OK ? build(grow) : status));
     comm_confirm(grow->child); /* the child counts now, even if a loss has failed it already */
     epitaphs_inherit(&grow->child->member, &grow->parent->member, false);
     *grow->creation.out = grow->child;
     return COVEY_OK;
 }
 
-/* Newcomers that wait at the id learn why. It keeps the last error. */
-static void spend_id(const covey_comm *parent, const covey_id *id, covey_status status)
+/* Newcomers learn why, whether they wait at the id or in the child. Either may be NULL, and the
+ * child is destroyed. It keeps the last error. */
+static void turn_away(const covey_comm *parent, const covey_id *id, covey_comm *child,
+                      covey_status status)
 {
     char own[ERROR_MAX];
     snprintf(own, sizeof own, "%s", covey_last_error());
     covey_status first = trace_retell(&parent->member.trace);
-    venue_fail(id, first != COVEY_OK ? first : status);
+    if (child) /* after a loss, a newcomer at the door waits for the next grow */
+        trace_fail(&child->member.trace, first != COVEY_OK ? first : COVEY_ERR_PEER_LOST,
+                   covey_last_error());
+    if (id)
+        venue_fail(id, first != COVEY_OK ? first : status);
+    covey_comm_destroy(child);
     error_describe("%s", own);
 }
 
@@ -182,8 +185,8 @@ static covey_status run_grow(struct job *job)
 {
     struct grow *grow = CONTAINER(job, struct grow, creation.job);
     covey_status status = meet_and_ratify(grow);
-    if (status != COVEY_OK && grow->has_given_id)
-        spend_id(grow->parent, &grow->mine.id, status);
+    if (status != COVEY_OK)
+        turn_away(grow->parent, grow->has_given_id ? &grow->mine.id : NULL, grow->child, status);
     return status;
 }
 
@@ -240,7 +243,7 @@ covey_status covey_comm_grow(covey_comm *comm, const covey_id *id, int newcomers
     if (status != COVEY_OK) {
         agreement_object(&comm->member);
         if (id && covey_rank(comm) == 0)
-            spend_id(comm, id, status);
+            turn_away(comm, id, NULL, status);
         succession_end(comm);
         return status;
     }

@@ -290,6 +290,50 @@ TEST(a_members_death_ends_the_wait_for_newcomers)
             .hard_timeout_s = SCALED(20, 60));
 }
 
+static pid_t newcomer;
+
+static void freeze_newcomer_and_die(UNUSED int number)
+{
+    kill(newcomer, SIGSTOP);
+    raise(SIGKILL);
+}
+
+/* Rank 1's next line in the log is of the child's links, just before its vote. */
+static void *die_at_next_line(void *self)
+{
+    int ends[2];
+    while (!strstr(job_log(), "rank 1: grow #1 runs"))
+        sleep_ms(1);
+    signal(SIGPIPE, freeze_newcomer_and_die);
+    CHECK(pipe(ends) == 0 && close(ends[0]) == 0 && dup2(ends[1], STDERR_FILENO) >= 0);
+    job_post(self, DONE);
+    return NULL;
+}
+
+/* The newcomer sleeps through the death, so all it knows is what the members have left for it. */
+static void lost_before_the_vote(struct rank *self)
+{
+    covey_comm *grown;
+    newcomer = pid_of(self, MEMBERS);
+    job_leave(self);
+    job_renew_id(self);
+    found(self);
+    if (self->rank == 1)
+        pthread_detach(start_thread(die_at_next_line, self));
+    job_await(self, DONE, is_member(self) ? 0 : 1);
+    CHECK_STATUS(try_grow(self, 1, NULL, &grown), COVEY_ERR_PEER_LOST, NAMED(1), "has died");
+    if (is_member(self))
+        shrink_to(self, BIT(0) | BIT(2));
+    if (self->rank == 0)
+        thaw(newcomer);
+}
+
+TEST(a_newcomer_learns_which_member_died_before_the_vote)
+{
+    JOB(4, lost_before_the_vote, .env = "COVEY_DEBUG=info", .killed = BIT(1),
+        .hard_timeout_s = SCALED(20, 60));
+}
+
 static void frozen_while_waiting(struct rank *self)
 {
     covey_comm *grown;
@@ -479,6 +523,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(if_no_newcomer_comes_the_parent_stays_usable_and_may_try_again),
         cmocka_unit_test(all_members_succeed_or_none_whoever_dies_meanwhile),
         cmocka_unit_test(a_members_death_ends_the_wait_for_newcomers),
+        shm_test(a_newcomer_learns_which_member_died_before_the_vote),
         cmocka_unit_test(a_members_freeze_ends_it_too),
         cmocka_unit_test(a_revoke_ends_it_and_a_failed_parent_does_not_grow),
         shm_test(a_vote_against_it_does_not_fail_the_shrink_that_follows),
