@@ -198,14 +198,17 @@ static bool obey(struct peer *peer, const struct wire_frame *heard)
 void peer_hear(struct wire *wire, const struct wire_frame *heard)
 {
     struct peer *peer = wire->owner;
-    peer->has_met |= heard != NULL;
-    if (!heard)
+    if (!heard) {
         peer_lose_control(peer);
-    else if (!obey(peer, heard))
+        return;
+    }
+    peer->has_met = true;
+    peer_note_contact(peer, heard->type == FRAME_ANSWER);
+    if (!obey(peer, heard))
         mesh_fail(peer->mesh, error_set(COVEY_ERR_SYSTEM,
                                         "rank %d sent it a frame that makes no sense (type %u, %u "
                                         "bytes)",
                                         peer->rank, heard->type, heard->bytes));
-    if (heard && !peer_is_near(peer) && trace_status(peer->mesh->trace) != COVEY_OK)
-        peer->mesh->in_touch = true;
+    else if (peer_is_out_of_reach(peer))
+        peer_ask(peer);
 }

@@ -77,14 +77,25 @@ static void tell_of_death(struct peer *peer)
     peer->mourned = true;
 }
 
-/* This machine may have been cut off, while the others went on without it and came to their end. */
-static bool was_out_of_reach(const struct peer *peer)
+static bool is_missed(const struct peer *peer)
+{
+    int64_t long_ago = pulse_now() - MISSED_AFTER, pinged = peer->acquaintance.asked_at;
+    return (peer->asked_at && peer->silent_since < long_ago) || (pinged && pinged < long_ago);
+}
+
+void peer_note_contact(struct peer *peer, bool is_answer)
+{
+    if (peer_is_near(peer) || (!is_answer && !is_missed(peer)))
+        return;
+    peer->lags = is_missed(peer);
+    peer->mesh->in_touch |= !peer->lags && trace_status(peer->mesh->trace) != COVEY_OK;
+}
+
+bool peer_is_out_of_reach(const struct peer *peer)
 {
     const struct failure *failure = trace_failure(peer->mesh->trace);
-    int64_t long_ago = pulse_now() - MISSED_AFTER, pinged = peer->acquaintance.asked_at;
-    bool missed =
-        (peer->asked_at && peer->silent_since < long_ago) || (pinged && pinged < long_ago);
-    return !peer_is_near(peer) && (missed || (failure && failure->silent && !peer->mesh->in_touch));
+    return !peer_is_near(peer) && (peer->lags || is_missed(peer) ||
+                                   (failure && failure->silent && !peer->mesh->in_touch));
 }
 
 void peer_part(struct peer *peer, enum fate fate)
@@ -97,7 +108,7 @@ void peer_part(struct peer *peer, enum fate fate)
     for (size_t i = 0; i < LINES; i++)
         line_drain(&peer->lines[i]);
     peer_review_parting(peer);
-    peer->acquaintance.out_of_reach = was_out_of_reach(peer);
+    peer->acquaintance.out_of_reach = peer_is_out_of_reach(peer);
     council_part(&peer->mesh->council, peer->rank, peer->ended_in_order);
     mesh_follow_council(peer->mesh);
 }

@@ -51,6 +51,7 @@ struct peer {
     struct buffer letter; /* the parts that have come */
     bool greeted;         /* on this control connection */
     bool ended_in_order;  /* the last one did, with nothing lost */
+    bool lags;            /* it has spoken late, and has not answered promptly since */
 };
 
 struct mesh {
@@ -65,7 +66,7 @@ struct mesh {
     struct list known;
     pthread_cond_t changed;
     bool has_spread, leaving, closed;
-    bool in_touch; /* another machine has spoken since the communicator failed */
+    bool in_touch; /* another machine has answered promptly since the communicator failed */
     int deaths_told;
     struct inquiry inquiry; /* the latest, for those who ask in turn */
     struct council council;
@@ -125,6 +126,11 @@ void peer_part(struct peer *peer, enum fate fate);
 void peer_review_parting(struct peer *peer);
 void peer_end_parting(struct alarm *farewell);
 void peer_hear_of_death(struct peer *peer);
+/* For each frame, before it is obeyed. After a cut the oldest frames come first, and a reset may
+ * take the rest, so only a prompt answer shows that nothing is missing. */
+void peer_note_contact(struct peer *peer, bool is_answer);
+/* Whether it may have gone on without this rank, beyond a cut. */
+bool peer_is_out_of_reach(const struct peer *peer);
 
 /* ---- news.c ---- */
 
