@@ -94,8 +94,8 @@ void peer_note_contact(struct peer *peer, bool is_answer)
 bool peer_is_out_of_reach(const struct peer *peer)
 {
     const struct failure *failure = trace_failure(peer->mesh->trace);
-    return !peer_is_near(peer) && (peer->lags || is_missed(peer) ||
-                                   (failure && failure->silent && !peer->mesh->in_touch));
+    return !peer_is_near(peer) &&
+           (peer->lags || is_missed(peer) || (failure && failure->silent && !peer->mesh->in_touch));
 }
 
 void peer_part(struct peer *peer, enum fate fate)
