@@ -7,9 +7,11 @@
 #include "comm/issue.h"
 #include "comm/succession.h"
 #include "exec/waiter.h"
+#include "net/socket.h"
 #include "start/door.h"
 
 #define CALL "grow"
+#define CHILD_LEARNS_WITHIN SECOND
 
 /* What each member tells the others. Of all but the count, only rank 0's matters. */
 struct offer {
@@ -105,6 +107,17 @@ static covey_status build(struct grow *grow)
 
 /* ---- Making it count ---- */
 
+/* A loss in the last round of set-up holds up only some members. They have failed the child, so the
+ * cause is on its way to those who got through. */
+static covey_status await_childs_failure(const covey_comm *child)
+{
+    const struct trace *trace = &child->member.trace;
+    int64_t until = clock_now() + CHILD_LEARNS_WITHIN;
+    while (trace_status(trace) == COVEY_OK && clock_now() < until)
+        socket_poll(NULL, 0, clock_now() + MILLISECOND);
+    return trace_retell(trace);
+}
+
 /* A rank that saw the others go has the least to tell. `own` has set the last error. */
 static covey_status report_balk(const struct grow *grow, const struct roll *decree,
                                 covey_status own)
@@ -121,6 +134,8 @@ static covey_status report_balk(const struct grow *grow, const struct roll *decr
     }
     if (own == status)
         return status;
+    if (status == COVEY_ERR_PEER_LOST && grow->child && await_childs_failure(grow->child) == status)
+        return succession_report(grow->parent, status);
     if (status != COVEY_ERR_TIMEOUT)
         return succession_blame(grow->parent, CALL, teller, status);
     error_describe(CALL " timed out: not all newcomers have come (reported by rank %d)", teller);
