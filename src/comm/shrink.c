@@ -37,6 +37,18 @@ static void discard_child(struct shrink *shrink)
     shrink->child = NULL;
 }
 
+/* This rank's vote for the child may yet be counted, and then the others find themselves in it. It
+ * keeps the last error. */
+static void desert_child(covey_comm *child, covey_status status)
+{
+    struct trace *trace = &child->member.trace;
+    char cause[TRACE_CAUSE_MAX];
+    struct text text = TEXT(cause);
+    trace_describe_rank(&text, trace, trace->rank);
+    text_add(&text, " has left, since its " CALL " failed with %s", covey_status_name(status));
+    trace_fail(trace, COVEY_ERR_PEER_LOST, cause);
+}
+
 static struct vote next_vote(struct shrink *shrink)
 {
     if (shrink->child)
@@ -155,6 +167,8 @@ static covey_status run_shrink(struct job *job)
         roll_drop(decree);
     }
     if (status != COVEY_OK) {
+        if (shrink->child)
+            desert_child(shrink->child, status);
         discard_child(shrink);
         return status;
     }

@@ -1,21 +1,23 @@
-/* A newcomer dies before each in turn of the frames that it sends over TCP. */
+/* A rank dies or freezes just before one of the frames that it sends over TCP. */
 #include <stdatomic.h>
 #include <sys/socket.h>
 
 #include "api/recovery.h"
 
 enum { MEMBERS = 3, NEWCOMER = 3 };
+enum { DONE };
 /* Of the newcomer's sends: the first after it has enrolled, and one that the join does not reach.
  */
 enum { FIRST_SEND = 3, LAST_SEND = 24 };
 
-static atomic_int sends_left; /* 0 in a process that is to live */
+static atomic_int sends_left; /* 0 in a process that is spared */
+static int blow = SIGKILL;
 
 /* Takes the place of the C library's, for Covey too. */
 ssize_t send(int socket, const void *data, size_t bytes, int flags)
 {
     if (sends_left && --sends_left == 0)
-        raise(SIGKILL);
+        raise(blow);
     return sendto(socket, data, bytes, flags, NULL, 0);
 }
 
@@ -46,10 +48,47 @@ TEST(every_member_names_a_newcomer_that_dies_while_it_joins)
             JOB(4, dies_at_a_send, &sends, .bare = true, .network = "tcp", .killed = BIT(NEWCOMER));
 }
 
+#define GIVEN_UP "has left, since its shrink failed with COVEY_ERR_NO_QUORUM"
+
+/* Rank 0 is frozen until rank 1's call has ended. */
+static void freezes_at_a_send(struct rank *self)
+{
+    covey_comm *shrunk = NULL;
+    pid_t frozen = pid_of(self, 0);
+    job_meet(self);
+    blow = SIGSTOP;
+    sends_left = self->rank == 0 ? *(const int *)self->argument : 0;
+    covey_status status = covey_comm_shrink(self->comm, NULL, 0, NULL, &shrunk);
+    sends_left = 0;
+    job_leave(self); /* or the other would wait for this rank to call again */
+    for (job_post(self, DONE); job_posts(self, DONE) < 2; sleep_ms(1))
+        kill(frozen, SIGCONT);
+    if (status != COVEY_OK) {
+        CHECK_STATUS(status, COVEY_ERR_NO_QUORUM);
+    } else if ((status = covey_barrier(shrunk, NULL)) != COVEY_OK) {
+        CHECK_STATUS(status, COVEY_ERR_PEER_LOST, NAMED(1 - self->rank), GIVEN_UP);
+        fprintf(stderr, "%s\n", covey_last_error());
+    }
+    CHECK_OK(covey_comm_destroy(shrunk));
+}
+
+/* That takes a freeze at one of the last sends, so the search goes backwards. */
+TEST(a_rank_that_gives_up_a_shrink_after_its_last_vote_is_lost_to_the_successor)
+{
+    int tries = 0;
+    do {
+        int sends = 20 - tries % 10;
+        assert_true(tries++ < 40);
+        JOB(2, freezes_at_a_send, &sends, .network = "tcp", .env = IMPATIENT);
+    } while (!strstr(job_log(), GIVEN_UP));
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_member_names_a_newcomer_that_dies_while_it_joins),
+        cmocka_unit_test(
+            a_rank_that_gives_up_a_shrink_after_its_last_vote_is_lost_to_the_successor),
     };
     return JOB_MAIN(tests, argc, argv);
 }
