@@ -70,7 +70,8 @@ struct board {
     _Atomic bool has_first_id;
     covey_id first_id;
     _Atomic int n_actors, epochs;
-    _Atomic uint64_t revoked; /* a bit for each generation, modulo 64 */
+    _Atomic uint64_t revoked;       /* a bit for each generation, modulo 64 */
+    _Atomic uint64_t child_aborted; /* the same, for a child that it has split off */
     _Atomic actor_set killed, frozen, cut, quit;
     _Atomic int64_t mended_ms; /* by then all connections have outlasted a cut that has ended */
     struct trap traps[MOST_FAULTS];

@@ -21,7 +21,10 @@ static bool use_child(struct actor *self, covey_comm *child, const int *ranks, u
     covey_status status = calls_operate(self, child, phase, dice);
     bool well =
         (aborts && status == COVEY_ERR_REVOKED) || journal_check(self, phase, status, ranks);
-    actor_release(self, child, aborts && dice_roll(&self->own, 4));
+    aborts = aborts && dice_roll(&self->own, 4);
+    if (aborts)
+        self->board->child_aborted |= 1ULL << self->generation % 64;
+    actor_release(self, child, aborts);
     return well;
 }
 

@@ -178,9 +178,10 @@ static bool check_error(const struct board *board, int actor, const struct entry
         return true;
     if (entry->status == COVEY_ERR_NO_QUORUM && (deciding || growing))
         return entry->phase == PHASE_JOIN || check_no_quorum(board, actor, entry);
+    /* A quick rank may abort a child that others are still making. */
+    uint64_t revoked = board->revoked | (entry->phase == PHASE_SPLIT ? board->child_aborted : 0);
     if (entry->status == COVEY_ERR_REVOKED && !deciding)
-        return board->revoked >> entry->generation % 64 & 1 ||
-               object(actor, entry, "nobody has revoked");
+        return revoked >> entry->generation % 64 & 1 || object(actor, entry, "nobody has revoked");
     if (!deciding && (entry->status == COVEY_ERR_PEER_LOST ||
                       (entry->status == COVEY_ERR_TIMEOUT && may_time_out(board, actor, entry))))
         return check_culprit(board, actor, entry);
