@@ -14,11 +14,11 @@ static atomic_int sends_left; /* 0 in a process that is spared */
 static int blow = SIGKILL;
 
 /* Takes the place of the C library's, for Covey too. */
-ssize_t send(int socket, const void *data, size_t bytes, int flags)
+ssize_t send(int fd, const void *buf, size_t n, int flags)
 {
     if (sends_left && --sends_left == 0)
         raise(blow);
-    return sendto(socket, data, bytes, flags, NULL, 0);
+    return sendto(fd, buf, n, flags, NULL, 0);
 }
 
 static void dies_at_a_send(struct rank *self)
