@@ -35,7 +35,7 @@ def _cached_file() -> Path:
 def _flags() -> list[str]:
     standard = "c++20" if torch.__version__ >= "2.12.0.dev" else "c++17"
     abi = int(torch.compiled_with_cxx11_abi())
-    return [f"-std={standard}", f"-D_GLIBCXX_USE_CXX11_ABI={abi}", "-fvisibility=hidden"]
+    return [f"-std={standard}", f"-D_GLIBCXX_USE_CXX11_ABI={abi}", "-fvisibility=hidden", "-O2"]
 
 
 def include_flags() -> list[str]:
@@ -73,7 +73,7 @@ def _compile(target: Path) -> None:
     libraries = ["-lc10", "-ltorch_cpu", "-ltorch_python", "-l:libcovey.so.0", "-ldl"]
     with tempfile.TemporaryDirectory(dir=target.parent) as folder:
         made = Path(folder) / target.name
-        command = [*compiler, *include_flags(), "-O1", "-shared", "-fPIC", "-iquote", str(_SOURCES)]
+        command = [*compiler, *include_flags(), "-shared", "-fPIC", "-iquote", str(_SOURCES)]
         command += ["-x", "c++", "-", "-o", str(made), f"-L{_TORCH / 'lib'}"]
         command += [f"-L{native_folder() / 'lib'}", *libraries]
         result = subprocess.run(command, input=unit, capture_output=True, text=True, check=False)

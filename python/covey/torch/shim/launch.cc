@@ -181,7 +181,8 @@ std::vector<covey_request *> Backend::issue(const Operation &operation, Communic
                                             Communicator &collectives, void *stream)
 {
     Waiting waiting;
-    Communicator::Lease leases[] = {collectives.lease(), host.lease()};
+    Communicator::Lease of_collectives = collectives.lease();
+    Communicator::Lease of_host = &host == &collectives ? nullptr : host.lease();
     std::unique_lock issuing(collectives.issuing, std::defer_lock);
     if (has_collectives(operation)) {
         issuing.lock();
@@ -203,7 +204,7 @@ std::vector<covey_request *> Backend::issue(const Operation &operation, Communic
         opts.timeout_ms = timeout.count() > 0 ? timeout.count() : COVEY_NEVER;
         opts.scale = call.scale;
         opts.shape = call.shape;
-        note(call.make(leases[call.is_message].get(), &opts));
+        note(call.make((call.is_message && of_host ? of_host : of_collectives).get(), &opts));
         if (request)
             requests.push_back(request);
     }

@@ -275,7 +275,7 @@ void Operation::copy_out() const
     }
 }
 
-template <typename Item> static void move_onto(std::vector<Item> &to, std::vector<Item> &from)
+template <typename Items> static void move_onto(Items &to, Items &from)
 {
     std::move(from.begin(), from.end(), std::back_inserter(to));
 }

@@ -65,7 +65,7 @@ class Operation
     milliseconds timeout;
     bool async;
     std::optional<at::Device> device;
-    std::vector<Call> calls;
+    c10::SmallVector<Call, 1> calls;
     Tensors inputs, results, held;
     /* Earlier work whose calls end before these do, and whose copies are to be done by then. */
     std::vector<c10::intrusive_ptr<c10d::Work>> forerunners;
