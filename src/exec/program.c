@@ -272,13 +272,22 @@ static void log_choice(struct program *program, const struct signature *signatur
              why);
 }
 
-/* An output that cannot stay in cache until the caller reads it is better written around it. */
-static unsigned output_hints(const struct topo *topo, size_t bytes)
+/* Whether the output cannot stay in cache until the caller reads it. */
+static bool outgrows_cache(const struct program *program, const struct call *call)
 {
+    const struct topo *topo = &program->tuner->topo;
+    size_t bytes = call->output_layout.total * dtype_size(call->signature.dtype);
     size_t share = min_size(topo->shared_cache / 2, TRUSTED_CACHE) /
                    divide_up((size_t)topo->ranks, (size_t)topo->machines);
-    bool large = bytes >= max_size(2 * topo->core_cache, share);
-    return large ? COMBINE_STREAM_LAST : 0;
+    return bytes >= max_size(2 * topo->core_cache, share);
+}
+
+/* Such an output is better written around the cache, unless its lines have just been read as the
+ * input: then a plain store costs no fetch, and a streaming one has to evict them first. */
+static unsigned output_hints(const struct program *program, const struct call *call)
+{
+    bool was_read = call->signature.kind == CALL_ALLREDUCE && call->input == call->output;
+    return outgrows_cache(program, call) && !was_read ? COMBINE_STREAM_LAST : 0;
 }
 
 static struct binder binder_for(struct program *program, const struct call *call)
@@ -291,7 +300,7 @@ static struct binder binder_for(struct program *program, const struct call *call
         .widths = {[FORM_PLAIN] = plain,
                    [FORM_TERM] = signature->op == COVEY_PREMUL_SUM ? wide : plain,
                    [FORM_PARTIAL] = wide},
-        .output_hints = output_hints(&program->tuner->topo, call->output_layout.total * plain),
+        .output_hints = output_hints(program, call),
     };
 }
 
@@ -347,8 +356,8 @@ covey_status program_bind(struct program *program, const struct call *call)
     program->slice = choice.slice;
     program->window = choice.window;
     bind_plan(program, call);
-    /* The signature does not tell where uneven blocks lie. */
-    if (!kind_is(signature->kind, KIND_BLOCK_COUNTS))
+    /* The signature does not tell where uneven blocks lie, or whether a call is in place. */
+    if (!kind_is(signature->kind, KIND_BLOCK_COUNTS) && !outgrows_cache(program, call))
         program->shape = *signature;
     return COVEY_OK;
 }
