@@ -20,7 +20,7 @@ endforeach()
 
 add_subdirectory(recovery)
 
-# An ordinary CUDA program, which nvcc builds on request: ninja cuda_bench
+# Ordinary CUDA programs, which nvcc builds on request: ninja cuda_bench
 if(COVEY_KERNELS)
   set(program ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/cuda_allreduce)
   add_custom_command(
@@ -30,5 +30,12 @@ if(COVEY_KERNELS)
             -Xlinker=-rpath,$<TARGET_FILE_DIR:covey> -o ${program}
     DEPENDS cuda_allreduce.cu covey
     VERBATIM)
-  add_custom_target(cuda_bench DEPENDS ${program})
+  set(floor ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/cuda_switch)
+  add_custom_command(
+    OUTPUT ${floor}
+    COMMAND ${COVEY_NVCC} -O2 -std=c++17 ${COVEY_CUDA_TARGETS}
+            ${CMAKE_CURRENT_SOURCE_DIR}/cuda_switch.cu -lcuda -o ${floor}
+    DEPENDS cuda_switch.cu
+    VERBATIM)
+  add_custom_target(cuda_bench DEPENDS ${program} ${floor})
 endif()

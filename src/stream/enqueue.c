@@ -7,6 +7,7 @@
 #define SLOT_ALIGNMENT 256
 #define BYTES_PER_BLOCK ((size_t)SCRIPT_THREADS * 16) /* one vector for each thread */
 #define ONE_SHOT_BYTES (256 * KIB)
+#define BYTES_PER_TURN (96 * MIB) /* the extra reading that one context switch less pays for */
 
 size_t enqueue_blocks(const struct device *device, size_t bytes)
 {
@@ -33,11 +34,12 @@ static struct pick pick_algorithm(const struct seat *seat, const struct signatur
     int ranks = seat->trace->size;
     if (suits_kernels(forced) && algorithm_serves(forced, kind, ranks))
         return (struct pick){forced, "COVEY_ALGO names it"};
-    if (seat->path == PATH_TURNS && algorithm_serves(&algorithm_star, kind, ranks))
+    size_t bytes = signature->count * dtype_size(signature->dtype);
+    if (seat->path == PATH_TURNS && algorithm_serves(&algorithm_star, kind, ranks) &&
+        bytes > BYTES_PER_TURN / (size_t)(ranks * (ranks - 1)))
         return (struct pick){&algorithm_star, "each rank then needs the GPU once per slice"};
     if (seat->path != PATH_TURNS && ranks > 2 &&
-        algorithm_serves(&algorithm_two_shot, kind, ranks) &&
-        signature->count * dtype_size(signature->dtype) > ONE_SHOT_BYTES)
+        algorithm_serves(&algorithm_two_shot, kind, ranks) && bytes > ONE_SHOT_BYTES)
         return (struct pick){&algorithm_two_shot, "bandwidth decides, so all reduce a share"};
     return (struct pick){&algorithm_one_shot, "one hop is the fewest"};
 }
@@ -57,16 +59,39 @@ static void use_pool(struct script *script, const struct pool *pool, size_t head
         script->pools[rank] = pool->bases[rank] + header;
 }
 
-static void cut_stepwise(struct seat *seat, struct script *script, size_t slots, size_t longest)
+/* True if the call has been given a half of the pool, which takes it in one slice. */
+static bool cut_stepwise(struct seat *seat, struct script *script, size_t slots, size_t longest,
+                         bool may_alternate)
 {
     struct pools *pools = &seat->pools;
+    const struct pool *pool = &pools->small;
+    size_t header = pools_header_bytes(pools), parts = may_alternate ? 2 : 1;
     script->style = SCRIPT_STEPWISE;
-    use_pool(script, &pools->small, pools_header_bytes(pools), 1, slots);
-    if ((script->pairwise || longest > script->slice) && pools->large.bytes > pools->small.bytes &&
+    use_pool(script, pool, header, parts, slots);
+    if ((script->pairwise || longest > script->slice) && pools->large.bytes > pool->bytes &&
         pools_grow(seat, script->signature[0]))
-        use_pool(script, &pools->large, 0, 1, slots);
+        use_pool(script, pool = &pools->large, header = 0, parts, slots);
     for (int rank = 0; rank < script->ranks; rank++)
         script->racks[rank] = &seat->commons->stations[rank].rack;
+    if (may_alternate && longest <= script->slice)
+        return true;
+    use_pool(script, pool, header, 1, slots);
+    return false;
+}
+
+/* Calls in which all hear from all alternate between two sides, each with a half of the pool and a
+ * box per peer. The last rank to come to a call can then end it and send its part of the next in
+ * the same turn on the GPU, so that n ranks need n - 1 turns for each. */
+static bool may_alternate(const struct seat *seat, const struct signature *signature,
+                          struct pick pick)
+{
+    return pick.algorithm == &algorithm_one_shot && !seat->tuner.forced_slice &&
+           !kind_is(signature->kind, KIND_ROOTED | KIND_PAIRWISE);
+}
+
+static int side_of(const struct script *script)
+{
+    return (int)(script->signature[0] % 2);
 }
 
 static void cut_fused(const struct seat *seat, struct script *script, size_t slots, size_t longest)
@@ -81,27 +106,35 @@ static void cut_fused(const struct seat *seat, struct script *script, size_t slo
         script->racks[rank] = (struct rack *)(void *)(pools->small.bases[rank] + TALLY_BYTES);
 }
 
-static void cut(struct seat *seat, struct script *script, size_t slots, size_t longest)
+/* True if the call keeps to one side. */
+static bool cut(struct seat *seat, struct script *script, const struct signature *signature,
+                struct pick pick, size_t longest)
 {
+    size_t slots =
+        (size_t)pick.algorithm->demand(shape_of(signature, &seat->tuner.topo)).pool.slots;
+    bool sided = false;
     if (seat->path == PATH_TURNS)
-        cut_stepwise(seat, script, slots, longest);
+        sided = cut_stepwise(seat, script, slots, longest, may_alternate(seat, signature, pick));
     else
         cut_fused(seat, script, slots, longest);
     size_t forced = seat->tuner.forced_slice / script->width;
     if (seat->tuner.forced_slice)
         script->slice = min_size(script->slice, round_up(max_size(forced, 1), PLAN_SHARE_UNIT));
     script->slices = max_size(divide_up(longest, script->slice), 1);
+    if (sided)
+        lower_to_side(script, side_of(script));
+    return sided;
 }
 
 static void log_choice(struct seat *seat, const struct signature *signature, struct pick pick,
-                       const struct script *script)
+                       const struct script *script, bool sided)
 {
     char how[240];
     struct text text = TEXT(how);
     text_add(&text, "runs %s %s, in slices of ", pick.algorithm->name,
              script->style == SCRIPT_FUSED ? "in one kernel" : "between stream waits");
     text_add_bytes(&text, script->slice * script->width);
-    text_add(&text, ": %s", pick.reason);
+    text_add(&text, "%s: %s", sided ? ", on alternate sides" : "", pick.reason);
     seat_log(seat, signature, how);
 }
 
@@ -127,8 +160,9 @@ static void announce(struct flags *flags, const struct script *script)
     add_flag(flags, FLAG_WRITE, &beacon->phase.part.inside, 1);
 }
 
-/* All that the round's kernel would otherwise spin for. */
-static covey_status await_round(const struct script *script, void *stream)
+/* All that the round's kernel would otherwise spin for. A call that `overtakes` leaves the other
+ * side's slots on loan. */
+static covey_status await_round(const struct script *script, void *stream, bool overtakes)
 {
     struct flags flags;
     struct rack *rack = script->racks[script->rank];
@@ -137,7 +171,7 @@ static covey_status await_round(const struct script *script, void *stream)
     if (script->round == 0 && script->first_slice == 0)
         announce(&flags, script);
     for (int box = 0; script->round == 0 && box < 2 * script->ranks; box++)
-        if (box / 2 != script->rank)
+        if (box / 2 != script->rank && (!overtakes || box % 2 == side_of(script)))
             add_flag(&flags, FLAG_AWAIT, &rack->lent[box], 0);
     for (int i = round->waits; i < round->signals; i++)
         if (script_is_due(script, script->first_slice, script->transfers[i]))
@@ -146,7 +180,7 @@ static covey_status await_round(const struct script *script, void *stream)
 }
 
 static covey_status run_stepwise(const struct device *device, struct script *script, void *stream,
-                                 size_t longest)
+                                 size_t longest, bool overtakes)
 {
     for (uint64_t slice = 0; slice < script->slices; slice++) {
         size_t bytes = min_size(script->slice, longest) * script->width;
@@ -155,7 +189,7 @@ static covey_status run_stepwise(const struct device *device, struct script *scr
             const struct script_round *round = &script->rounds[script->round];
             size_t combines = (size_t)(round[1].combines - round->combines);
             script->last = slice + 1 == script->slices && script->round + 1 == script->n_rounds;
-            TRY(await_round(script, stream));
+            TRY(await_round(script, stream, overtakes));
             TRY(device_run(device, stream, script, enqueue_blocks(device, bytes * combines)));
         }
     }
@@ -176,21 +210,23 @@ covey_status enqueue_collective(struct seat *seat, const covey_request *request,
     struct script script;
     lower_begin(&script, &request->call, trace->rank, trace->size);
     size_t longest = lower_plan(&script, plan, request);
-    cut(seat, &script,
-        (size_t)pick.algorithm->demand(shape_of(signature, &seat->tuner.topo)).pool.slots, longest);
+    bool sided = cut(seat, &script, signature, pick, longest);
+    bool overtakes = sided && seat->last_was_sided && !seat->has_graphs; /* no replay between */
+    seat->last_was_sided = sided;
     script.beacon = &seat_station(seat)->beacon;
     script.outcome = capture ? NULL : &script.beacon->outcome;
     script.tally = (struct tally *)(void *)seat->pools.small.bases[trace->rank];
     script.last = true;
     script.wary = capture || seat->has_held_jobs; /* a replay may follow a later message */
     if (seat_should_log(seat, signature))
-        log_choice(seat, signature, pick, &script);
+        log_choice(seat, signature, pick, &script, sided);
 
     if (capture && seat->path == PATH_MEET)
         TRY(device_await(stream, seat->crew->chain.order, true));
     TRY(chain_follow(&seat->chain, stream, capture));
-    TRY(script.style == SCRIPT_STEPWISE ? run_stepwise(seat->device, &script, stream, longest)
-                                        : device_run(seat->device, stream, &script,
-                                                     min_size(script.slices, seat->pools.lanes)));
+    TRY(script.style == SCRIPT_STEPWISE
+            ? run_stepwise(seat->device, &script, stream, longest, overtakes)
+            : device_run(seat->device, stream, &script,
+                         min_size(script.slices, seat->pools.lanes)));
     return chain_extend(&seat->chain, stream, capture);
 }

@@ -176,3 +176,20 @@ size_t lower_plan(struct script *script, const struct plan *plan, const covey_re
         bind_buffer(script, 0, call->input, plan_layout(plan, call->input_layout)),
         bind_buffer(script, SCRIPT_RANKS, call->output, plan_layout(plan, call->output_layout)));
 }
+
+void lower_to_side(struct script *script, int side)
+{
+    _Static_assert(SCRIPT_RANKS % 2 == 0, "an operand that names a box has that box's parity");
+    const struct script_round *end = &script->rounds[script->n_rounds];
+    for (int i = 0; i < end->waits; i++)
+        script->transfers[i].box = (uint8_t)(script->transfers[i].box / 2 * 2 + side);
+    for (const struct script_combine *c = script->combines; c < script->combines + end->combines;
+         c++)
+        for (int i = c->operands; i < c->operands + c->k + c->m; i++) {
+            struct script_operand *operand = &script->operands[i];
+            if (operand->traits & TRAIT_SLOT && operand->index >= SCRIPT_RANKS)
+                operand->index = (uint8_t)(operand->index / 2 * 2 + side);
+        }
+    for (int rank = 0; rank < script->ranks; rank++)
+        script->pools[rank] += (size_t)side * script->block_bytes;
+}

@@ -16,6 +16,10 @@ void lower_scale(struct script *script, int source, const covey_request *request
  * The plan uses neither scratch nor loans, and each channel once per slice at most. */
 size_t lower_plan(struct script *script, const struct plan *plan, const covey_request *request);
 
+/* For a plan with one message at most from each rank to each other: moves those into the boxes of
+ * that side, 0 or 1, and its slots into that one of the pools' two lanes. */
+void lower_to_side(struct script *script, int side);
+
 /* NULL stays NULL, for a buffer that the rank does not use. */
 static inline char *lower_address(const void *buffer, struct extent chunk, size_t width)
 {

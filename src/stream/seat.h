@@ -68,6 +68,7 @@ struct seat {
     /* The issuing thread's. */
     struct tuner tuner;
     struct chain chain;
+    bool last_was_sided;        /* the latest call between flags kept to a half of the pool */
     _Atomic bool has_graphs;    /* some collective has been captured */
     _Atomic bool has_held_jobs; /* a stream may come to a collective from a job that has failed */
     _Atomic bool has_waited_at_home; /* it has housemates, and a stream of it has had to wait */

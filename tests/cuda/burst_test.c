@@ -57,6 +57,7 @@ static void run_bursts(struct rank *self)
 TEST(between_stream_waits)
 {
     MODE_JOB(PROCESSES(3), .body = run_bursts);
+    job_assert_logged("allreduce", "on alternate sides");
 }
 
 TEST(in_meetings)

@@ -62,9 +62,11 @@ static void run_types(struct rank *self)
 TEST(processes_take_turns)
 {
     MODE_JOB(PROCESSES(3), .body = run_everything);
-    SHM_LOGGED("allreduce", "runs star between stream waits");
+    SHM_LOGGED("runs one_shot between stream waits", "on alternate sides");
     SHM_LOGGED("alltoallv", "in slices of 48 MiB");
     job_assert_logged("send", "through pinned memory");
+    SHM_JOB(MODE(3, 1, "turns", "COVEY_ALGO=star"), .body = run_types);
+    SHM_LOGGED("allreduce", "runs star between stream waits");
 }
 
 TEST(threads_meet)

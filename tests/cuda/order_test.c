@@ -227,7 +227,7 @@ TEST(staging_grows_without_waiting_for_peers)
 {
     MODE_JOB(PROCESSES(2), .body = run_late_growth);
     job_assert_logged("(1500001 x", "in slices of 1.9 MiB");
-    job_assert_logged("(2500001 x", "in slices of 96 MiB");
+    job_assert_logged("(2500001 x", "in slices of 48 MiB");
 }
 
 int main(int argc, char **argv)
