@@ -86,7 +86,7 @@ typedef enum covey_op {
     COVEY_MIN = 2,
     COVEY_MAX = 3,
     COVEY_AVG = 4,        /* the sum, divided by the ranks (integers: toward zero); not on bool */
-    COVEY_PREMUL_SUM = 5, /* each rank's input times its own covey_opts.scale; floats only */
+    COVEY_PREMUL_SUM = 5, /* each rank's input times its own covey_opts.scale; not on bool */
     COVEY_AND = 6,        /* the bitwise three: integers and bool only */
     COVEY_OR = 7,
     COVEY_XOR = 8
@@ -101,7 +101,7 @@ typedef enum covey_op {
 #define COVEY_OPTS(...) (&(covey_opts){.struct_size = sizeof(covey_opts), __VA_ARGS__})
 /* clang-format off */
 #define COVEY_CONFIG_INIT {sizeof(covey_config), NULL, 0, 0, 0}
-#define COVEY_OPTS_INIT {sizeof(covey_opts), NULL, NULL, 0, NULL, 0, 0, 0, 0}
+#define COVEY_OPTS_INIT {sizeof(covey_opts), NULL, NULL, 0, NULL, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 #define COVEY_HOST 1
@@ -128,15 +128,19 @@ typedef struct covey_opts {
     covey_request **request; /* return COVEY_OK at once; finish with covey_test or covey_wait */
     void *stream;       /* a CUDA stream: return once enqueued (CU_STREAM_LEGACY for stream 0) */
     int64_t timeout_ms; /* this operation's deadline, counted from when its turn comes */
-    const void *scale;  /* COVEY_PREMUL_SUM's factor: a float, or a double for COVEY_FLOAT64. Read
-                           at the call from host memory, at execution from device memory */
+    const void *scale;  /* COVEY_PREMUL_SUM's factor: a float for floats of up to 32 bits, and
+                           else an element of the call's type. Read at the call from host memory,
+                           at execution from device memory */
     uint64_t seed;      /* for the stochastic rounding that `wire` brings */
     int32_t wire;       /* a narrower covey_dtype to travel in; this version supports none */
     int32_t persistent; /* only prepare *request; run it, again and again, with covey_start */
     uint64_t shape;     /* a digest of what count and type leave open, such as a tensor's shape. A
                            difference is a mismatch, missed once in 32767 times. The uneven forms
                            and messages ignore it */
+    uint64_t flags;     /* the bits below */
 } covey_opts;
+
+#define COVEY_SCALE_IS_ELEMENT 1U /* `scale` has the call's type even if that is a narrow float */
 
 /* ---- Communicators ---- */
 
@@ -213,6 +217,22 @@ covey_status covey_comm_status(covey_comm *comm);
 /* The same status where a kernel can read it, to skip an optimiser step after a failure. The word
  * lives as long as the communicator. */
 covey_status covey_comm_status_word(covey_comm *comm, const volatile uint32_t **out);
+
+/* What this rank's side of a communicator holds at the moment. It grows as the option structs do,
+ * and no more than its `struct_size` is written. */
+typedef struct covey_usage {
+    size_t struct_size;
+    uint64_t device_bytes; /* of GPU memory */
+    int32_t busy;          /* a call has yet to end, on a stream or not; replays count */
+    int32_t captured;      /* a call has been captured, so a graph may depend on that memory */
+} covey_usage;
+
+/* clang-format off */
+#define COVEY_USAGE_INIT {sizeof(covey_usage), 0, 0, 0}
+/* clang-format on */
+
+/* Works on a failed communicator too, and waits for nothing. */
+covey_status covey_comm_usage(covey_comm *comm, covey_usage *out);
 
 /* ---- Recovery ---- */
 
@@ -362,6 +382,16 @@ covey_status covey_request_notify(covey_request *request, void (*done)(void *, c
  * call gives COVEY_ERR_REVOKED and revokes its communicator, or gives up making one. NULL ends the
  * checks. */
 covey_status covey_set_interrupt(int (*check)(void *), void *argument);
+
+/* ---- Settings of the process ---- */
+
+/* Replaces the default of a parameter, such as "COVEY_IFNAME", for communicators and ids that are
+ * made from now on. The variable itself still wins. A NULL `value` restores the default. */
+covey_status covey_set_default(const char *name, const char *value);
+
+/* Hands each line of the log, with its newline, to `write` in place of standard error. That runs on
+ * any thread, one line at a time, and may not call the library. NULL restores standard error. */
+covey_status covey_set_log(void (*write)(void *, const char *line), void *argument);
 
 #pragma GCC visibility pop
 
