@@ -155,8 +155,8 @@ static void announce(struct flags *flags, const struct script *script)
 {
     struct beacon *beacon = script->beacon;
     for (int i = 0; i < SIGNATURE_WORDS; i++)
-        add_flag(flags, FLAG_WRITE_64, &beacon->signature[i], script->signature[i]);
-    add_flag(flags, FLAG_WRITE_64, &beacon->timeout, (uint64_t)script->timeout);
+        add_flag(flags, FLAG_NOTE, &beacon->signature[i], script->signature[i]);
+    add_flag(flags, FLAG_NOTE, &beacon->timeout, (uint64_t)script->timeout);
     add_flag(flags, FLAG_WRITE, &beacon->phase.part.inside, 1);
 }
 

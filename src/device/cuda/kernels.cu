@@ -110,19 +110,27 @@ INLINE bool is_stopped(const script &p)
 INLINE bool starts_stopped(const cursor &at)
 {
     bool wary = at.p.wary && at.round == 0 && at.slice == 0;
-    return wary ? acquire(&at.p.beacon->stopped) : is_stopped(at.p);
+    const script_round &round = at.p.rounds[at.round];
+    bool looks_later = !at.p.pairwise && round.waits < round.signals;
+    return wary ? acquire(&at.p.beacon->stopped) : !looks_later && is_stopped(at.p);
 }
 
 INLINE bool receive(const cursor &at, script_transfer t)
 {
     const script &p = at.p;
     box &b = rack_of(at, p.rank).boxes[t.box];
-    if (!await(p, &b.full, 1) || is_stopped(p))
+    /* Stepwise, the stream has waited for the flag. The reads below then cross the bus together. */
+    if (p.style == SCRIPT_FUSED && !await(p, &b.full, 1))
         return false;
-    uint64_t difference = 0;
+    uint64_t words[SIGNATURE_WORDS], difference = 0;
     EACH (i, SIGNATURE_WORDS)
-        difference |= peek(&b.signature[i]) ^ signature_word(p, t, i);
-    at.shared.slots[t.box] = slot_of(at, t.box / 2, peek(&b.slot));
+        words[i] = peek(&b.signature[i]);
+    uint32_t slot = peek(&b.slot);
+    if (is_stopped(p))
+        return false;
+    EACH (i, SIGNATURE_WORDS)
+        difference |= words[i] ^ signature_word(p, t, i);
+    at.shared.slots[t.box] = slot_of(at, t.box / 2, slot);
     if (difference)
         complain(p, COMPLAINT_MISMATCH, t.box / 2, signature_word(p, t, SIGNATURE_COUNT_WORD),
                  b.signature);
