@@ -153,11 +153,9 @@ static covey_status trial_run(const struct trial *trial, struct timing *out)
 
 static covey_opts opts_of(const struct bench *bench)
 {
-    static const float narrow_scale = PATTERN_SCALE;
-    static const double wide_scale = PATTERN_SCALE;
     covey_opts opts = {.struct_size = sizeof opts, .stream = bench->memory->stream};
     if (bench->op == COVEY_PREMUL_SUM)
-        opts.scale = bench->dtype == COVEY_FLOAT64 ? (const void *)&wide_scale : &narrow_scale;
+        opts.scale = pattern_scale(bench->dtype);
     return opts;
 }
 

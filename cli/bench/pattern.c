@@ -35,6 +35,15 @@ static uint64_t element_from(uint64_t noise, const struct pattern *pattern)
     return noise | (pattern->op == COVEY_PROD); /* even factors would soon give only zeros */
 }
 
+const union scale *pattern_scale(covey_dtype dtype)
+{
+    static const union scale float32 = {.float32 = 0.5F}, float64 = {.float64 = 0.5};
+    static const union scale integer = {.uint64 = 3}; /* little-endian, so in every width */
+    if (dtype_table[dtype].type_class != TYPE_FLOAT)
+        return &integer;
+    return dtype == COVEY_FLOAT64 ? &float64 : &float32;
+}
+
 static size_t pattern_length(const struct pattern *pattern)
 {
     return min_size(pattern->count, PATTERN_PERIOD);
@@ -94,7 +103,7 @@ covey_status pattern_of_reduction(struct pattern *pattern, int ranks, int block)
                               .op = pattern->op,
                               .m = 1,
                               .count = pattern_length(pattern),
-                              .scale = PATTERN_SCALE,
+                              .scale = *pattern_scale(pattern->dtype),
                               .divisor = 1};
     for (int first = 0; first < ranks; first += HOST_MAX_RANKS) {
         for (combine.k = 0; combine.k < HOST_MAX_RANKS && first + combine.k < ranks; combine.k++)

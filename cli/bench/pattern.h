@@ -3,12 +3,11 @@
 #ifndef CLI_BENCH_PATTERN_H
 #define CLI_BENCH_PATTERN_H
 
+#include "base/types.h"
 #include "bench/memory.h"
 
 /* In elements. A prime, so that data which lands a slice or a share off does not match. */
 #define PATTERN_PERIOD 1021
-/* Every rank's factor for COVEY_PREMUL_SUM. */
-#define PATTERN_SCALE 0.5
 
 struct pattern {
     covey_dtype dtype;
@@ -17,6 +16,9 @@ struct pattern {
     size_t count; /* of a block; no more of the period than this is made */
     alignas(8) unsigned char bytes[PATTERN_PERIOD * 8];
 };
+
+/* Every rank's factor for COVEY_PREMUL_SUM. */
+const union scale *pattern_scale(covey_dtype dtype);
 
 /* These three set `bytes`, for the pattern's own type and operator. */
 void pattern_of_block(struct pattern *pattern, int rank, int block);

@@ -1,13 +1,14 @@
 """Checks what the library cannot: that a call's arrays are of one type, and as long as it says."""
 
 import contextlib
+import sys
 from array import array
 from collections.abc import Iterable
 from itertools import accumulate
 from typing import ClassVar
 
 from covey import _arrays, _native
-from covey._arrays import NOTHING, Array, View
+from covey._arrays import NOTHING, Array, Dtype, View
 from covey._errors import ArgumentError, Error
 from covey._options import Op, Options, integer, read_options
 
@@ -22,8 +23,7 @@ class Call:
 
     send = recv = NOTHING
     count = op = rank = tag = 0
-    scale = 1.0
-    send_blocks = recv_blocks = b""
+    scale = send_blocks = recv_blocks = b""
 
     def __init__(self, kind: int, options: Options) -> None:
         self.kind = kind
@@ -59,7 +59,7 @@ class Call:
         if scale is None:
             self.op = _OPS[op]
         elif op == "sum":
-            self.op, self.scale = _PREMUL_SUM, float(scale)
+            self.op, self.scale = _PREMUL_SUM, factor(scale, self.dtype)
         else:
             raise ArgumentError(f"scale goes with the op sum, not with {op}")
 
@@ -108,6 +108,17 @@ def refuse(handle: _native.Handle) -> None:
     """Takes a collective's sequence number, lest the other ranks pair theirs with the next."""
     with contextlib.suppress(Error):
         handle.refuse()
+
+
+def factor(scale: float, dtype: Dtype) -> bytes:
+    """`scale` in the type that the library expects with `dtype`."""
+    if not dtype.name.startswith(("int", "uint")):
+        return array("d" if dtype.bits // dtype.parts == 64 else "f", [float(scale)]).tobytes()
+    signed = dtype.name.startswith("int")
+    lowest = -(2 ** (dtype.bits - 1)) if signed else 0
+    whole = int(scale) if isinstance(scale, float) and scale.is_integer() else scale
+    number = integer(f"the scale for {dtype.name}", whole, lowest, lowest + 2**dtype.bits - 1)
+    return number.to_bytes(dtype.bits // 8, sys.byteorder, signed=signed)
 
 
 def expect(name: str, view: View, length: int, why: str) -> None:

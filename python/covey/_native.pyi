@@ -45,7 +45,7 @@ class Handle:
         count: int,
         dtype: int,
         op: int,
-        scale: float,
+        scale: bytes,
         rank: int,
         tag: int,
         send_blocks: bytes,

@@ -40,7 +40,7 @@ struct call {
     Py_ssize_t count;
     struct blocks sent, received;
     long long timeout_ms;
-    double scale;
+    const char *scale; /* the factor's bytes */
     int *source;
 };
 
@@ -67,6 +67,11 @@ static int read_address(PyObject *number, void *out)
     return !PyErr_Occurred();
 }
 
+static int read_bytes(PyObject *bytes, void *out)
+{
+    return (*(const char **)out = PyBytes_AsString(bytes)) != NULL;
+}
+
 /* Bytes that hold a size_t count for each rank, and then an offset for each; or none at all. */
 static int read_blocks(PyObject *bytes, void *out)
 {
@@ -82,12 +87,11 @@ static int read_blocks(PyObject *bytes, void *out)
 
 static bool start(struct handle *handle, struct call *call, struct flight *flight)
 {
-    float narrow_scale = (float)call->scale;
     covey_opts opts = COVEY_OPTS_INIT;
     opts.stream = call->stream;
     opts.timeout_ms = call->timeout_ms;
     if (call->op == COVEY_PREMUL_SUM)
-        opts.scale = call->dtype == COVEY_FLOAT64 ? (void *)&call->scale : (void *)&narrow_scale;
+        opts.scale = call->scale;
     /* Whatever outlasts this frame gets a request, whose end frees the buffers. */
     if (!call->wait || call->stream || group_is_open())
         opts.request = &flight->request;
@@ -115,10 +119,10 @@ PyObject *handle_issue(PyObject *self, PyObject *args)
 {
     struct call c;
     PyObject *keep;
-    if (!PyArg_ParseTuple(args, "iO&O&niidiiO&O&O&LpO", &c.kind, read_address, &c.send,
-                          read_address, &c.recv, &c.count, &c.dtype, &c.op, &c.scale, &c.rank,
-                          &c.tag, read_blocks, &c.sent, read_blocks, &c.received, read_address,
-                          &c.stream, &c.timeout_ms, &c.wait, &keep))
+    if (!PyArg_ParseTuple(args, "iO&O&niiO&iiO&O&O&LpO", &c.kind, read_address, &c.send,
+                          read_address, &c.recv, &c.count, &c.dtype, &c.op, read_bytes, &c.scale,
+                          &c.rank, &c.tag, read_blocks, &c.sent, read_blocks, &c.received,
+                          read_address, &c.stream, &c.timeout_ms, &c.wait, &keep))
         return NULL;
     release_orphans();
     struct request *request = request_new(keep);

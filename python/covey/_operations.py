@@ -73,6 +73,7 @@ class Operations:
         """Gives every rank the reduction, in `recv` or else in place.
 
         With `scale`, which all ranks or none give, each multiplies its input by its own first.
+        For integers it is a whole number that their type can hold.
         """
         call = Call(_native.ALLREDUCE, options)
         call.reads(send)

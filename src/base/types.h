@@ -36,13 +36,24 @@ enum type_class { TYPE_SIGNED, TYPE_UNSIGNED, TYPE_FLOAT, TYPE_BOOL };
     X(MIN, min, TYPE_NUMBERS | 1 << TYPE_BOOL)   \
     X(MAX, max, TYPE_NUMBERS | 1 << TYPE_BOOL)   \
     X(AVG, avg, TYPE_NUMBERS)                    \
-    X(PREMUL_SUM, premul_sum, 1 << TYPE_FLOAT)   \
+    X(PREMUL_SUM, premul_sum, TYPE_NUMBERS)      \
     X(AND, and, TYPE_INTEGERS | 1 << TYPE_BOOL)  \
     X(OR, or, TYPE_INTEGERS | 1 << TYPE_BOOL)    \
     X(XOR, xor, TYPE_INTEGERS | 1 << TYPE_BOOL)
 
 #define DTYPE_END (COVEY_BOOL + 1)
 #define OP_END (COVEY_XOR + 1)
+
+/* COVEY_PREMUL_SUM's factor: an element of the call's wide type. Products wrap, so an integer's
+ * sign does not matter. */
+union scale {
+    uint64_t uint64;
+    uint32_t uint32;
+    uint16_t uint16;
+    uint8_t uint8;
+    float float32;
+    double float64;
+};
 
 #ifndef __cplusplus
 

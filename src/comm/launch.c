@@ -4,6 +4,7 @@
 #include "device/device.h"
 #include "exec/progress.h"
 #include "exec/submit.h"
+#include "reduce/reduce.h"
 
 _Atomic bool launch_knows_cuda;
 
@@ -60,12 +61,20 @@ static COLD covey_status prepare_near_cuda(covey_request *request, const covey_o
     return comm->seat ? stream_check(comm->seat, request) : COVEY_OK;
 }
 
+static void take_scale(covey_request *request, const covey_opts *opts)
+{
+    covey_dtype dtype = request->call.signature.dtype;
+    request->scale_dtype = opts->flags & COVEY_SCALE_IS_ELEMENT ? dtype : dtype_wide(dtype);
+    if (!request->far_scale)
+        request->call.scale = reduce_read_scale(request->scale_dtype, opts->scale);
+}
+
 covey_status launch_prepare(covey_request *request, const covey_opts *opts)
 {
     if (UNLIKELY(opts->stream || !launch_is_direct()))
         TRY(prepare_near_cuda(request, opts));
-    if (request->call.signature.op == COVEY_PREMUL_SUM && opts->scale != request->far_scale)
-        call_read_scale(&request->call, opts->scale);
+    if (request->call.signature.op == COVEY_PREMUL_SUM)
+        take_scale(request, opts);
     return opts->request ? progress_serve(request->engine) : COVEY_OK;
 }
 

@@ -8,6 +8,7 @@
 #include "trace/trace.h"
 
 #define LARGEST_STRUCT 4096
+#define KNOWN_FLAGS ((uint64_t)COVEY_SCALE_IS_ELEMENT)
 
 static covey_status read_struct(const void *given, void *out, size_t known, const char *type,
                                 const char *macro)
@@ -53,6 +54,11 @@ covey_status options_read_opts(const covey_opts *given, covey_opts *out)
     if (out->wire)
         return error_set(COVEY_ERR_UNSUPPORTED,
                          "this version has no narrow wire; leave `wire` at 0");
+    if (out->flags & ~KNOWN_FLAGS)
+        return error_set(COVEY_ERR_UNSUPPORTED,
+                         "covey_opts.flags has the bits %#" PRIx64
+                         ", which this version of Covey does not know",
+                         out->flags & ~KNOWN_FLAGS);
     if (out->persistent && !out->request)
         return error_set(COVEY_ERR_ARGUMENT, "a persistent call needs `request` to hold it");
     return check_timeout(out->timeout_ms);

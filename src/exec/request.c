@@ -18,6 +18,7 @@ void request_init(covey_request *request, struct engine *engine, const struct ca
     request->seat = NULL;
     request->stream = NULL;
     request->far_scale = NULL;
+    request->scale_dtype = 0;
 }
 
 static void keep_table(struct layout *layout, struct extent *copy, size_t ranks)
@@ -46,6 +47,7 @@ covey_request *request_copy(const covey_request *request)
     if (copy) {
         copy->stream = request->stream;
         copy->far_scale = request->far_scale;
+        copy->scale_dtype = request->scale_dtype;
     }
     return copy;
 }

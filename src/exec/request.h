@@ -39,9 +39,10 @@ struct covey_request {
     bool detached; /* nobody has its handle, so it is freed when it ends */
     void (*notify)(void *, covey_status);
     void *notify_argument;
-    struct seat *seat;     /* the rank's place on a GPU, if it has one; see stream/stream.h */
-    void *stream;          /* the caller's */
-    const void *far_scale; /* COVEY_PREMUL_SUM's factor, if it is in device memory */
+    struct seat *seat;       /* the rank's place on a GPU, if it has one; see stream/stream.h */
+    void *stream;            /* the caller's */
+    const void *far_scale;   /* COVEY_PREMUL_SUM's factor, if it is in device memory */
+    covey_dtype scale_dtype; /* the type in which the caller gave that factor */
     struct transfer transfer;
     struct extent tables[]; /* copies of the call's */
 };

@@ -36,7 +36,7 @@ struct call {
     /* A buffer with one block per rank has one chunk per rank; any other is a single chunk. */
     struct layout input_layout, output_layout;
     int64_t timeout;     /* nanoseconds, or FOREVER */
-    double scale;        /* COVEY_PREMUL_SUM's factor, if it was in host memory */
+    union scale scale;   /* COVEY_PREMUL_SUM's factor, if it was in host memory */
     int peer;            /* of a message; ANY_PEER for a receive from anyone */
     int *source;         /* where such a receive notes its sender, or NULL */
     struct stage *stage; /* stands in for buffers that the host cannot address; see exec/stage.h */
@@ -56,18 +56,6 @@ static inline const void *call_last_input(const struct call *call)
 static inline const void *call_last_output(const struct call *call)
 {
     return layout_last(&call->output_layout, call->output, dtype_size(call->signature.dtype));
-}
-
-/* From host memory. */
-static inline void call_read_scale(struct call *call, const void *scale)
-{
-    float single;
-    if (call->signature.dtype == COVEY_FLOAT64) {
-        memcpy(&call->scale, scale, sizeof call->scale);
-    } else {
-        memcpy(&single, scale, sizeof single);
-        call->scale = single;
-    }
 }
 
 #endif

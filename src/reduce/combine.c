@@ -2,6 +2,8 @@
  * and scale the sources, reduce them in the wide type, divide, narrow, write. A block is read in
  * full before any of it is written, which is what allows a destination to start at a source.
  * Where the unit has a fused sum, only the edges are left for the blocks. */
+#include <string.h>
+
 #include "reduce/cpu.h"
 #include "reduce/unit.h"
 
@@ -34,6 +36,17 @@ static covey_dtype operand_dtype(const struct pass *pass, const uint8_t *traits,
     return traits_of(traits, i) & OPERAND_WIDE ? pass->wide : pass->combine->dtype;
 }
 
+static void source_scale(const struct pass *pass, struct block *to, const void *source)
+{
+    union scale scale = pass->combine->scale;
+    if (pass->wide == COVEY_FLOAT32)
+        pass->unit->multiply[COVEY_FLOAT32](to, source, pass->count, scale.float32);
+    else if (pass->wide == COVEY_FLOAT64)
+        pass->unit->multiply[COVEY_FLOAT64](to, source, pass->count, scale.float64);
+    else
+        scalar_multiply_integers(to, source, pass->count, dtype_size(pass->wide), scale);
+}
+
 /* Source i, wide and scaled: where it lies if it is so already, or else in `spare`. */
 static const void *source_prepare(const struct pass *pass, int i, struct block *spare)
 {
@@ -45,7 +58,7 @@ static const void *source_prepare(const struct pass *pass, int i, struct block *
         source = spare;
     }
     if (traits_of(combine->source_traits, i) & OPERAND_SCALED) {
-        pass->unit->multiply[pass->wide](spare, source, pass->count, combine->scale);
+        source_scale(pass, spare, source);
         source = spare;
     }
     return source;
@@ -171,4 +184,16 @@ void reduce_combine(const struct reducer *reducer, const struct combine *combine
     float_mode callers = float_mode_enter();
     general_combine(reducer, combine);
     float_mode_leave(callers);
+}
+
+union scale reduce_read_scale(covey_dtype dtype, const void *factor)
+{
+    union scale given = {0}, widened = {0};
+    memcpy(&given, factor, dtype_size(dtype));
+    if (!dtype_narrow(dtype))
+        return given;
+    float_mode callers = float_mode_enter();
+    scalar_reducer.widen[dtype](&widened, &given, 1);
+    float_mode_leave(callers);
+    return widened;
 }

@@ -85,7 +85,7 @@ VECTOR_INLINE void fused_load(resize_fn *widened, vector *step, const struct com
                 widened(vector_load_part(from + at * 2 + i * VECTOR_BYTES / 2, VECTOR_BYTES / 2));
     }
     if (traits & OPERAND_SCALED)
-        step_scale(step, (float)combine->scale);
+        step_scale(step, combine->scale.float32);
 }
 
 VECTOR_INLINE void fused_store(resize_fn *narrowed, const vector *step,
@@ -109,7 +109,6 @@ VECTOR_INLINE size_t fused_loop(const struct rule *rule, resize_fn *narrowed,
 {
     /* A copy that no store can alias stays in registers. */
     struct combine combine = *callers;
-    combine.scale = (float)combine.scale; /* moves the conversion out of the loop */
     float reciprocal = (float)exact_reciprocal(combine.divisor);
     for (; combine.count - at >= MAX_WIDTH * FLOAT32_LANES; at += MAX_WIDTH * FLOAT32_LANES) {
         vector step[MAX_WIDTH];

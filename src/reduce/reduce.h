@@ -70,11 +70,14 @@ struct combine {
     void *const *destinations;
     const uint8_t *source_traits, *destination_traits; /* one for each operand, or NULL for none */
     size_t count;
-    double scale; /* exactly a float, unless dtype is COVEY_FLOAT64 */
-    int divisor;  /* above 1: the tree's result is divided by it, in the wide type */
+    union scale scale;
+    int divisor; /* above 1: the tree's result is divided by it, in the wide type */
     unsigned hints;
 };
 
 void reduce_combine(const struct reducer *reducer, const struct combine *combine);
+
+/* The element at `factor`, in host memory, widened exactly if it is a narrow float. */
+union scale reduce_read_scale(covey_dtype dtype, const void *factor);
 
 #endif

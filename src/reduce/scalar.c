@@ -224,6 +224,26 @@ ADJUST(float64_multiply, double, *)
 ADJUST(float32_divide, float, /)
 ADJUST(float64_divide, double, /)
 
+/* 1U keeps the short types from being promoted to int, which may not wrap. */
+#define MULTIPLY_CASE(type)                                                                    \
+    case sizeof(type##_t):                                                                     \
+        for (size_t at = 0; at < count; at++)                                                  \
+            ((type##_t *)to)[at] = (type##_t)(1U * ((const type##_t *)from)[at] * scale.type); \
+        break;
+
+void scalar_multiply_integers(void *to, const void *from, size_t count, size_t width,
+                              union scale scale)
+{
+    switch (width) {
+        MULTIPLY_CASE(uint8)
+        MULTIPLY_CASE(uint16)
+        MULTIPLY_CASE(uint32)
+        MULTIPLY_CASE(uint64)
+    default:
+        assert(!"an integer's width");
+    }
+}
+
 #define DIVIDE_CASE(id, element)                                                        \
     case id:                                                                            \
         for (size_t at = 0; at < count; at++)                                           \

@@ -28,6 +28,8 @@ static inline double exact_reciprocal(int divisor)
     return divisor > 1 && !(divisor & (divisor - 1)) ? 1.0 / divisor : 0;
 }
 
+void scalar_multiply_integers(void *to, const void *from, size_t count, size_t width,
+                              union scale scale);
 /* Divides integers toward zero, in place. No vector unit has an instruction for it. */
 void scalar_divide_integers(covey_dtype dtype, void *elements, size_t count, int divisor);
 
@@ -35,13 +37,13 @@ void scalar_divide_integers(covey_dtype dtype, void *elements, size_t count, int
  * kernels of their own only to compare. */
 /* clang-format off */
 #define NUMBER_KERNELS(adds, compares) \
-    [COVEY_SUM] = adds##_sum, [COVEY_AVG] = adds##_sum, [COVEY_PROD] = adds##_prod, \
-    [COVEY_MIN] = compares##_min, [COVEY_MAX] = compares##_max
+    [COVEY_SUM] = adds##_sum, [COVEY_AVG] = adds##_sum, [COVEY_PREMUL_SUM] = adds##_sum, \
+    [COVEY_PROD] = adds##_prod, [COVEY_MIN] = compares##_min, [COVEY_MAX] = compares##_max
 #define BIT_KERNELS(type) [COVEY_AND] = type##_and, [COVEY_OR] = type##_or, [COVEY_XOR] = type##_xor
 #define INTEGER_ROWS(bits) \
     [COVEY_INT##bits] = {NUMBER_KERNELS(uint##bits, int##bits), BIT_KERNELS(uint##bits)}, \
     [COVEY_UINT##bits] = {NUMBER_KERNELS(uint##bits, uint##bits), BIT_KERNELS(uint##bits)}
-#define FLOAT_ROW(id, type) [id] = {NUMBER_KERNELS(type, type), [COVEY_PREMUL_SUM] = type##_sum}
+#define FLOAT_ROW(id, type) [id] = {NUMBER_KERNELS(type, type)}
 #define NARROW_PASSES(pass) { \
     [COVEY_FLOAT16] = float16_##pass, [COVEY_BFLOAT16] = bfloat16_##pass, \
     [COVEY_FLOAT8_E4M3] = e4m3_##pass, [COVEY_FLOAT8_E5M2] = e5m2_##pass}

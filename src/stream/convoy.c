@@ -181,7 +181,7 @@ static void board(struct convoy *convoy, struct list *jobs, size_t copies)
 {
     struct errand *errand = convoy->errand = (struct errand *)(void *)convoy->jar->memory;
     *errand = (struct errand){.copies = (struct errand_copy *)(errand + 1)};
-    double *scale = (double *)(errand->copies + copies);
+    union scale *scale = (union scale *)(errand->copies + copies);
     for (struct list *node; (node = list_pop(jobs));) {
         struct stream_job *job = CONTAINER(node, struct stream_job, aboard);
         job->poller = convoy->held ? WATCHER : HELPER;
@@ -199,7 +199,7 @@ static struct convoy *convoy_new(struct list *jobs, bool held, bool captured)
     size_t copies = 0, bytes = sizeof(struct errand);
     list_each (struct stream_job, job, jobs, aboard) {
         copies += job_copies(job);
-        bytes += job_copies(job) * sizeof(struct errand_copy) + sizeof(double);
+        bytes += job_copies(job) * sizeof(struct errand_copy) + sizeof(union scale);
         job->seat->in_flight += !captured && job_is_collective(job);
         if (!captured)
             seat_owe(job->seat, job->outer ? &job->seat->unsettled : &job->seat->afloat);

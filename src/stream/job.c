@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "exec/progress.h"
 #include "exec/submit.h"
+#include "reduce/reduce.h"
 
 /* A message keeps its memory until it is matched, so only the first few get much. */
 #define MESSAGE_BYTES MIB
@@ -273,8 +274,7 @@ static bool take_turn(struct stream_job *job, struct errand *errand)
         return false;
     if (!inner->far_scale)
         return hand_over(job);
-    add_copy(errand, job->scale, inner->far_scale,
-             dtype_size(dtype_wide(inner->call.signature.dtype)));
+    add_copy(errand, job->scale, inner->far_scale, dtype_size(inner->scale_dtype));
     job->state = JOB_SCALING;
     return true;
 }
@@ -336,7 +336,7 @@ bool job_advance(struct stream_job *job, struct errand *errand)
     case JOB_QUEUED:
         return take_turn(job, errand);
     case JOB_SCALING:
-        call_read_scale(&job->inner->call, job->scale);
+        job->inner->call.scale = reduce_read_scale(job->inner->scale_dtype, job->scale);
         return hand_over(job);
     case JOB_RUNNING:
         return serve(job, errand);

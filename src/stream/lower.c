@@ -32,6 +32,7 @@ void lower_scale(struct script *script, int source, const covey_request *request
 {
     if (request->far_scale) {
         script->far_scales |= 1U << source;
+        script->narrow_scales |= (uint32_t)dtype_narrow(request->scale_dtype) << source;
         script->scales[source].address = request->far_scale;
     } else {
         script->scales[source].value = request->call.scale;

@@ -140,11 +140,12 @@ TEST(the_bound_admits_other_orders_and_little_else)
 static void assert_admits_rotations(covey_dtype dtype, covey_op op, uint64_t seed)
 {
     enum { RANKS = 7 };
-    uint64_t terms[2 * RANKS];
-    double scales[2 * RANKS];
+    uint64_t terms[2 * RANKS], scales[2 * RANKS];
     for (int i = 0; i < 2 * RANKS; i++) {
         terms[i] = reference_input(dtype, seed, i % RANKS);
-        scales[i] = i % RANKS - 2.5;
+        scales[i] = reference_rounds(dtype, op)
+                        ? reference_encode(reference_scale_dtype(dtype), i % RANKS - 2.5)
+                        : terms[i];
     }
     for (int first = 1; first < RANKS; first++) {
         uint64_t result = reference_reduce(dtype, op, terms + first, scales + first, RANKS);

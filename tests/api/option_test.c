@@ -28,6 +28,11 @@ static void opts_of_other_ages(struct rank *self)
                          "covey_opts");
         free(opts);
     }
+    CHECK_OK(covey_barrier(self->comm, COVEY_OPTS(.flags = COVEY_SCALE_IS_ELEMENT)));
+    CHECK_STATUS(covey_barrier(self->comm, COVEY_OPTS(.flags = 3)), COVEY_ERR_UNSUPPORTED, "flags",
+                 "0x2");
+    CHECK_STATUS(covey_barrier(self->comm, COVEY_OPTS(.flags = 1ULL << 63)), COVEY_ERR_UNSUPPORTED,
+                 "flags");
     covey_opts old = {.struct_size = offsetof(covey_opts, wire), .wire = 99, .persistent = 1};
     CHECK_OK(covey_barrier(self->comm, &old));
     CHECK_OK(covey_barrier(self->comm, &(covey_opts)COVEY_OPTS_INIT));

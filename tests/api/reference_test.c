@@ -51,6 +51,8 @@ TEST(reductions_keep_the_promised_corners)
     assert_int_equal(REDUCE(COVEY_INT8, COVEY_AVG, 0xfe, 0xff), 0xff);
     assert_int_equal(REDUCE(COVEY_INT8, COVEY_MIN, 0x7f, 0x80), 0x80);
     assert_int_equal(REDUCE(COVEY_UINT8, COVEY_AVG, 200, 100), 22);
+    const uint64_t terms[] = {100, 7}, scales[] = {3, 0xfe};
+    assert_int_equal(reference_reduce(COVEY_INT8, COVEY_PREMUL_SUM, terms, scales, 2), 30);
     assert_int_equal(REDUCE(COVEY_BOOL, COVEY_AND, 2, 4), 1);
     assert_int_equal(REDUCE(COVEY_BOOL, COVEY_XOR, 2, 4), 0);
 }

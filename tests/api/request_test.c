@@ -159,7 +159,7 @@ static void own_scale(struct rank *self)
     trial_open(&trial, self->comm,
                RECIPE(DO_ALLREDUCE, PERSISTENT, .op = COVEY_PREMUL_SUM, .count = 100));
     CHECK_OK(trial_call(&trial));
-    trial.scale.narrow = 0;
+    trial.scale = 0;
     CHECK_OK(trial_issue(&trial));
     trial_conclude(&trial);
 }

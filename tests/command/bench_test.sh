@@ -25,7 +25,7 @@ test_every_operation() {
 
 test_types_and_operators() {
     for pair in bf16:avg half:prod e4m3:min e5m2:sum double:premul_sum bf16:premul_sum \
-        int8:avg u64:xor bool:and; do
+        int8:avg int16:premul_sum u64:xor bool:and; do
         exits 0 covey bench allreduce -n 3 -b 20k -e 20k -d "${pair%:*}" -o "${pair#*:}" "${quick[@]}"
         same "$(rows '{ print $4, $9, $13 }')" "${pair#*:} 0 0"
     done

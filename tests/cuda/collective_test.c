@@ -11,20 +11,26 @@ static void sweep_long(covey_comm *comm)
     sweep_ring(comm, count);
 }
 
-/* The factor lies in device memory. */
+/* The factor lies at `scale`, in device memory, on all ranks but the third. */
+static void run_far_scale(covey_comm *comm, covey_dtype dtype, void *scale)
+{
+    struct trial trial;
+    trial_open(&trial, comm,
+               RECIPE(dtype % 2 ? DO_ALLREDUCE : DO_REDUCE_SCATTER, .dtype = dtype,
+                      .op = COVEY_PREMUL_SUM, .count = 99, .seed = dtype / 2));
+    gpu_copy(scale, &trial.scale, sizeof trial.scale);
+    if (trial.rank != 2)
+        trial.arguments.opts.scale = scale;
+    CHECK_OK(trial_issue(&trial));
+    trial_conclude(&trial);
+}
+
 static void sweep_far_scales(covey_comm *comm)
 {
-    void *scale = gpu_allocate(sizeof(double));
-    for (covey_dtype dtype = COVEY_FLOAT16; dtype <= COVEY_FLOAT8_E5M2; dtype++) {
-        struct trial trial;
-        trial_open(&trial, comm,
-                   RECIPE(dtype % 2 ? DO_ALLREDUCE : DO_REDUCE_SCATTER, .dtype = dtype,
-                          .op = COVEY_PREMUL_SUM, .count = 99));
-        gpu_copy(scale, &trial.scale, sizeof trial.scale);
-        trial.arguments.opts.scale = scale;
-        CHECK_OK(trial_issue(&trial));
-        trial_conclude(&trial);
-    }
+    void *scale = gpu_allocate(sizeof(uint64_t));
+    EACH_DTYPE (dtype)
+        if (reference_applies(COVEY_PREMUL_SUM, dtype))
+            run_far_scale(comm, dtype, scale);
 }
 
 static void run_everything(struct rank *self)
@@ -127,10 +133,12 @@ TEST(more_ranks_than_kernels_serve)
 static void run_in_other_memory(struct rank *self)
 {
     CUstream stream = gpu_stream();
+    void *scale = gpu_allocate(sizeof(uint64_t));
     for (int round = 0; round < 2 * GPU_MEMORIES; round++) {
         gpu_use((enum gpu_memory)((self->rank + round) % GPU_MEMORIES),
                 round < GPU_MEMORIES ? stream : NULL);
         sweep_small(self->comm);
+        run_far_scale(self->comm, round % 2 ? COVEY_INT64 : COVEY_FLOAT16, scale);
     }
 }
 

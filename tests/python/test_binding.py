@@ -60,6 +60,10 @@ def check_average_and_scale(comm):
         same(out, of_rank(1))
         comm.allreduce(mine, out, scale=comm.rank / 2)
         same(out, of_rank(1) / 2 + of_rank(2))
+    for dtype, scale in ("i1", -100), ("u2", 3.0), ("i8", -(2**60) - 1), ("u8", 2**64 - 1):
+        values = np.ones(2, dtype)
+        comm.allreduce(values, scale=scale if comm.rank else 0)
+        assert values.tolist() == (np.full(2, scale, dtype) * 2).tolist()
 
 
 def check_bool_and_complex(comm):

@@ -129,6 +129,7 @@ def check_buffers_that_overlap(device):
 
 def check_ops(device):
     rank = dist.get_rank()
+    huge = torch.tensor([2**60 + rank], device=device)
     for op, given, wanted in [
         (ReduceOp.AVG, [1.0, 2.0, 6.0], 3.0),
         (ReduceOp.PRODUCT, [2, 3, 4], 24),
@@ -139,6 +140,8 @@ def check_ops(device):
         (ReduceOp.BXOR, [1, 3, 8], 10),
         (dist._make_nccl_premul_sum(0.5), [2.0, 4.0, 8.0], 7.0),
         (dist._make_nccl_premul_sum(torch.tensor([rank + 1.0], device=device)), [1.0] * 3, 6.0),
+        (dist._make_nccl_premul_sum(-3.0), [2, 4, 8], -42),
+        (dist._make_nccl_premul_sum(huge), [0, 1, 0], 2**60 + 1),
     ]:
         tensor = torch.tensor(given[rank], device=device)
         dist.all_reduce(tensor, op)

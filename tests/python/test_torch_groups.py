@@ -115,6 +115,8 @@ def check_a_refused_call_spoils_nothing_if_all_make_it(device):
         dist.all_to_all_single(tensor, tensor.clone())
     with fails("expanded"):
         dist.all_reduce(tensor[:1].expand(4))
+    with fails("whole number"):
+        dist.all_reduce(tensor.int(), dist._make_nccl_premul_sum(0.5))
     with fails("float32"):
         dist.all_reduce(tensor, dist.ReduceOp.BAND, async_op=True)
     assert sum_of_ranks(device) == 3

@@ -230,6 +230,15 @@ static void trial_place_destinations(struct trial *trial, unsigned allowed_trait
     }
 }
 
+static union scale random_scale(covey_dtype dtype)
+{
+    float factor = (float)random_below(4000) / 1000 - 2;
+    union scale scale = {.float64 = factor}; /* whose bits will do for an integer too */
+    if (dtype != COVEY_FLOAT64)
+        scale.float32 = factor;
+    return scale;
+}
+
 static void trial_draw(struct trial *trial, covey_dtype dtype, covey_op op)
 {
     bool general = random_below(3) == 0, averages = op == COVEY_AVG && general;
@@ -244,7 +253,7 @@ static void trial_draw(struct trial *trial, covey_dtype dtype, covey_op op)
                                       .source_traits = trial->source_traits,
                                       .destination_traits = trial->destination_traits,
                                       .count = random_count(k),
-                                      .scale = (float)random_below(4000) / 1000 - 2,
+                                      .scale = random_scale(dtype),
                                       .divisor = averages ? 1 + (int)random_below(8) : 0,
                                       .hints = random_below(3) ? 0 : COMBINE_STREAM_LAST};
     trial_place_sources(trial, wide | (op == COVEY_PREMUL_SUM && general ? OPERAND_SCALED : 0));

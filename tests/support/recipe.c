@@ -60,10 +60,24 @@ size_t recipe_count(const struct recipe *recipe, int from, int to)
     return draw / 5 % (recipe->count + 1);
 }
 
-double recipe_scale(const struct recipe *recipe, int rank)
+struct factor recipe_scale(const struct recipe *recipe, int rank)
 {
-    double scale = (rank % 3 == 1 ? -1.0 : 1.0) * (rank + 1) / 7;
-    return recipe->dtype == COVEY_FLOAT64 ? scale : (float)scale;
+    bool is_element = (recipe->seed + (uint64_t)rank) % 2;
+    covey_dtype dtype = is_element ? recipe->dtype : reference_scale_dtype(recipe->dtype);
+    uint64_t bits =
+        reference_rounds(dtype, COVEY_PREMUL_SUM)
+            ? reference_encode(dtype, (rank % 3 == 1 ? -1.0 : 1.0) * (rank + 1) / 7)
+            : dice_mix(recipe->seed, (uint64_t)rank) >> (64 - 8 * reference_size(dtype));
+    return (struct factor){is_element, dtype, bits};
+}
+
+static uint64_t widened_scale(const struct recipe *recipe, int rank)
+{
+    struct factor factor = recipe_scale(recipe, rank);
+    covey_dtype wide = reference_scale_dtype(recipe->dtype);
+    return factor.dtype == wide
+               ? factor.bits
+               : reference_encode(wide, reference_decode(factor.dtype, factor.bits));
 }
 
 /* A rank with a single block gives all others the same. */
@@ -92,14 +106,14 @@ void recipe_block(const struct recipe *recipe, int round, int from, int to, void
 
 struct terms {
     uint64_t bits[JOB_MAX_RANKS];
-    double scales[JOB_MAX_RANKS];
+    uint64_t scales[JOB_MAX_RANKS];
 };
 
 static void draw_terms(const struct recipe *recipe, uint64_t seed, int ranks, struct terms *terms)
 {
     for (int from = 0; from < ranks; from++) {
         terms->bits[from] = reference_input(recipe->dtype, seed, from);
-        terms->scales[from] = recipe_scale(recipe, from);
+        terms->scales[from] = recipe->op == COVEY_PREMUL_SUM ? widened_scale(recipe, from) : 0;
     }
 }
 

@@ -71,8 +71,13 @@ void recipe_describe(const struct recipe *recipe, char *text, size_t bytes);
 
 /* The number of elements that go from one rank to another. */
 size_t recipe_count(const struct recipe *recipe, int from, int to);
-/* A rank's factor for COVEY_PREMUL_SUM. */
-double recipe_scale(const struct recipe *recipe, int rank);
+/* A rank's factor for COVEY_PREMUL_SUM, as it gives it. Every other rank sets `is_element`. */
+struct factor {
+    bool is_element;
+    covey_dtype dtype;
+    uint64_t bits;
+};
+struct factor recipe_scale(const struct recipe *recipe, int rank);
 
 /* These write recipe_count elements: what one rank gives another in the call's `round`th run, and
  * the reduction of what all ranks give it. */

@@ -50,11 +50,14 @@ const char *reference_op_name(covey_op op)
 bool reference_applies(covey_op op, covey_dtype dtype)
 {
     enum family family = formats[dtype].family;
-    if (op == COVEY_AVG)
+    if (op == COVEY_AVG || op == COVEY_PREMUL_SUM)
         return family != TRUTH;
-    if (op == COVEY_PREMUL_SUM)
-        return family == FLOATING;
     return op <= COVEY_MAX || family != FLOATING;
+}
+
+covey_dtype reference_scale_dtype(covey_dtype dtype)
+{
+    return formats[dtype].family == FLOATING && formats[dtype].bits < 32 ? COVEY_FLOAT32 : dtype;
 }
 
 static uint64_t top_bit(covey_dtype dtype)
@@ -129,15 +132,17 @@ static double float_pair(covey_op op, double a, double b)
 }
 
 static double float_term(covey_dtype dtype, covey_op op, const uint64_t *terms,
-                         const double *scales, int rank)
+                         const uint64_t *scales, int rank)
 {
     double term = reference_decode(dtype, terms[rank]);
-    return op == COVEY_PREMUL_SUM ? accumulator(dtype, term * scales[rank]) : term;
+    if (op != COVEY_PREMUL_SUM)
+        return term;
+    return accumulator(dtype, term * reference_decode(reference_scale_dtype(dtype), scales[rank]));
 }
 
 /* Pairing neighbours level by level leaves, at the top, the largest power of two on the left. */
 static double float_tree(covey_dtype dtype, covey_op op, const uint64_t *terms,
-                         const double *scales, int first, int count)
+                         const uint64_t *scales, int first, int count)
 {
     if (count == 1)
         return float_term(dtype, op, terms, scales, first);
@@ -181,6 +186,15 @@ static uint64_t integer_reduce(covey_dtype dtype, covey_op op, const uint64_t *t
     return result & sign ? -((-result & mask) / (uint64_t)ranks) & mask : result / (uint64_t)ranks;
 }
 
+static uint64_t integer_scaled_sum(covey_dtype dtype, const uint64_t *terms, const uint64_t *scales,
+                                   int ranks)
+{
+    uint64_t sum = 0;
+    for (int rank = 0; rank < ranks; rank++)
+        sum += terms[rank] * scales[rank];
+    return sum & all_bits(dtype);
+}
+
 static bool truth_reduce(covey_op op, const uint64_t *terms, int ranks)
 {
     int ayes = 0;
@@ -192,12 +206,13 @@ static bool truth_reduce(covey_op op, const uint64_t *terms, int ranks)
 }
 
 uint64_t reference_reduce(covey_dtype dtype, covey_op op, const uint64_t *terms,
-                          const double *scales, int ranks)
+                          const uint64_t *scales, int ranks)
 {
     if (formats[dtype].family == TRUTH)
         return truth_reduce(op, terms, ranks);
     if (formats[dtype].family != FLOATING)
-        return integer_reduce(dtype, op, terms, ranks);
+        return op == COVEY_PREMUL_SUM ? integer_scaled_sum(dtype, terms, scales, ranks)
+                                      : integer_reduce(dtype, op, terms, ranks);
     double result = float_tree(dtype, op, terms, scales, 0, ranks);
     return reference_encode(dtype, op == COVEY_AVG ? accumulator(dtype, result / ranks) : result);
 }
@@ -208,7 +223,7 @@ struct reduction {
     covey_dtype dtype;
     covey_op op;
     const uint64_t *terms;
-    const double *scales;
+    const uint64_t *scales;
     int ranks;
     int digits;                 /* of the accumulator */
     long double least, largest; /* of its normal numbers */
@@ -293,7 +308,7 @@ bool reference_rounds(covey_dtype dtype, covey_op op)
     return formats[dtype].family == FLOATING && op != COVEY_MIN && op != COVEY_MAX;
 }
 
-bool reference_admits(covey_dtype dtype, covey_op op, const uint64_t *terms, const double *scales,
+bool reference_admits(covey_dtype dtype, covey_op op, const uint64_t *terms, const uint64_t *scales,
                       int ranks, uint64_t result)
 {
     if (reference_same(dtype, result, reference_reduce(dtype, op, terms, scales, ranks)))

@@ -274,6 +274,15 @@ static struct side side_of(const struct trial *trial, const struct buffer *buffe
                          blocks == GAPPED || blocks == SHUFFLED ? buffer->offsets : NULL};
 }
 
+static void set_scale(struct trial *trial)
+{
+    struct factor factor = recipe_scale(&trial->recipe, trial->rank);
+    memset(&trial->scale, 0xa5, sizeof trial->scale);
+    memcpy(&trial->scale, &factor.bits, reference_size(factor.dtype));
+    trial->arguments.opts.scale = &trial->scale;
+    trial->arguments.opts.flags = factor.is_element ? COVEY_SCALE_IS_ELEMENT : 0;
+}
+
 static void set_arguments(struct trial *trial, covey_comm *comm)
 {
     const struct recipe *recipe = &trial->recipe;
@@ -292,11 +301,7 @@ static void set_arguments(struct trial *trial, covey_comm *comm)
                             .persistent = recipe->manner == PERSISTENT),
     };
     if (has_trait(trial, REDUCES) && recipe->op == COVEY_PREMUL_SUM)
-        trial->arguments.opts.scale = &trial->scale;
-    if (recipe->dtype == COVEY_FLOAT64)
-        trial->scale.wide = recipe_scale(recipe, trial->rank);
-    else
-        trial->scale.narrow = (float)recipe_scale(recipe, trial->rank);
+        set_scale(trial);
 }
 
 void trial_open(struct trial *trial, covey_comm *comm, const struct recipe *recipe)

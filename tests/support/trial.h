@@ -55,10 +55,7 @@ struct trial {
     int source;   /* the sender of what is received */
     uint64_t job; /* see job_fingerprint */
     covey_request *request;
-    union {
-        float narrow;
-        double wide;
-    } scale;
+    uint64_t scale; /* the factor's bytes, and then rubbish */
 };
 
 void trial_open(struct trial *trial, covey_comm *comm, const struct recipe *recipe);

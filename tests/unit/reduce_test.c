@@ -288,7 +288,7 @@ TEST(wide_and_narrow_operands_mix)
                                      .destinations = (void *[]){wide, partial},
                                      .destination_traits = (uint8_t[]){OPERAND_WIDE, 0},
                                      .count = COUNT,
-                                     .scale = 0.3f,
+                                     .scale.float32 = 0.3f,
                                      .divisor = 7,
                                      .hints = COMBINE_STREAM_LAST});
     assert_memory_equal(wide, expected, sizeof(wide));
@@ -307,9 +307,10 @@ TEST(the_callers_mode_is_ignored_and_kept)
             REDUCED(FLOAT32, SUM, uint32_t, 0x3f800001, 0x33800000), /* and up */
             REDUCED(BFLOAT16, MAX, uint16_t, 1, 2),
             AVERAGED(3, FLOAT64, AVG, uint64_t, 3, 4),
+            reduce_read_scale(COVEY_BFLOAT16, &(uint16_t){1}).uint32,
         };
         assert_true(mode_reset(caller_modes[i]));
-        assert_memory_equal(results, ((uint64_t[]){3, 0x3f800000, 0x3f800002, 2, 2}),
+        assert_memory_equal(results, ((uint64_t[]){3, 0x3f800000, 0x3f800002, 2, 2, 0x10000}),
                             sizeof(results));
     }
 }

@@ -9,7 +9,7 @@
 /* A combine with its operands found, in shared memory. Destinations follow the k sources. */
 struct work {
     char *operands[2 * SCRIPT_RANKS];
-    double scales[SCRIPT_RANKS];
+    union scale scales[SCRIPT_RANKS];
     uint8_t traits[2 * SCRIPT_RANKS];
     uint64_t count;
     int k, m, op, divisor;
@@ -141,10 +141,12 @@ template <class E> struct reduction {
 
     INLINE void scale(const work &w, int source, terms &x)
     {
-        if constexpr (std::is_floating_point_v<wide>)
-            if (w.traits[source] & TRAIT_SCALED)
-                EACH (i, N)
-                    x.at[i] *= (wide)w.scales[source];
+        if (std::is_same_v<E, bool_element> || !(w.traits[source] & TRAIT_SCALED))
+            return;
+        wide factor;
+        memcpy(&factor, &w.scales[source], sizeof factor);
+        EACH (i, N)
+            x.at[i] = operate<COVEY_PROD>(x.at[i], factor);
     }
 
     template <covey_op op> INLINE void apply(terms &a, const terms &b)

@@ -223,12 +223,41 @@ INLINE char *operand_address(const cursor &at, script_operand operand)
     return at.shared.slots[operand.index - SCRIPT_RANKS];
 }
 
-INLINE double scale_of(const script &p, int source)
+template <class E> INLINE float widened_at(const void *address)
 {
-    if (!(p.far_scales >> source & 1))
-        return p.scales[source].value;
+    return E::widen(*(const typename E::raw *)address);
+}
+
+INLINE float narrow_float_at(int dtype, const void *address)
+{
+    switch (dtype) {
+    case COVEY_FLOAT16:
+        return widened_at<float16_element>(address);
+    case COVEY_BFLOAT16:
+        return widened_at<bfloat16_element>(address);
+    case COVEY_FLOAT8_E4M3:
+        return widened_at<float8_e4m3_element>(address);
+    default:
+        return widened_at<float8_e5m2_element>(address);
+    }
+}
+
+INLINE void scale_read(const script &p, int source, union scale &out)
+{
     const void *address = p.scales[source].address;
-    return p.dtype == COVEY_FLOAT64 ? *(const double *)address : *(const float *)address;
+    bool is_float = p.dtype >= COVEY_FLOAT16 && p.dtype <= COVEY_FLOAT8_E5M2;
+    if (!(p.far_scales >> source & 1))
+        out = p.scales[source].value;
+    else if (p.narrow_scales >> source & 1)
+        out.float32 = narrow_float_at(p.dtype, address);
+    else if (p.width == 8)
+        out.uint64 = *(const uint64_t *)address;
+    else if (p.width == 4 || is_float)
+        out.uint32 = *(const uint32_t *)address;
+    else if (p.width == 2)
+        out.uint16 = *(const uint16_t *)address;
+    else
+        out.uint8 = *(const uint8_t *)address;
 }
 
 INLINE void combine_bind(const cursor &at, script_combine c, uint64_t count)
@@ -241,7 +270,7 @@ INLINE void combine_bind(const cursor &at, script_combine c, uint64_t count)
         w.operands[i] = operand_address(at, operand);
         w.traits[i] = operand.traits;
         if (operand.traits & TRAIT_SCALED)
-            w.scales[i] = scale_of(p, i);
+            scale_read(p, i, w.scales[i]);
     }
     if (threadIdx.x == 0) {
         w.count = count;

@@ -1,6 +1,7 @@
 #include "operation.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include <ATen/MemoryOverlap.h>
 
@@ -102,10 +103,19 @@ Reduction Operation::reduction(const c10d::ReduceOp &op, const Tensor &like)
     if (!factor)
         refuse("PREMUL_SUM lacks its factor");
     Unrecorded unrecorded;
-    at::ScalarType type = part == at::kDouble ? at::kDouble : at::kFloat;
     const Tensor &given = factor->tensor_factor;
+    double number = factor->double_factor;
+    bool integers = c10::isIntegralType(part, false);
+    /* From 2^53 on, a double may be another number than the one that the caller wrote. */
+    if (integers && !(given.defined() ? c10::isIntegralType(given.scalar_type(), true)
+                                      : std::trunc(number) == number && std::abs(number) < 0x1p53))
+        refuse(c10::str("PREMUL_SUM on ", part,
+                        " tensors needs as its factor an integer tensor, "
+                        "or a whole number below 2^53"));
+    at::ScalarType type = integers || part == at::kDouble ? part : at::kFloat;
     Tensor scale = given.defined() ? given.to(given.is_cpu() ? given.device() : like.device(), type)
-                                   : at::scalar_tensor(factor->double_factor, type);
+                   : integers      ? at::scalar_tensor(int64_t(number), at::kLong).to(type)
+                                   : at::scalar_tensor(number, type);
     return {COVEY_PREMUL_SUM, held.emplace_back(scale).data_ptr()};
 }
 
