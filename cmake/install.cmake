@@ -4,6 +4,14 @@ install(TARGETS covey covey_static covey_command)
 install(DIRECTORY include/ TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)
 
+# Where `covey run --nccl` looks. From the command's folder, so that the prefix may change.
+set(installed_libdir "${CMAKE_INSTALL_FULL_LIBDIR}")
+if(NOT IS_ABSOLUTE "${CMAKE_INSTALL_LIBDIR}")
+  file(RELATIVE_PATH installed_libdir "${CMAKE_INSTALL_FULL_BINDIR}" "${installed_libdir}")
+endif()
+set_source_files_properties(cli/run/preload.c PROPERTIES
+                            COMPILE_DEFINITIONS "INSTALLED_LIBDIR=\"${installed_libdir}\"")
+
 foreach(kind libdir includedir)
   string(TOUPPER ${kind} upper)
   set(${kind} "${CMAKE_INSTALL_${upper}}")

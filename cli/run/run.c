@@ -1,13 +1,29 @@
+#include <stdio.h>
+#include <stdlib.h>
+
 #include "commands.h"
 #include "options.h"
 #include "run/launch.h"
+#include "run/preload.h"
 
 #define RESTARTS_USUAL 10
 #define RESTARTS_MAX 1000000
 
+static bool replace_nccl(const char *speaker)
+{
+    char library[PATH_MAX];
+    if (preload_nccl(library) != COVEY_OK) {
+        fprintf(stderr, "%s: %s\n", speaker, covey_last_error());
+        return false;
+    }
+    fprintf(stderr, "%s: NCCL's calls go to Covey, through %s\n", speaker, library);
+    return true;
+}
+
 int run_main(int argc, char **argv)
 {
     struct launch launch = launch_default("covey run");
+    bool nccl = false;
     const struct option_spec options[] = {
         {'n', "ranks", OPTION_INTEGER, &launch.ranks, .help = "how many ranks to start, up to 1024",
          1, HOST_MAX_RANKS},
@@ -15,6 +31,7 @@ int run_main(int argc, char **argv)
          .help = "give each rank its own share of the cores"},
         {0, "no-prefix", OPTION_SWITCH, &launch.no_prefix,
          .help = "leave the ranks' output as it is"},
+        {0, "nccl", OPTION_SWITCH, &nccl, .help = "run a program that was built for NCCL on Covey"},
         {0, "restart", OPTION_SWITCH, &launch.restart,
          .help = "replace a rank that fails, and let the others go on"},
         {0, "max-restarts", OPTION_INTEGER, &launch.max_restarts,
@@ -37,7 +54,8 @@ int run_main(int argc, char **argv)
             "survivors finish exits with 0.",
         .examples = "  covey run -n 4 -- ./train --epochs 3\n"
                     "  covey run -n 8 --bind --kill-after 2min -- python train.py\n"
-                    "  covey run -n 4 --restart -- ./elastic\n",
+                    "  covey run -n 4 --restart -- ./elastic\n"
+                    "  covey run -n 4 --nccl -- python train.py\n",
         .options = options,
         .option_count = LENGTH(options),
         .ends_at_operand = true,
@@ -51,5 +69,7 @@ int run_main(int argc, char **argv)
         launch.restart = true;
     else
         launch.max_restarts = RESTARTS_USUAL;
+    if (nccl && !replace_nccl(launch.speaker))
+        return EXIT_FAILURE;
     return launch_job(&launch);
 }

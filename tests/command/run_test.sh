@@ -189,4 +189,43 @@ test_most_ranks_with_few_descriptors() {
     same "$(sort -k2n out)" "$(seq 0 1023 | sed 's/.*/[&] &/')"
 }
 
+# copy_command FOLDER: with an empty library, since a sanitized one could not be preloaded.
+copy_command() {
+    mkdir -p "$1/bin" "$1/lib/covey"
+    cp "$BUILT/bin/covey" "$1/bin"
+    "$CC" -shared -x c /dev/null -o "$1/lib/covey/libnccl.so.2"
+}
+
+test_nccl_is_preloaded_before_the_users_libraries() {
+    local library show='echo "$LD_PRELOAD|$VLLM_NCCL_SO_PATH"'
+    library=$(pwd -P)/tree/lib/covey/libnccl.so.2
+    copy_command tree
+    ln -s tree/bin/covey link
+    LD_PRELOAD='' VLLM_NCCL_SO_PATH=other exits 0 ./link run -n 2 --nccl sh -c "$show"
+    same "$(sort out)" "[0] $library|$library"$'\n'"[1] $library|$library"
+    same "$(cat err)" "covey run: NCCL's calls go to Covey, through $library"
+    ASAN_OPTIONS=verify_asan_link_order=0 LD_PRELOAD='libm.so.6 libc.so.6' \
+        exits 0 ./link run -n 1 --nccl sh -c "$show"
+    same "$(cat out)" "[0] $library:libm.so.6 libc.so.6|$library"
+    exits 0 ./link run -n 1 sh -c "$show"
+    lacks out libnccl
+}
+
+test_nccl_under_any_path() {
+    local tree
+    for tree in 'a b' a:b '$LIB' '[a]*\b'; do
+        copy_command "$tree"
+        exits 0 "./$tree/bin/covey" run -n 1 --nccl cat /proc/self/maps <&-
+        grep -qF "/$tree/lib/covey/libnccl.so.2" out || fail "nothing was loaded from $tree"
+    done
+}
+
+test_nccl_is_missing() {
+    mkdir bin
+    cp "$BUILT/bin/covey" bin
+    exits 1 bin/covey run -n 2 --nccl touch started
+    has err '^covey run: --nccl needs covey/libnccl.so.2, which is not in \.\./lib '
+    [ ! -e started ] || fail 'a rank started'
+}
+
 run_test "$1"
