@@ -223,7 +223,7 @@ covey_status covey_comm_status_word(covey_comm *comm, const volatile uint32_t **
 typedef struct covey_usage {
     size_t struct_size;
     uint64_t device_bytes; /* of GPU memory */
-    int32_t busy;          /* a call has yet to end, on a stream or not; replays count */
+    int32_t busy;          /* a request, or a call on a stream, may still wait for a peer */
     int32_t captured;      /* a call has been captured, so a graph may depend on that memory */
 } covey_usage;
 
@@ -231,8 +231,12 @@ typedef struct covey_usage {
 #define COVEY_USAGE_INIT {sizeof(covey_usage), 0, 0, 0}
 /* clang-format on */
 
-/* Works on a failed communicator too, and waits for nothing. */
+/* Works on a failed communicator too, and waits for nothing, not even for the GPU's driver. */
 covey_status covey_comm_usage(covey_comm *comm, covey_usage *out);
+
+/* Waits until this rank's requests and its calls on streams have ended, replayed collectives among
+ * them, and gives the communicator's status. It is no collective. */
+covey_status covey_comm_flush(covey_comm *comm);
 
 /* ---- Recovery ---- */
 

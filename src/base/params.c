@@ -181,14 +181,45 @@ void params_default(struct params *out)
     }
 }
 
+/* Texts are never freed, since a reader takes no lock. Each points to the one that it replaced. */
+struct preset {
+    struct preset *replaced;
+    char text[];
+};
+
+#define PARAM_ONE(...) +1 /* NOLINT: a term of a sum */
+static struct preset *_Atomic presets[0 PARAMS(PARAM_ONE)];
+
+covey_status covey_set_default(const char *name, const char *value)
+{
+    if (!name)
+        return error_set(COVEY_ERR_ARGUMENT, "%s: the name is NULL", __func__);
+    const struct param *param = param_nearest(name);
+    if (strcmp(param->variable, name) != 0)
+        return error_set(COVEY_ERR_ARGUMENT, "%s is not a parameter; did you mean %s?", name,
+                         param->variable);
+    const char *text = parse_is_blank(value) ? param->fallback : value;
+    struct params scratch;
+    TRY(param_parse(param, text, &scratch));
+    struct preset *preset = malloc(sizeof *preset + strlen(text) + 1);
+    if (!preset)
+        return error_no_memory();
+    memcpy(preset->text, text, strlen(text) + 1);
+    preset->replaced = atomic_exchange(&presets[param - param_table], preset);
+    return COVEY_OK;
+}
+
 covey_status params_read(struct params *out)
 {
     struct params params;
     params_default(&params);
     for (size_t i = 0; i < param_count; i++) {
         const char *value = getenv(param_table[i].variable);
+        const struct preset *preset = presets[i];
         if (!parse_is_blank(value))
             TRY(param_parse(&param_table[i], value, &params));
+        else if (preset)
+            TRY(param_parse(&param_table[i], preset->text, &params));
     }
     if (params.timeout == 0)
         return error_set(COVEY_ERR_ARGUMENT, "COVEY_TIMEOUT is 0, which would fail every wait: "

@@ -186,6 +186,8 @@ static covey_status admit(struct order *order, struct orders all)
 {
     struct seat *seat = order->seat;
     TRY(engine_status(seat->engine));
+    if (order->capture.id)
+        seat->is_in_a_graph = true;
     bool on_host = runs_on_host(seat, &order->request->call);
     bool mirrored = !order->capture.id && mirror_is_needed(seat, &order->request->call, on_host);
     if (order->stream && !order->capture.id && (mirrored || (on_host && seat->has_housemates)))

@@ -28,6 +28,7 @@ covey_status pool_make(struct seat *seat, struct pool *pool, struct pool_offer *
     void *memory = NULL;
     TRY(device_allocate(pool->bytes, &memory));
     pool->bases[seat->trace->rank] = memory;
+    seat->pools.held += pool->bytes;
     pool->owned = 1U << seat->trace->rank;
     *out = (struct pool_offer){.address = memory, .device = seat->device};
     return seat->path == PATH_MEET ? COVEY_OK : device_export(memory, &out->handle);

@@ -24,10 +24,11 @@ struct pool {
 
 /* Starts as zeroes, but for the sizes. */
 struct pools {
-    struct pool small; /* a tally, then a rack for each lane, then slots */
-    struct pool large; /* slots only */
-    size_t lanes;      /* the most blocks of a fused kernel */
-    int attempts;      /* calls that have waited for the large pools */
+    struct pool small;   /* a tally, then a rack for each lane, then slots */
+    struct pool large;   /* slots only */
+    size_t lanes;        /* the most blocks of a fused kernel */
+    _Atomic size_t held; /* the bytes that this rank has allocated */
+    int attempts;        /* calls that have waited for the large pools */
 };
 
 /* The bytes of a small pool before its slots. */

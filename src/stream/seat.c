@@ -157,6 +157,15 @@ static bool last_detached_is_pending(const struct seat *seat)
            SHARED_LOAD(seat_station(seat)->beacon.outcome.ended) < seat->last_detached;
 }
 
+void stream_usage(const struct seat *seat, covey_usage *usage)
+{
+    const struct pools *pools = &seat->pools;
+    bool inside = seat->commons && SHARED_LOAD(seat_station(seat)->beacon.phase.part.inside);
+    usage->busy |= inside || seat->unsettled || seat->afloat || last_detached_is_pending(seat);
+    usage->captured = seat->is_in_a_graph;
+    usage->device_bytes = pools->held;
+}
+
 /* Whether some work has no request that could tell of its being cut short. */
 static bool has_detached_work(const struct seat *seat)
 {

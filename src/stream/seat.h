@@ -70,6 +70,7 @@ struct seat {
     struct chain chain;
     bool last_was_sided;        /* the latest call between flags kept to a half of the pool */
     _Atomic bool has_graphs;    /* some collective has been captured */
+    _Atomic bool is_in_a_graph; /* or some message */
     _Atomic bool has_held_jobs; /* a stream may come to a collective from a job that has failed */
     _Atomic bool has_waited_at_home; /* it has housemates, and a stream of it has had to wait */
     _Atomic uint64_t last_detached;  /* the latest call between flags that has no request */

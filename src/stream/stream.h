@@ -26,6 +26,9 @@ covey_status stream_visit(struct engine *engine, const struct params *params, in
  * work that holds one up. Messages do not count. The caller has a hold on the engine. */
 void stream_drain(struct seat *seat);
 
+/* Adds the seat's part. It does not call the device. */
+void stream_usage(const struct seat *seat, covey_usage *usage);
+
 /* Before engine_close: lets work that is only on a stream end, unless a peer keeps it waiting. */
 void stream_flush(struct seat *seat);
 /* After it: returns once the streams have drained. What a graph needs lasts as long as the graph.
