@@ -62,6 +62,7 @@ add_library(covey_inner STATIC $<TARGET_OBJECTS:covey_objects>)
 target_link_libraries(covey_inner PUBLIC covey_objects)
 
 include(cmake/libraries.cmake)
+add_subdirectory(adapters/nccl)
 
 file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS cli/*.c)
 add_library(command_objects OBJECT ${command_sources})
@@ -84,7 +85,7 @@ endforeach()
 
 # What plain `make` builds and `make install` installs.
 add_custom_target(product)
-add_dependencies(product covey covey_static covey_command)
+add_dependencies(product covey covey_static covey_nccl covey_command)
 include(cmake/install.cmake)
 
 add_subdirectory(bench)

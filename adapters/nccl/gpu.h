@@ -1,0 +1,20 @@
+/* The little that the adapter asks of CUDA's driver itself, which is loaded on first need. */
+#ifndef NCCL_GPU_H
+#define NCCL_GPU_H
+
+#include "nccl/abi.h"
+
+#define NO_GPU (-1)
+#define LEGACY_STREAM ((void *)1)
+
+/* 0 if there is no driver, or it sees no GPU. */
+int gpu_count(void);
+/* The device that CUDA's runtime would use on this thread, or NO_GPU. */
+int gpu_current(void);
+
+/* These leave the thread's current device as it was. */
+ncclResult_t gpu_record(int device, void *event, void *stream);
+/* Makes `follower` wait for the work that `leader` has so far. */
+ncclResult_t gpu_order(int device, void *leader, void *follower);
+
+#endif
