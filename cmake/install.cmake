@@ -1,6 +1,7 @@
 include(GNUInstallDirs)
 
 install(TARGETS covey covey_static covey_command)
+install(TARGETS covey_nccl LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/covey)
 install(DIRECTORY include/ TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)
 

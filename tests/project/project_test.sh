@@ -29,12 +29,39 @@ builds_and_runs() {
     readelf -d user >needed
 }
 
+# Builds ./client, whose DT_RPATH leads to an NCCL of version 1.
+build_nccl_client() {
+    mkdir nvidia
+    "$CC" -shared -Wl,-soname,libnccl.so.2 -o nvidia/libnccl.so.2 -x c - \
+        <<<'int ncclGetVersion(int *version) { *version = 1; return 0; }'
+    "$CC" "$SOURCE/tests/project/nccl_client.c" nvidia/libnccl.so.2 -o client \
+        -Wl,--disable-new-dtags,-rpath,"$PWD/nvidia"
+}
+
+# replaces_nccl COMMAND LIBDIR
+replaces_nccl() {
+    exits 0 "$1" run -n 1 --nccl --no-prefix ./client
+    has out '^2[0-9]{4}$'
+    exits 0 "$1" run -n 1 --nccl cat /proc/self/maps
+    for library in covey/libnccl.so.2 libcovey.so.0; do
+        grep -qF "$(realpath "$2/$library")" out || fail "$2/$library was not loaded"
+    done
+}
+
+test_nccl_wins_against_an_rpath() {
+    build_nccl_client
+    same "$(LD_LIBRARY_PATH=$BUILT/lib/covey ./client)" 1
+    replaces_nccl covey "$BUILT/lib"
+}
+
 test_install() {
     local prefix="$PWD/a prefix" libdir
     cmake --install "$BUILT" --prefix "$prefix"
     libdir=$(dirname "$(find "$prefix" -name libcovey.a)")
     export PKG_CONFIG_PATH=$libdir/pkgconfig:${PKG_CONFIG_PATH:-}
     same "covey $(pkg-config --modversion covey)" "$(covey --version)"
+    build_nccl_client
+    replaces_nccl "$prefix/bin/covey" "$libdir"
 
     LD_LIBRARY_PATH=$libdir builds_and_runs
     has needed '\[libcovey\.so\.[0-9]+\]'
@@ -59,8 +86,8 @@ test_folders_include_only_from_above() {
     for layer in src/*; do
         [[ "|$allowed" = *"|${layer#src/}|"* ]] || fail "$layer has no place among the layers"
     done
-    if grep -rnE "^#\s*include [\"<](\.\.|${allowed%|})/" examples bench; then
-        fail 'examples and benchmarks use only the public header'
+    if grep -rnE "^#\s*include [\"<](\.\.|${allowed%|})/" adapters examples bench; then
+        fail 'adapters, examples and benchmarks use only the public header'
     fi
 }
 

@@ -1,6 +1,8 @@
 """The benchmarks run at tiny sizes, pass their own checks, and print their tables."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -25,6 +27,13 @@ def output_of(script: str, *options: str, ranks: int = 2) -> str:
 def test_allreduce_has_every_size_and_the_floor() -> None:
     sizes = re.findall(rf"\| (\d+ .iB) {BEST_ROW} {FIGURE} \|", output_of("allreduce.py"))
     assert sizes == ["1 KiB", "64 KiB", "16 MiB"]
+
+
+def test_nccl_allreduce_names_the_library() -> None:
+    command = [sys.executable, BENCH / "nccl_allreduce.py", "--device=cpu", "--seconds=0"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert re.search(r"\| Covey \|( [\d,.]+ \|){5} .*/covey/libnccl.so.2 \|", done.stdout)
 
 
 def test_fsdp_step() -> None:

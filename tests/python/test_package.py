@@ -67,7 +67,8 @@ def test_versions_and_entry_points(venv):
 def test_only_the_product_is_installed(venv):
     (site,) = venv.glob("lib/python*/site-packages")
     package = site / "covey"
-    assert [path.name for path in (package / "lib").iterdir()] == ["libcovey.so.0"]
+    libraries = sorted(str(path.relative_to(package)) for path in package.glob("lib/**/lib*"))
+    assert libraries == ["lib/covey/libnccl.so.2", "lib/libcovey.so.0"]
     assert (package / "include" / "covey.h").is_file() and (package / "py.typed").is_file()
     assert not list(package.glob("*.[ch]"))
     assert (venv / "bin" / "covey").read_bytes().startswith(b"\x7fELF")

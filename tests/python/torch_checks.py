@@ -22,14 +22,15 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.device_count(), reason="there is n
 DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
 
 
-def serve(namespace):
+def serve(namespace, backend="covey", **options):
     """The part of each rank."""
     device = torch.device("cuda:0" if sys.argv[1] == "cuda" else "cpu")
     store, rank, size = next(dist.rendezvous("env://"))
+    timeout = timedelta(seconds=30)
     for name in sys.argv[2:] or [name for name in namespace if name.startswith("check_")]:
         own_store = dist.PrefixStore(name, store)
         dist.init_process_group(
-            "covey", store=own_store, rank=rank, world_size=size, timeout=timedelta(seconds=30)
+            backend, store=own_store, rank=rank, world_size=size, timeout=timeout, **options
         )
         namespace["store"] = own_store
         try:
@@ -55,12 +56,13 @@ def meet(store, key):
 
 
 @functools.cache
-def _job(script, device, ranks):
-    return run_job(script, device, ranks=ranks, timeout=400)
+def _job(script, device, ranks, options):
+    timeout = int(os.environ.get("JOB_TIMEOUT", 400))
+    return run_job(script, device, ranks=ranks, timeout=timeout, options=options)
 
 
-def assert_passed(script, name, device, ranks):
-    job = _job(script, device, ranks)
+def assert_passed(script, name, device, ranks, options=()):
+    job = _job(script, device, ranks, options)
     for rank in range(ranks):
         assert f"[{rank}] passed {name}\n" in job.stdout, job.stderr
     assert job.returncode == 0, job.stderr
