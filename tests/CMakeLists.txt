@@ -28,6 +28,7 @@ add_subdirectory(chaos)
 add_subdirectory(sim)
 add_subdirectory(reduce)
 add_subdirectory(cuda)
+add_subdirectory(nccl)
 add_subdirectory(fuzz)
 
 # Each function test_* of the script is a test. See harness.sh.

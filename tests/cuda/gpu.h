@@ -13,7 +13,8 @@
     X(cuCtxPushCurrent) X(cuThreadExchangeStreamCaptureMode) X(cuMemAlloc) X(cuMemHostAlloc)       \
     X(cuMemGetInfo) X(cuMemcpyAsync) X(cuMemsetD8Async) X(cuStreamCreate) X(cuStreamSynchronize)   \
     X(cuStreamBatchMemOp) X(cuStreamBeginCapture) X(cuStreamEndCapture) X(cuGraphInstantiate)      \
-    X(cuGraphLaunch) X(cuGraphDestroy) X(cuGraphExecDestroy) X(cuMemAllocManaged) X(cuMemFree)
+    X(cuGraphLaunch) X(cuGraphDestroy) X(cuGraphExecDestroy) X(cuMemAllocManaged) X(cuMemFree)     \
+    X(cuCtxGetCurrent) X(cuPointerGetAttributes) X(cuEventCreate) X(cuEventQuery) X(cuEventDestroy)
 /* clang-format on */
 
 extern struct gpu_driver {
