@@ -83,8 +83,9 @@ ncclResult_t ncclCommAbort(ncclComm_t comm)
     TRY(task_new(sizeof *task, run_farewell, comm, NEED_OPEN, &task));
     pthread_mutex_lock(&comm->lock);
     comm->aborted = comm->closed = true;
+    bool is_in_a_call = comm->holders > 1 && !comm->finalized;
     if (comm->core &&
-        (comm->holders > 1 || (covey_comm_usage(comm->core, &usage) == COVEY_OK && usage.busy)))
+        (is_in_a_call || (covey_comm_usage(comm->core, &usage) == COVEY_OK && usage.busy)))
         covey_comm_revoke(comm->core);
     comm_unlock(comm);
     return bid_farewell(task);

@@ -11,19 +11,20 @@
 #define HOST_ALIGNMENT 4096
 
 /* X(name after cu, the suffix of its symbol, parameters) */
-#define DRIVER_CALLS(X)                                     \
-    X(Init, "", (unsigned))                                 \
-    X(GetErrorString, "", (int, const char **))             \
-    X(DeviceGetCount, "", (int *))                          \
-    X(DevicePrimaryCtxRetain, "", (void **, int))           \
-    X(CtxGetDevice, "", (int *))                            \
-    X(CtxPushCurrent, "_v2", (void *))                      \
-    X(CtxPopCurrent, "_v2", (void **))                      \
-    X(MemAlloc, "_v2", (void **, size_t))                   \
-    X(MemFree, "_v2", (void *))                             \
-    X(EventCreate, "", (void **, unsigned))                 \
-    X(EventDestroy, "_v2", (void *))                        \
-    X(EventRecordWithFlags, "", (void *, void *, unsigned)) \
+#define DRIVER_CALLS(X)                                                                 \
+    X(Init, "", (unsigned))                                                             \
+    X(GetErrorString, "", (int, const char **))                                         \
+    X(DeviceGetCount, "", (int *))                                                      \
+    X(DevicePrimaryCtxRetain, "", (void **, int))                                       \
+    X(CtxGetDevice, "", (int *))                                                        \
+    X(CtxPushCurrent, "_v2", (void *))                                                  \
+    X(CtxPopCurrent, "_v2", (void **))                                                  \
+    X(MemAlloc, "_v2", (void **, size_t))                                               \
+    X(MemFree, "_v2", (void *))                                                         \
+    X(EventCreate, "", (void **, unsigned))                                             \
+    X(EventDestroy, "_v2", (void *))                                                    \
+    X(EventRecordWithFlags, "", (void *, void *, unsigned))                             \
+    X(StreamGetCaptureInfo, "_v2", (void *, int *, uint64_t *, void *, void *, void *)) \
     X(StreamWaitEvent, "", (void *, void *, unsigned))
 
 #define DRIVER_FIELD(name, suffix, parameters) int(*name) parameters; /* NOLINT: no expression */
@@ -112,6 +113,16 @@ ncclResult_t gpu_order(int device, void *leader, void *follower)
 {
     TRY(enter(device));
     return leave(order(leader, follower));
+}
+
+uint64_t gpu_capture(int device, void *stream)
+{
+    int state = 0;
+    uint64_t id = 0;
+    void *graph = NULL;
+    if (enter(device) == ncclSuccess)
+        leave(DRIVER(StreamGetCaptureInfo, stream, &state, &id, (void *)&graph, NULL, NULL));
+    return state ? id : 0;
 }
 
 ncclResult_t ncclMemAlloc(void **out, size_t bytes)

@@ -16,5 +16,7 @@ int gpu_current(void);
 ncclResult_t gpu_record(int device, void *event, void *stream);
 /* Makes `follower` wait for the work that `leader` has so far. */
 ncclResult_t gpu_order(int device, void *leader, void *follower);
+/* Names the capture that the stream is in, or gives 0. */
+uint64_t gpu_capture(int device, void *stream);
 
 #endif

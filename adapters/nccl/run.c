@@ -1,6 +1,9 @@
-/* Hands a group's calls to Covey, with NCCL's rules for streams and for messages to oneself. */
+/* Hands a group's calls to Covey, with NCCL's rules for averages and for messages to oneself. */
+#include <string.h>
+
 #include "nccl/call.h"
 #include "nccl/gpu.h"
+#include "nccl/streams.h"
 
 #define KEEP_FIRST(first, call)                            \
     do {                                                   \
@@ -44,26 +47,22 @@ static ncclResult_t pair_with_self(struct call *calls, size_t count)
     return ncclSuccess;
 }
 
-/* ---- Streams: a communicator's calls all run on that of its first ---- */
-
-static void *track_of(const struct call *call, const struct call *calls)
-{
-    while (calls->comm != call->comm)
-        calls++;
-    return calls->stream;
-}
-
-/* Whether it is the first to bring another stream. */
-static bool adds_stream(const struct call *call, const struct call *calls)
-{
-    if (call->stream == track_of(call, calls))
-        return false;
-    while (calls->comm != call->comm || calls->stream != call->stream)
-        calls++;
-    return calls == call;
-}
-
 /* ---- Running ---- */
+
+/* NCCL scales before it sums, so that an average never overflows. The narrower floats are summed in
+ * float32, where scaling first would double their bytes on the way. */
+static struct factor factor_of(const struct call *call)
+{
+    struct factor factor = call->factor;
+    if (call->op != ncclAvg || (call->type != ncclFloat32 && call->type != ncclFloat64))
+        return factor;
+    double wide = 1.0 / call->comm->size;
+    float single = (float)wide;
+    memcpy(&factor.value, call->type == ncclFloat32 ? (void *)&single : &wide,
+           type_size(call->type));
+    factor.in_use = true;
+    return factor;
+}
 
 static covey_status issue(const struct call *call, void *stream)
 {
@@ -72,11 +71,11 @@ static covey_status issue(const struct call *call, void *stream)
                                    [ncclMax] = COVEY_MAX,
                                    [ncclMin] = COVEY_MIN,
                                    [ncclAvg] = COVEY_AVG};
-    const struct factor *factor = &call->factor;
+    const struct factor factor = factor_of(call);
     covey_opts *opts = COVEY_OPTS(.stream = stream);
-    covey_op op = factor->in_use ? COVEY_PREMUL_SUM : ops[call->op];
-    if (factor->in_use) {
-        opts->scale = factor->far ? factor->far : &factor->value;
+    covey_op op = factor.in_use ? COVEY_PREMUL_SUM : ops[call->op];
+    if (factor.in_use) {
+        opts->scale = factor.far ? factor.far : &factor.value;
         opts->flags = COVEY_SCALE_IS_ELEMENT;
     }
     covey_comm *core = call->comm->core;
@@ -115,7 +114,7 @@ static ncclResult_t issue_all(const struct call *calls, size_t count)
         covey_group_begin();
     for (const struct call *call = calls; call < calls + count; call++)
         if (!call->is_void)
-            KEEP_FIRST(result, error_from(issue(call, track_of(call, calls))));
+            KEEP_FIRST(result, error_from(issue(call, streams_track(call, calls))));
     if (count > 1)
         KEEP_FIRST(result, error_from(covey_group_end()));
     return result;
@@ -124,15 +123,11 @@ static ncclResult_t issue_all(const struct call *calls, size_t count)
 ncclResult_t calls_run(struct call *calls, size_t count)
 {
     TRY(pair_with_self(calls, count));
-    for (const struct call *call = calls; call < calls + count; call++)
-        if (adds_stream(call, calls))
-            TRY(gpu_order(call->comm->device, call->stream, track_of(call, calls)));
+    TRY(streams_fork(calls, count));
     ncclResult_t result = issue_all(calls, count);
-    for (const struct call *call = calls; call < calls + count; call++) {
-        if (adds_stream(call, calls))
-            KEEP_FIRST(result, gpu_order(call->comm->device, track_of(call, calls), call->stream));
+    KEEP_FIRST(result, streams_join(calls, count));
+    for (const struct call *call = calls; call < calls + count; call++)
         if (call->event && call->stream)
             KEEP_FIRST(result, gpu_record(call->comm->device, call->event, call->stream));
-    }
     return result;
 }

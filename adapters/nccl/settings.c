@@ -91,7 +91,8 @@ static void read_sources(void)
     const char *named = table[SETTING_CONF_FILE].text, *home = getenv("HOME");
     snprintf(path, sizeof path, "%s/.nccl.conf", home ? home : "");
     if (!read_file(named ? named : path) && named)
-        NOTE_MISTAKE("NCCL_CONF_FILE is \"%s\", which cannot be read: %s", named, strerror(errno));
+        fprintf(stderr, "covey warning: NCCL_CONF_FILE is \"%s\", which cannot be read: %s\n",
+                named, strerror(errno));
     read_file("/etc/nccl.conf");
 }
 

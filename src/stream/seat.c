@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/interrupt.h"
 #include "base/log.h"
 
 #define FLUSH_GRACE SECOND
@@ -142,8 +143,9 @@ void stream_drain(struct seat *seat)
     if (!seat_try_hold(seat))
         return;
     struct device_scope scope = device_enter(seat->device);
-    while (has_collectives(seat) && engine_status(seat->engine) == COVEY_OK)
-        nap();
+    for (; has_collectives(seat) && engine_status(seat->engine) == COVEY_OK; nap())
+        if (interrupt_requested(clock_now()))
+            trace_revoke(seat->trace, TRACE_INTERRUPTED);
     poller_wake(WATCHER);
     for (int64_t limit = clock_now() + RELEASE_GRACE; has_collectives(seat) && clock_now() < limit;)
         nap();
