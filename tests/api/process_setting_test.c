@@ -103,6 +103,32 @@ TEST(a_communicator_is_busy_while_a_call_has_yet_to_end)
     JOB(2, run_usage);
 }
 
+static void run_flush(struct rank *self)
+{
+    covey_request *request;
+    sleep_ms(self->rank * 50);
+    CHECK_OK(covey_barrier(self->comm, COVEY_OPTS(.request = &request)));
+    CHECK_OK(covey_comm_flush(self->comm));
+    check_usage(self->comm, false);
+    CHECK_OK(covey_wait(request));
+    job_meet(self);
+    if (self->rank == 1) {
+        job_await(self, 0, 1);
+        CHECK_OK(covey_comm_revoke(self->comm));
+        return;
+    }
+    CHECK_OK(covey_barrier(self->comm, COVEY_OPTS(.request = &request)));
+    job_post(self, 0);
+    CHECK_STATUS(covey_comm_flush(self->comm), COVEY_ERR_REVOKED, "rank 1");
+    CHECK_STATUS(covey_wait(request), COVEY_ERR_REVOKED);
+    CHECK_STATUS(covey_comm_flush(NULL), COVEY_ERR_ARGUMENT);
+}
+
+TEST(a_flush_waits_for_a_late_rank_and_ends_with_a_failure)
+{
+    JOB(2, run_flush);
+}
+
 static void run_usage_sizes(struct rank *self)
 {
     covey_usage usage = {offsetof(covey_usage, busy), 7, 7, 7};
@@ -123,6 +149,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_default_holds_until_it_is_restored_and_the_variable_wins),
         cmocka_unit_test(the_log_goes_to_a_function_one_line_at_a_time),
         cmocka_unit_test(a_communicator_is_busy_while_a_call_has_yet_to_end),
+        cmocka_unit_test(a_flush_waits_for_a_late_rank_and_ends_with_a_failure),
         cmocka_unit_test(usage_is_written_no_further_than_its_size),
     };
     return JOB_MAIN(tests, argc, argv);
