@@ -86,21 +86,28 @@ static void empty(struct nccl_comm *comm)
 void comm_drop(struct nccl_comm *comm)
 {
     pthread_mutex_lock(&comm->lock);
+    comm_drop_and_unlock(comm);
+}
+
+void comm_drop_and_unlock(struct nccl_comm *comm)
+{
     bool last = --comm->holders == 0 && comm->closed;
     comm_unlock(comm);
     if (last)
         empty(comm);
 }
 
-void comm_revoke(struct nccl_comm *comm)
+ncclResult_t comm_revoke(struct nccl_comm *comm)
 {
     pthread_mutex_lock(&comm->lock);
+    ncclResult_t result = comm->core ? ncclSuccess : check_state(comm, NEED_READY);
     if (comm->core) {
         covey_comm_revoke(comm->core);
         comm->revoked = true;
         comm->failure = ncclSuccess;
     }
     comm_unlock(comm);
+    return result;
 }
 
 void comm_note_failure(struct nccl_comm *comm, ncclResult_t result)
@@ -118,12 +125,12 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *out)
 {
     NEED(out);
     TRY(comm_lock(comm, NEED_OPEN));
-    if (comm->failure)
+    bool is_ready = comm->core && !comm->in_progress;
+    *out = is_ready && !comm->revoked ? error_from(covey_comm_status(comm->core)) : ncclSuccess;
+    if (*out == ncclSuccess && comm->failure)
         *out = report_failure(comm);
-    else if (comm->in_progress || !comm->core)
+    else if (!is_ready)
         *out = ncclInProgress;
-    else
-        *out = comm->revoked ? ncclSuccess : error_from(covey_comm_status(comm->core));
     comm_unlock(comm);
     return ncclSuccess;
 }

@@ -61,9 +61,10 @@ void comm_unlock(struct nccl_comm *comm);
 
 ncclResult_t comm_hold(struct nccl_comm *comm, enum need need);
 void comm_drop(struct nccl_comm *comm);
+void comm_drop_and_unlock(struct nccl_comm *comm);
 
 /* Ends the calls in flight on all ranks, and marks the handle. The caller holds it. */
-void comm_revoke(struct nccl_comm *comm);
+ncclResult_t comm_revoke(struct nccl_comm *comm);
 
 /* Keeps the result, unless it is a success or a failure is there already, with this thread's
  * sentence. The caller has the lock. */

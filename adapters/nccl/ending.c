@@ -28,14 +28,14 @@ ncclResult_t ncclCommRevoke(ncclComm_t comm, int flags)
     if (flags)
         return FAIL(ncclInvalidArgument, "the flags are %d; give NCCL_REVOKE_DEFAULT", flags);
     TRY(comm_hold(comm, NEED_OPEN));
-    comm_revoke(comm);
+    ncclResult_t result = comm_revoke(comm);
     pthread_mutex_lock(&comm->lock);
     covey_comm *core = comm->tasks_begun == comm->tasks_ended ? comm->core : NULL;
     comm_unlock(comm);
     if (core)
         covey_comm_flush(core);
     comm_drop(comm);
-    return ncclSuccess;
+    return result;
 }
 
 /* ---- Destroy and abort ---- */
@@ -68,6 +68,10 @@ ncclResult_t ncclCommDestroy(ncclComm_t comm)
     if (!comm)
         return ncclSuccess;
     TRY(task_new(sizeof *task, run_farewell, comm, NEED_OPEN, &task));
+    pthread_mutex_lock(&comm->lock);
+    if (!comm->core && comm->in_progress) /* its peers may never come */
+        comm->aborted = true;
+    comm_unlock(comm);
     return bid_farewell(task);
 }
 

@@ -67,13 +67,22 @@ static void drop_calls(struct group *group)
     free(group->calls);
 }
 
+/* A destroy or an abort has been promised, so those still run. */
 static ncclResult_t discard(struct group *group, ncclResult_t result)
 {
+    struct task *farewells = NULL, **tail = &farewells;
     drop_calls(group);
     for (struct task *task = group->tasks, *next; task; task = next) {
         next = task->next;
-        task_cancel(task, result);
+        if (task->is_farewell) {
+            *tail = task;
+            tail = &task->next;
+        } else {
+            task_cancel(task, result);
+        }
     }
+    *tail = NULL;
+    tasks_run(farewells);
     return result;
 }
 

@@ -41,7 +41,8 @@ static ncclResult_t pair_with_self(struct call *calls, size_t count)
             return FAIL(ncclInvalidUsage, "rank %d %s itself, with no %s in the same group",
                         call->peer, call->verb == SEND ? "sends to" : "receives from",
                         call->verb == SEND ? "receive" : "send");
-        if (call->verb == SEND && call->send == partner->recv)
+        if (call->verb == SEND && call->send == partner->recv && call->count == partner->count &&
+            call->type == partner->type)
             call->is_void = partner->is_void = true;
     }
     return ncclSuccess;

@@ -107,12 +107,14 @@ static int find_word(const char *word, const char *const *words, size_t count)
 
 static void parse_flag(struct nccl_setting *setting)
 {
-    static const char *const words[] = {"0", "1", "off", "on", "false", "true", "no", "yes"};
+    static const char *const words[] = {"off", "on", "false", "true", "no", "yes"};
     int place = find_word(setting->text, words, LENGTH(words));
-    if (place < 0)
-        NOTE_MISTAKE("%s is \"%s\"; give 0 or 1", setting->key, setting->text);
+    char *end = NULL;
+    long number = strtol(setting->text, &end, 10);
+    if (place >= 0 || !*end)
+        setting->flag = place >= 0 ? place % 2 : number != 0;
     else
-        setting->flag = place % 2;
+        NOTE_MISTAKE("%s is \"%s\"; give 0 or 1", setting->key, setting->text);
 }
 
 /* As in NCCL, any other word means silence. */

@@ -67,6 +67,13 @@ static ncclResult_t align_tracks(const struct call *calls, size_t count)
 ncclResult_t streams_fork(const struct call *calls, size_t count)
 {
     for (const struct call *call = calls; call < calls + count; call++)
+        if (adds_stream(call, calls) &&
+            gpu_capture(call->comm->device, call->stream) !=
+                gpu_capture(call->comm->device, streams_track(call, calls)))
+            return FAIL(
+                ncclInvalidUsage,
+                "a communicator's calls in a group must all be in one capture, or all in none");
+    for (const struct call *call = calls; call < calls + count; call++)
         if (adds_stream(call, calls))
             TRY(gpu_order(call->comm->device, call->stream, streams_track(call, calls)));
     return align_tracks(calls, count);

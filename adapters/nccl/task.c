@@ -37,8 +37,7 @@ static void conclude(struct task *task, ncclResult_t result, bool was_polled)
         if (was_polled || !comm->core)
             comm_note_failure(comm, result);
         comm->in_progress -= was_polled && comm == task->comm;
-        comm_unlock(comm);
-        comm_drop(comm);
+        comm_drop_and_unlock(comm);
     }
 }
 
@@ -105,6 +104,8 @@ static void take_turn(struct task *task)
     pthread_mutex_lock(&task->comm->lock);
     task->turn = task->comm->tasks_begun++;
     task->comm->in_progress += is_polled(task);
+    if (is_polled(task) && task->comm->core)
+        task->comm->failure = ncclSuccess;
     comm_unlock(task->comm);
 }
 

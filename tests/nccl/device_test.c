@@ -396,6 +396,27 @@ TEST(an_abort_frees_a_stuck_stream)
     DEVICE_JOB(PROCESSES(2), .body = run_stuck);
 }
 
+static void run_half_captured(struct rank *self)
+{
+    struct sum sum = sum_make(self->rank, FEW);
+    CUstream streams[] = {gpu_stream(), gpu_stream()};
+    gpu_capture(streams[0]);
+    gpu_fill(sum.recv, 0, FEW, streams[0]);
+    for (int first = 0; first < 2; first++) {
+        CHECK_SUCCESS(ncclGroupStart());
+        CHECK_SUCCESS(sum_issue(&sum, world, streams[first]));
+        CHECK_SUCCESS(sum_issue(&sum, world, streams[1 - first]));
+        CHECK_RESULT(ncclGroupEnd(), ncclInvalidUsage, "capture");
+    }
+    CU(cuGraphExecDestroy, gpu_instantiate(streams[0]));
+    sum_run(&sum, world, streams[1]);
+}
+
+TEST(a_group_cannot_mix_captured_calls_with_others)
+{
+    DEVICE_JOB(PROCESSES(2), .body = run_half_captured);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -411,6 +432,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_death_and_a_mismatch_free_the_stream_and_become_the_state),
         cmocka_unit_test(a_destroy_waits_for_a_late_peer),
         cmocka_unit_test(an_abort_frees_a_stuck_stream),
+        cmocka_unit_test(a_group_cannot_mix_captured_calls_with_others),
     };
     return JOB_MAIN(tests, argc, argv);
 }

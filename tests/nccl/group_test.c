@@ -324,6 +324,24 @@ TEST(a_message_to_self_needs_its_other_half_in_the_same_group)
     HOST_JOB(2, run_unmatched_self);
 }
 
+static void run_failing_group(struct rank *self)
+{
+    int32_t numbers[2] = {0};
+    int size = 0;
+    ncclComm_t other = join(self, 1);
+    CHECK_SUCCESS(ncclGroupStart());
+    CHECK_SUCCESS(ncclSend(numbers, 1, ncclInt32, 0, world, NULL));
+    CHECK_SUCCESS(ncclRecv(numbers, 2, ncclInt32, 0, world, NULL));
+    CHECK_SUCCESS(ncclCommDestroy(other));
+    CHECK_RESULT(ncclGroupEnd(), ncclInvalidUsage);
+    CHECK_RESULT(ncclCommCount(other, &size), ncclInvalidArgument, "destroyed");
+}
+
+TEST(a_group_whose_message_to_self_differs_fails_and_still_destroys)
+{
+    HOST_JOB(1, run_failing_group);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -341,6 +359,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(messages_to_different_peers_progress_independently),
         cmocka_unit_test(a_rank_sends_to_itself_within_a_group),
         cmocka_unit_test(a_message_to_self_needs_its_other_half_in_the_same_group),
+        cmocka_unit_test(a_group_whose_message_to_self_differs_fails_and_still_destroys),
     };
     return JOB_MAIN(tests, argc, argv);
 }

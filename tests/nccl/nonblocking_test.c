@@ -203,6 +203,38 @@ TEST(the_failure_of_an_init_becomes_its_state)
     HOST_JOB(2, run_failed_init, .bare = true, .env = "COVEY_TIMEOUT=200ms");
 }
 
+static void run_lonely_init(struct rank *self)
+{
+    ncclUniqueId id = fresh_id(self);
+    if (self->rank == 1) {
+        ncclComm_t comm = begin_init(self, id);
+        CHECK_RESULT(ncclCommRevoke(comm, 0), ncclInvalidArgument, "not ready");
+        CHECK_SUCCESS(ncclCommDestroy(comm));
+    }
+    job_meet(self);
+}
+
+TEST(an_init_in_progress_cannot_be_revoked_and_a_destroy_ends_it)
+{
+    HOST_JOB(2, run_lonely_init, .bare = true);
+}
+
+static void run_refused_grow(struct rank *self)
+{
+    ncclComm_t comm = join(self, 0), grown = NULL, child = NULL;
+    CHECK_BEGUN(ncclCommGrow(comm, 3, NULL, -1, &grown, NULL));
+    CHECK_RESULT(await_state(comm), ncclInvalidArgument, "no member passed the id");
+    CHECK_BEGUN(ncclCommSplit(comm, 0, 0, &child, NULL));
+    await_child(comm, &child);
+    check_members(self, child, FIRST(2));
+    destroy_all((ncclComm_t[]){grown, child, comm}, 3);
+}
+
+TEST(a_failed_call_is_the_state_only_until_the_next)
+{
+    HOST_JOB(2, run_refused_grow, .bare = true);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -215,6 +247,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_split_in_progress_can_be_aborted),
         cmocka_unit_test(a_finalize_can_be_aborted),
         cmocka_unit_test(the_failure_of_an_init_becomes_its_state),
+        cmocka_unit_test(an_init_in_progress_cannot_be_revoked_and_a_destroy_ends_it),
+        cmocka_unit_test(a_failed_call_is_the_state_only_until_the_next),
     };
     return JOB_MAIN(tests, argc, argv);
 }

@@ -223,7 +223,7 @@ static void run_values(UNUSED struct rank *self)
 TEST(parameters_give_the_values_of_their_variables)
 {
     HOST_JOB(1, run_values, .bare = true,
-             .env = "NCCL_P2P_DISABLE=1 NCCL_COMM_BLOCKING=0 NCCL_SOCKET_IFNAME==lo");
+             .env = "NCCL_P2P_DISABLE=2 NCCL_COMM_BLOCKING=0 NCCL_SOCKET_IFNAME==lo");
 }
 
 static void run_wrong_parameters(UNUSED struct rank *self)
