@@ -16,7 +16,7 @@ struct creation {
 /* Reads the config, and makes the task and the new handle. With a `parent`, whose device and manner
  * are the defaults, that is the task's child, and else its communicator. */
 ncclResult_t creation_new(size_t bytes, ncclResult_t (*run)(struct task *),
-                          const ncclConfig_t *config, struct nccl_comm *parent, int device,
+                          const ncclConfig_t *given, struct nccl_comm *parent, int device,
                           struct creation **out);
 
 /* Gives the program its handle, unless `out` is NULL, and runs the task or adds it to the group. */

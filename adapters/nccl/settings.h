@@ -36,6 +36,6 @@ ncclResult_t settings_apply(void);
 enum say_level { SAY_ALWAYS, SAY_VERSION, SAY_WARN, SAY_INFO };
 
 /* Logs a line, if NCCL_DEBUG is at that level or above. */
-void say(enum say_level level, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void say(enum say_level at, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 #endif

@@ -24,21 +24,23 @@ static bool is_polled(const struct task *task)
     return !task->comm->blocking && !task->is_farewell;
 }
 
-/* The child first, since programs poll the parent and then use the child. A blocking caller is told
- * of a failure, so there it stays only with a handle that was never made. */
+/* A blocking caller is told of a failure, so there it stays only with a handle that was never made.
+ */
+static void release(struct nccl_comm *comm, ncclResult_t result, bool was_polled)
+{
+    pthread_mutex_lock(&comm->lock);
+    if (was_polled || !comm->core)
+        comm_note_failure(comm, result);
+    comm->in_progress -= was_polled;
+    comm_drop_and_unlock(comm);
+}
+
+/* The child first, since programs poll the parent and then use the child. */
 static void conclude(struct task *task, ncclResult_t result, bool was_polled)
 {
-    struct nccl_comm *comms[] = {task->child, task->comm};
-    for (size_t i = 0; i < LENGTH(comms); i++) {
-        struct nccl_comm *comm = comms[i];
-        if (!comm)
-            continue;
-        pthread_mutex_lock(&comm->lock);
-        if (was_polled || !comm->core)
-            comm_note_failure(comm, result);
-        comm->in_progress -= was_polled && comm == task->comm;
-        comm_drop_and_unlock(comm);
-    }
+    if (task->child)
+        release(task->child, result, false);
+    release(task->comm, result, was_polled);
 }
 
 void task_cancel(struct task *task, ncclResult_t result)
