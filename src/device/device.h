@@ -111,8 +111,7 @@ covey_status device_attach(const struct capture *capture, void (*release)(void *
 
 /* ---- Work ---- */
 
-/* A note is a write of 64 bits that may pass earlier ones, and so costs no fence. */
-enum flag_verb { FLAG_AWAIT, FLAG_WRITE, FLAG_WRITE_64, FLAG_NOTE };
+enum flag_verb { FLAG_AWAIT, FLAG_WRITE, FLAG_WRITE_64 };
 
 /* A wait for a word of pinned memory to equal `value`, which holds no processor, or a write. */
 struct flag_step {

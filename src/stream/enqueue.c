@@ -150,14 +150,13 @@ static void add_flag(struct flags *flags, enum flag_verb verb, void *word, uint6
     flags->steps[flags->count++] = (struct flag_step){verb, word, value};
 }
 
-/* Not by a kernel, which would cost this rank a turn on the GPU. The first write follows the end of
- * the call before, and the last publishes them all. */
+/* Not by a kernel, which would cost this rank a turn on the GPU. */
 static void announce(struct flags *flags, const struct script *script)
 {
     struct beacon *beacon = script->beacon;
     for (int i = 0; i < SIGNATURE_WORDS; i++)
-        add_flag(flags, i ? FLAG_NOTE : FLAG_WRITE_64, &beacon->signature[i], script->signature[i]);
-    add_flag(flags, FLAG_NOTE, &beacon->timeout, (uint64_t)script->timeout);
+        add_flag(flags, FLAG_WRITE_64, &beacon->signature[i], script->signature[i]);
+    add_flag(flags, FLAG_WRITE_64, &beacon->timeout, (uint64_t)script->timeout);
     add_flag(flags, FLAG_WRITE, &beacon->phase.part.inside, 1);
 }
 

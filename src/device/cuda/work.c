@@ -79,12 +79,8 @@ covey_status device_attach(const struct capture *capture, void (*release)(void *
 
 covey_status device_flags(void *stream, const struct flag_step *steps, size_t count)
 {
-    static const int operations[] = {[FLAG_AWAIT] = CUDA_WAIT_32,
-                                     [FLAG_WRITE] = CUDA_WRITE_32,
-                                     [FLAG_WRITE_64] = CUDA_WRITE_64,
-                                     [FLAG_NOTE] = CUDA_WRITE_64};
-    static const unsigned flags[LENGTH(operations)] = {
-        [FLAG_AWAIT] = CUDA_WAIT_EQUAL, [FLAG_NOTE] = CUDA_WRITE_UNFENCED};
+    static const int operations[] = {
+        [FLAG_AWAIT] = CUDA_WAIT_32, [FLAG_WRITE] = CUDA_WRITE_32, [FLAG_WRITE_64] = CUDA_WRITE_64};
     struct cuda_memory_op batch[DEVICE_FLAG_STEPS];
     assert(count <= LENGTH(batch));
     for (size_t i = 0; i < count; i++)
@@ -92,7 +88,7 @@ covey_status device_flags(void *stream, const struct flag_step *steps, size_t co
             .operation = operations[steps[i].verb],
             .address = steps[i].word,
             .value = steps[i].value,
-            .flags = flags[steps[i].verb],
+            .flags = steps[i].verb == FLAG_AWAIT ? CUDA_WAIT_EQUAL : 0,
         };
     return count ? DRIVER(StreamBatchMemOp, stream, (unsigned)count, batch, 0) : COVEY_OK;
 }
