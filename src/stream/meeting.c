@@ -67,6 +67,20 @@ static covey_status launch_for_all(const struct ticket *last, uint64_t capture)
     return chain_extend(&seat->crew->chain, stream, capture);
 }
 
+/* Streams that two threads first use at the same moment can end up in one hardware queue, where
+ * their graphs would later wait for each other. */
+static covey_status record_ready(struct ticket *ticket, void *stream)
+{
+    struct seat *seat = ticket->seat;
+    if (stream == seat->known_stream)
+        return device_record(stream, ticket->ready, false);
+    seat->known_stream = stream;
+    pthread_mutex_lock(&seat->crew->lock);
+    covey_status status = device_record(stream, ticket->ready, false);
+    pthread_mutex_unlock(&seat->crew->lock);
+    return status;
+}
+
 /* A call with no stream may return before its meeting, which must not follow later replays. So its
  * event stands for the earlier ones too. */
 static covey_status mark_ready(struct ticket *ticket)
@@ -77,7 +91,7 @@ static covey_status mark_ready(struct ticket *ticket)
     if (!ticket->ready)
         TRY(device_event_make(&ticket->ready));
     if (stream || !seat->has_graphs)
-        return device_record(stream ? stream : LEGACY_STREAM, ticket->ready, false);
+        return record_ready(ticket, stream ? stream : LEGACY_STREAM);
     TRY(chain_streams(LEGACY_STREAM, seat->side));
     TRY(chain_follow(&seat->chain, seat->side, 0));
     return device_record(seat->side, ticket->ready, false);

@@ -68,6 +68,7 @@ struct seat {
     /* The issuing thread's. */
     struct tuner tuner;
     struct chain chain;
+    void *known_stream;         /* the latest that a meeting followed */
     bool last_was_sided;        /* the latest call between flags kept to a half of the pool */
     _Atomic bool has_graphs;    /* some collective has been captured */
     _Atomic bool is_in_a_graph; /* or some message */

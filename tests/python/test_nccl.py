@@ -161,6 +161,16 @@ def letter(sender, length, device):
     return torch.arange(length, device=device) + sender
 
 
+# It comes first, since torch 2.11 can split only the first default group of a process.
+def check_split(device):
+    rank = dist.get_rank()
+    half = dist.split_group(split_ranks=[[0, 2], [1, 3]])
+    assert dist.group.WORLD._get_backend(device).comm_split_count() == 1
+    tensor = torch.tensor([rank], device=device)
+    dist.all_reduce(tensor, group=half)
+    assert tensor.item() == rank + (rank ^ 2)
+
+
 def check_the_backend_is_bound_to_covey(device):
     assert dist.get_backend() == "nccl"
     assert file_of(ctypes.CDLL(None).ncclAllReduce) == LIBRARY
@@ -190,15 +200,6 @@ def check_batch_isend_irecv(device):
     for work in dist.batch_isend_irecv(ring):
         work.wait()
     same(received, letter(before, length, device))
-
-
-def check_split(device):
-    rank = dist.get_rank()
-    half = dist.split_group(split_ranks=[[0, 2], [1, 3]])
-    assert dist.group.WORLD._get_backend(device).comm_split_count() == 1
-    tensor = torch.tensor([rank], device=device)
-    dist.all_reduce(tensor, group=half)
-    assert tensor.item() == rank + (rank ^ 2)
 
 
 def check_abort_frees_a_stream_that_waits(device):
