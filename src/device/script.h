@@ -117,12 +117,13 @@ enum script_style {
 struct script {
     uint8_t style, dtype, op, width; /* of an element, in bytes */
     uint8_t rank, ranks, n_rounds;
-    uint8_t round;          /* stepwise: the one to run */
-    bool last;              /* the operation ends with this launch */
-    bool wary;              /* fused: reads `stopped` first, at the cost of a trip over the bus */
-    bool block_counts;      /* a transfer carries its piece's count */
-    bool pairwise;          /* and ends with that piece */
-    uint32_t far_scales;    /* a bit for each scale that is an address */
+    uint8_t round;       /* stepwise: the one to run */
+    bool last;           /* the operation ends with this launch */
+    bool overtakes;      /* stepwise: round 0 has waited for nothing, and announces the operation */
+    bool wary;           /* fused: reads `stopped` first, at the cost of a trip over the bus */
+    bool block_counts;   /* a transfer carries its piece's count */
+    bool pairwise;       /* and ends with that piece */
+    uint32_t far_scales; /* a bit for each scale that is an address */
     uint32_t narrow_scales; /* and for each of those that is a narrow float's */
     uint64_t signature[SIGNATURE_WORDS];
     int64_t timeout;

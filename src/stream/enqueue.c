@@ -160,18 +160,19 @@ static void announce(struct flags *flags, const struct script *script)
     add_flag(flags, FLAG_WRITE, &beacon->phase.part.inside, 1);
 }
 
-/* All that the round's kernel would otherwise spin for. A call that `overtakes` leaves the other
- * side's slots on loan. */
-static covey_status await_round(const struct script *script, void *stream, bool overtakes)
+/* All that the round's kernel would otherwise spin for. */
+static covey_status await_round(const struct script *script, void *stream)
 {
     struct flags flags;
     struct rack *rack = script->racks[script->rank];
     const struct script_round *round = &script->rounds[script->round];
     flags.count = 0;
+    if (script->round == 0 && script->overtakes)
+        return COVEY_OK;
     if (script->round == 0 && script->first_slice == 0)
         announce(&flags, script);
     for (int box = 0; script->round == 0 && box < 2 * script->ranks; box++)
-        if (box / 2 != script->rank && (!overtakes || box % 2 == side_of(script)))
+        if (box / 2 != script->rank)
             add_flag(&flags, FLAG_AWAIT, &rack->lent[box], 0);
     for (int i = round->waits; i < round->signals; i++)
         if (script_is_due(script, script->first_slice, script->transfers[i]))
@@ -180,7 +181,7 @@ static covey_status await_round(const struct script *script, void *stream, bool 
 }
 
 static covey_status run_stepwise(const struct device *device, struct script *script, void *stream,
-                                 size_t longest, bool overtakes)
+                                 size_t longest)
 {
     for (uint64_t slice = 0; slice < script->slices; slice++) {
         size_t bytes = min_size(script->slice, longest) * script->width;
@@ -189,7 +190,7 @@ static covey_status run_stepwise(const struct device *device, struct script *scr
             const struct script_round *round = &script->rounds[script->round];
             size_t combines = (size_t)(round[1].combines - round->combines);
             script->last = slice + 1 == script->slices && script->round + 1 == script->n_rounds;
-            TRY(await_round(script, stream, overtakes));
+            TRY(await_round(script, stream));
             TRY(device_run(device, stream, script, enqueue_blocks(device, bytes * combines)));
         }
     }
@@ -211,8 +212,10 @@ covey_status enqueue_collective(struct seat *seat, const covey_request *request,
     lower_begin(&script, &request->call, trace->rank, trace->size);
     size_t longest = lower_plan(&script, plan, request);
     bool sided = cut(seat, &script, signature, pick, longest);
-    bool overtakes = sided && seat->last_was_sided && !seat->has_graphs; /* no replay between */
-    seat->last_was_sided = sided;
+    /* Whoever took part in the other side's call has released all earlier slots, but a replay may
+     * come in between. */
+    script.overtakes = sided && seat->free_side == 1 + side_of(&script) && !seat->has_graphs;
+    seat->free_side = sided ? 2 - side_of(&script) : 0;
     script.beacon = &seat_station(seat)->beacon;
     script.outcome = capture ? NULL : &script.beacon->outcome;
     script.tally = (struct tally *)(void *)seat->pools.small.bases[trace->rank];
@@ -224,9 +227,8 @@ covey_status enqueue_collective(struct seat *seat, const covey_request *request,
     if (capture && seat->path == PATH_MEET)
         TRY(device_await(stream, seat->crew->chain.order, true));
     TRY(chain_follow(&seat->chain, stream, capture));
-    TRY(script.style == SCRIPT_STEPWISE
-            ? run_stepwise(seat->device, &script, stream, longest, overtakes)
-            : device_run(seat->device, stream, &script,
-                         min_size(script.slices, seat->pools.lanes)));
+    TRY(script.style == SCRIPT_STEPWISE ? run_stepwise(seat->device, &script, stream, longest)
+                                        : device_run(seat->device, stream, &script,
+                                                     min_size(script.slices, seat->pools.lanes)));
     return chain_extend(&seat->chain, stream, capture);
 }

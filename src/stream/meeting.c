@@ -67,16 +67,17 @@ static covey_status launch_for_all(const struct ticket *last, uint64_t capture)
     return chain_extend(&seat->crew->chain, stream, capture);
 }
 
-/* Streams that two threads first use at the same moment can end up in one hardware queue, where
- * their graphs would later wait for each other. */
-static covey_status record_ready(struct ticket *ticket, void *stream)
+/* Streams that two threads first give work at the same moment can end up in one hardware queue,
+ * where their graphs would later wait for each other. The work clears a byte that nobody uses. */
+static covey_status break_in(struct seat *seat, void *stream)
 {
-    struct seat *seat = ticket->seat;
-    if (stream == seat->known_stream)
-        return device_record(stream, ticket->ready, false);
+    static_assert(sizeof(struct tally) < TALLY_BYTES, "the tally's last byte is spare");
+    if (!stream || stream == seat->known_stream || seat->trace->size == 1)
+        return COVEY_OK;
     seat->known_stream = stream;
+    char *spare = seat->pools.small.bases[seat->trace->rank] + TALLY_BYTES - 1;
     pthread_mutex_lock(&seat->crew->lock);
-    covey_status status = device_record(stream, ticket->ready, false);
+    covey_status status = device_zero(stream, spare, 1);
     pthread_mutex_unlock(&seat->crew->lock);
     return status;
 }
@@ -87,11 +88,12 @@ static covey_status mark_ready(struct ticket *ticket)
 {
     struct seat *seat = ticket->seat;
     void *stream = ticket->request->stream;
+    TRY(break_in(seat, stream));
     ticket->ready = atomic_exchange(&seat->spare_event, NULL);
     if (!ticket->ready)
         TRY(device_event_make(&ticket->ready));
     if (stream || !seat->has_graphs)
-        return record_ready(ticket, stream ? stream : LEGACY_STREAM);
+        return device_record(stream ? stream : LEGACY_STREAM, ticket->ready, false);
     TRY(chain_streams(LEGACY_STREAM, seat->side));
     TRY(chain_follow(&seat->chain, seat->side, 0));
     return device_record(seat->side, ticket->ready, false);

@@ -68,9 +68,9 @@ struct seat {
     /* The issuing thread's. */
     struct tuner tuner;
     struct chain chain;
-    void *known_stream;         /* the latest that a meeting followed */
-    bool last_was_sided;        /* the latest call between flags kept to a half of the pool */
-    _Atomic bool has_graphs;    /* some collective has been captured */
+    void *known_stream;      /* the latest that a meeting followed */
+    int free_side;           /* 1 + the side that the latest call between flags left free, or 0 */
+    _Atomic bool has_graphs; /* some collective has been captured */
     _Atomic bool is_in_a_graph; /* or some message */
     _Atomic bool has_held_jobs; /* a stream may come to a collective from a job that has failed */
     _Atomic bool has_waited_at_home; /* it has housemates, and a stream of it has had to wait */

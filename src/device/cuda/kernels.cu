@@ -367,6 +367,8 @@ extern "C" __global__ void __launch_bounds__(SCRIPT_THREADS, 2)
     if (p.style == SCRIPT_DIRECT || !arrive(at))
         return;
     bool broken = peek(&p.tally->broken);
+    if (p.overtakes && p.round == 0 && threadIdx.x == blockDim.x - 1)
+        announce(p);
     if (p.style == SCRIPT_STEPWISE && !broken)
         round_close(at);
     __syncthreads();
