@@ -1,5 +1,5 @@
-/* Lines on standard error or for covey_set_log, each whole. The level is the process's: COVEY_DEBUG sets it
- * whenever a communicator is made. */
+/* Lines on standard error or for covey_set_log, each whole. The level is the process's: COVEY_DEBUG
+ * sets it whenever a communicator is made. */
 #ifndef BASE_LOG_H
 #define BASE_LOG_H
 
