@@ -53,6 +53,7 @@ target_link_libraries(covey_objects PUBLIC Threads::Threads OpenSSL::Crypto ${CM
 file(GLOB small_path_sources src/comm/*.c src/exec/*.c)
 set_source_files_properties(${small_path_sources} PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)
 
+include(cmake/rails.cmake)
 if(COVEY_CUDA)
   include(cmake/cuda.cmake)
 endif()
@@ -82,6 +83,11 @@ foreach(name train elastic)
   add_executable(${name} examples/${name}.c)
   target_link_libraries(${name} PRIVATE example_model covey m)
 endforeach()
+if(COVEY_KERNELS)
+  add_cuda_program(cuda_put_signal examples/cuda/put_signal.cu)
+  add_custom_target(cuda_examples)
+  add_dependencies(cuda_examples cuda_put_signal_program)
+endif()
 
 # What plain `make` builds and `make install` installs.
 add_custom_target(product)

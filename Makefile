@@ -4,18 +4,21 @@
 #   make install        into PREFIX (/usr/local), staged under DESTDIR if that is given
 #   make demo           training on 4 ranks, again with one killed and replaced, then a benchmark
 #   make test           the tests; TESTS=regex picks some
+#   make test-fabric    the suites over libfabric's providers, its strict stand-in and several rails;
+#                       SLICE=1 picks about 3 minutes of them, and TESTS=regex picks by name
 #   make test-python    the Python package's tests, in a venv with the newest torch (a 3 GB download);
 #                       TORCH=2.11.0 picks another, VENV=folder installs into that venv instead,
 #                       and PYTEST="-m slow" passes arguments
 #   make bench          allreduce beside Open MPI and hand-written loops; RANKS="8 16" picks ranks
-#   make bench-network  line rate, TCP beside Open MPI, and start-up, in network namespaces
+#   make bench-network  line rate, rails, TCP beside Open MPI, and start-up, in network namespaces
 #   make bench-recovery from a killed or frozen rank to the next allreduce, beside Gloo and Open MPI
 #   make launchers      jobs under real Slurm and torchrun (a 3 GB download); LAUNCHERS=slurm picks
 #   make fuzz           each fuzz target for FUZZ_SECONDS (60); FUZZ_SEED=1 fixes where it starts
 #   make soak           the long tests that `make test` leaves out
 #   make chaos          CHAOS_RUNS (2000) jobs whose ranks are killed, frozen and cut off,
 #                       CHAOS_JOBS at a time; CHAOS_SEED=n starts at that seed, and alone replays
-#                       it; CHAOS_AIM=split aims at that call alone
+#                       it; CHAOS_AIM=split aims at that call alone; CHAOS_NETWORK="ofi rails=2"
+#                       runs them over that link and those rails
 #   make simulate       SIM_RUNS (100000) schedules of faults for the membership protocol; SIM_SEED=n
 #                       starts at that seed, and alone replays it
 #   make sanitize       the tests under ASan and UBSan, then under TSan
@@ -42,11 +45,12 @@ SIM_RUNS ?= $(if $(SIM_SEED),1,100000)
 TORCH =
 VENV = $(BUILD)/venv$(if $(TORCH),-$(TORCH))
 PYTEST =
+SLICE =
 
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
 .PHONY: all install demo bench bench-network bench-recovery test soak chaos simulate launchers \
-	test-python fuzz sanitize asan tsan lint lint-shim docs clean help
+	test-fabric test-python fuzz sanitize asan tsan lint lint-shim docs clean help
 
 # Only what `make` was given, never a variable of the same name in the environment.
 given = $(if $(filter command line,$(origin $(1))),-DCOVEY_$(1)=$($(1)))
@@ -77,13 +81,13 @@ demo:
 bench:
 	@scripts/need build bench
 	@$(call configure,$(BUILD),-DCOVEY_TESTS=OFF)
-	@$(call build,$(BUILD),product versus_hand versus_mpi footprint)
+	@$(call build,$(BUILD),product versus_hand versus_mpi footprint put_signal window_allreduce)
 	@bench/run.sh "$(BUILD)/bin" $(RANKS)
 
 bench-network:
 	@scripts/need build bench
 	@$(call configure,$(BUILD),-DCOVEY_TESTS=OFF)
-	@$(call build,$(BUILD),product versus_mpi line_rate startup)
+	@$(call build,$(BUILD),product versus_mpi line_rate rail_cut startup)
 	@bench/network.sh "$(BUILD)/bin"
 
 bench-recovery:
@@ -92,9 +96,10 @@ bench-recovery:
 	@$(call build,$(BUILD),product recovery_bench)
 	@bench/recovery.sh "$(BUILD)/bin"
 
-test: SELECT = -LE soak -E '^launchers_'
+test: SELECT = -LE 'soak|fabric' -E '^launchers_'
 soak: SELECT = -C soak -L soak
-test soak:
+test-fabric: SELECT = -L $(if $(SLICE),fabric_slice,fabric)
+test soak test-fabric:
 	@scripts/need build test
 	@$(call configure,$(BUILD),-DCOVEY_TESTS=ON)
 	@$(call build,$(BUILD),all)
@@ -143,7 +148,7 @@ asan tsan:
 	@scripts/need build test
 	@$(call configure,$(BUILD)-$@,-DCOVEY_TESTS=ON -DCOVEY_CUDA_ARCHS=90 -DCOVEY_SANITIZE=$(SANITIZERS))
 	@$(call build,$(BUILD)-$@,all)
-	@scripts/run-tests --sanitized "$(BUILD)-$@" -R '$(TESTS)' -LE soak
+	@scripts/run-tests --sanitized "$(BUILD)-$@" -R '$(TESTS)' -LE 'soak|fabric'
 
 lint:
 	@scripts/need build test python lint

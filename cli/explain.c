@@ -83,7 +83,7 @@ static covey_status probe_machine(int ranks, bool apart, struct topo *out)
 
 static void place_ranks(const struct usage *usage, struct question *q)
 {
-    bool apart = q->params.links == LINKS_TCP;
+    bool apart = links_keep_apart(q->params.links);
     covey_status status = q->hosts
                               ? topo_sketch("--hosts", q->hosts, apart, &q->topo)
                               : probe_machine(q->ranks ? q->ranks : DEFAULT_RANKS, apart, &q->topo);

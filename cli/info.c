@@ -4,11 +4,14 @@
 #include <string.h>
 
 #include "algo/algorithm.h"
+#include "base/error.h"
 #include "base/params.h"
 #include "base/parse.h"
 #include "commands.h"
 #include "device/device.h"
+#include "drawing.h"
 #include "options.h"
+#include "rail/rails.h"
 #include "reduce/reduce.h"
 #include "topo/topo.h"
 
@@ -55,6 +58,41 @@ static void print_gpus(void)
     }
 }
 
+/* Opens the NICs as a rank would, so that a refusal shows. Gives those that have a place, if any.
+ */
+static int print_network(const struct params *params, struct nic nics[NICS_MOST])
+{
+    struct interfaces interfaces;
+    struct rails_spec spec = {.who = "covey info", .params = params, .interfaces = &interfaces};
+    struct rails *rails;
+    if (interfaces_find(params->ifname, &interfaces) != COVEY_OK ||
+        rails_open(&spec, &rails) != COVEY_OK) {
+        printf("network       none: %s\n", covey_last_error());
+        return 0;
+    }
+    const struct survey *survey = rails_survey(rails);
+    const struct nic_list *list = rails_use_fabric(rails) ? &survey->ofi : &survey->tcp;
+    char line[LINE_MAX_BYTES];
+    struct text text = TEXT(line);
+    rails_describe(&text, rails);
+    printf("network       %s, %s%s\n", rails_use_fabric(rails) ? "ofi" : "tcp",
+           text.length ? line : "1 rail: ", text.length ? "" : list->all[list->own.first].name);
+    if (survey->trouble[0])
+        printf("libfabric     not usable: %s\n", survey->trouble);
+    int count = list->has_places ? list->count : 0;
+    memcpy(nics, list->all, sizeof list->all);
+    rails_free(rails);
+    return count;
+}
+
+/* Another machine's description goes with the NICs that it has, and not with this one's. */
+static void print_topology(const struct params *params)
+{
+    struct nic nics[NICS_MOST];
+    int count = params ? print_network(params, nics) : 0;
+    drawing_print(nics, count && !getenv("HWLOC_XMLFILE") ? count : drawing_find_nics(nics));
+}
+
 static void print_algorithms(void)
 {
     printf("\nAlgorithms\n");
@@ -76,7 +114,8 @@ static void add_values(struct text *text, const struct param *param)
         [PARAM_KIND_flag] = "on or off",  [PARAM_KIND_bytes] = "a size",
         [PARAM_KIND_duration] = "a time", [PARAM_KIND_device] = "a device",
         [PARAM_KIND_text] = "text",       [PARAM_KIND_word] = "a name",
-        [PARAM_KIND_secret] = "text",     [PARAM_KIND_rate] = "a bit rate"};
+        [PARAM_KIND_secret] = "text",     [PARAM_KIND_rate] = "a bit rate",
+        [PARAM_KIND_rails] = "a number"};
     if (param->kind == PARAM_KIND_choice)
         text_add_choices(text, param->choices);
     else
@@ -126,17 +165,19 @@ static int print_info(void)
     print_vector_units();
     print_machine();
     print_gpus();
-    print_algorithms();
-
     struct params params;
     const struct algorithm *forced;
     bool valid =
         params_read(&params) == COVEY_OK && algorithm_find(params.algo, &forced) == COVEY_OK;
+    char error[ERROR_MAX];
+    snprintf(error, sizeof error, "%s", covey_last_error());
+    print_topology(valid ? &params : NULL);
+    print_algorithms();
     print_parameters(valid ? &params : NULL);
     if (valid)
         return EXIT_SUCCESS;
     fflush(stdout);
-    fprintf(stderr, "covey info: %s\n", covey_last_error());
+    fprintf(stderr, "covey info: %s\n", error);
     return EXIT_FAILURE;
 }
 

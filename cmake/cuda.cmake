@@ -32,7 +32,7 @@ message(STATUS "CUDA kernels: ${COVEY_NVCC}, for ${archs}")
 
 set(COVEY_KERNELS ${PROJECT_SOURCE_DIR}/src/device/cuda/kernels.cu)
 set(fatbin ${PROJECT_BINARY_DIR}/kernels.fatbin)
-file(GLOB kernel_headers CONFIGURE_DEPENDS src/device/cuda/*.cuh)
+file(GLOB kernel_headers CONFIGURE_DEPENDS include/*.cuh src/device/*.h src/device/cuda/*.cuh)
 foreach(arch ${archs})
   list(APPEND COVEY_CUDA_TARGETS -gencode=arch=compute_${arch},code=sm_${arch})
   set(kernel_ptx -gencode=arch=compute_${arch},code=compute_${arch})
@@ -45,9 +45,22 @@ add_custom_command(
   COMMAND ${COVEY_NVCC} -fatbin -std=c++17 -fmad=false ${COVEY_CUDA_TARGETS}
           -Xfatbin=-compress-all -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/src
           ${COVEY_KERNELS} -o ${fatbin}
-  DEPENDS ${COVEY_KERNELS} ${kernel_headers} src/device/script.h src/base/types.h
+  DEPENDS ${COVEY_KERNELS} ${kernel_headers} src/base/types.h
   COMMENT "Compiling the CUDA kernels"
   VERBATIM)
 target_sources(covey_objects PRIVATE ${fatbin})
 set_source_files_properties(src/device/cuda/context.c PROPERTIES
   OBJECT_DEPENDS ${fatbin} COMPILE_DEFINITIONS KERNELS_FATBIN="${fatbin}")
+
+# An ordinary CUDA program that uses the library, as a target that is built on request.
+function(add_cuda_program name source)
+  set(program ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${name})
+  add_custom_command(
+    OUTPUT ${program}
+    COMMAND ${COVEY_NVCC} -O2 -std=c++17 ${COVEY_CUDA_TARGETS} -I${PROJECT_SOURCE_DIR}/include
+            ${CMAKE_CURRENT_SOURCE_DIR}/${source} -L$<TARGET_FILE_DIR:covey> -lcovey
+            -Xlinker=-rpath,$<TARGET_FILE_DIR:covey> -o ${program}
+    DEPENDS ${source} covey ${PROJECT_SOURCE_DIR}/include/covey_device.cuh
+    VERBATIM)
+  add_custom_target(${name}_program DEPENDS ${program})
+endfunction()

@@ -33,6 +33,8 @@ extern "C" {
 
 typedef struct covey_comm covey_comm;
 typedef struct covey_request covey_request;
+typedef struct covey_window covey_window;
+typedef struct covey_device_window covey_device_window;
 
 /* ---- Statuses ---- */
 
@@ -101,7 +103,7 @@ typedef enum covey_op {
 #define COVEY_OPTS(...) (&(covey_opts){.struct_size = sizeof(covey_opts), __VA_ARGS__})
 /* clang-format off */
 #define COVEY_CONFIG_INIT {sizeof(covey_config), NULL, 0, 0, 0}
-#define COVEY_OPTS_INIT {sizeof(covey_opts), NULL, NULL, 0, NULL, 0, 0, 0, 0, 0}
+#define COVEY_OPTS_INIT {sizeof(covey_opts), NULL, NULL, 0, NULL, 0, 0, 0, 0, 0, NULL}
 /* clang-format on */
 
 #define COVEY_HOST 1
@@ -126,18 +128,19 @@ typedef struct covey_config {
 typedef struct covey_opts {
     size_t struct_size;
     covey_request **request; /* return COVEY_OK at once; finish with covey_test or covey_wait */
-    void *stream;       /* a CUDA stream: return once enqueued (CU_STREAM_LEGACY for stream 0) */
-    int64_t timeout_ms; /* this operation's deadline, counted from when its turn comes */
-    const void *scale;  /* COVEY_PREMUL_SUM's factor: a float for floats of up to 32 bits, and
-                           else an element of the call's type. Read at the call from host memory,
-                           at execution from device memory */
-    uint64_t seed;      /* for the stochastic rounding that `wire` brings */
-    int32_t wire;       /* a narrower covey_dtype to travel in; this version supports none */
-    int32_t persistent; /* only prepare *request; run it, again and again, with covey_start */
-    uint64_t shape;     /* a digest of what count and type leave open, such as a tensor's shape. A
-                           difference is a mismatch, missed once in 32767 times. The uneven forms
-                           and messages ignore it */
-    uint64_t flags;     /* the bits below */
+    void *stream;         /* a CUDA stream: return once enqueued (CU_STREAM_LEGACY for stream 0) */
+    int64_t timeout_ms;   /* this operation's deadline, counted from when its turn comes */
+    const void *scale;    /* COVEY_PREMUL_SUM's factor: a float for floats of up to 32 bits, and
+                             else an element of the call's type. Read at the call from host memory,
+                             at execution from device memory */
+    uint64_t seed;        /* for the stochastic rounding that `wire` brings */
+    int32_t wire;         /* a narrower covey_dtype to travel in; this version supports none */
+    int32_t persistent;   /* only prepare *request; run it, again and again, with covey_start */
+    uint64_t shape;       /* a digest of what count and type leave open, such as a tensor's shape. A
+                             difference is a mismatch, missed once in 32767 times. The uneven forms
+                             and messages ignore it */
+    uint64_t flags;       /* the bits below */
+    covey_window *window; /* holds a collective's buffers on all ranks; see "Windows" */
 } covey_opts;
 
 #define COVEY_SCALE_IS_ELEMENT 1U /* `scale` has the call's type even if that is a narrow float */
@@ -352,6 +355,133 @@ covey_status covey_recv(covey_comm *comm, void *recv, size_t count, covey_dtype 
  * sender's rank when the receive ends. */
 covey_status covey_recv_any(covey_comm *comm, void *recv, size_t count, covey_dtype dtype, int tag,
                             const covey_opts *opts, int *source);
+
+/* ---- Windows ---- */
+
+/* A window is memory of the same size on every rank, which the others write and read with no call
+ * by its owner. Beside each rank's part lie COVEY_SIGNALS 64-bit counters, which start at 0.
+ * Offsets and sizes are bytes. docs/windows.md has the whole of the ordering rules.
+ *
+ * Making a window is a collective. If it is refused on any rank, or the sizes differ, all ranks get
+ * the error and the communicator stays usable. One that is made in a group exists from its end on.
+ * Once its communicator is destroyed, aborted or shrunk, a window gives COVEY_ERR_STALE. This
+ * rank's part stays in place until the window is freed.
+ *
+ * With covey_opts.window, a collective works straight on the peers' parts where it can. All ranks
+ * then pass the same window, and it holds, at any offset: both buffers of an allreduce; `recv` of
+ * an allgather; and `send` of a reduce_scatter, a broadcast or an alltoall that is not in place.
+ * The other collectives ignore it. */
+
+#define COVEY_SIGNALS 1024
+#define COVEY_ALL_RANKS (-1)
+
+typedef enum covey_compare {
+    COVEY_EQ = 0,
+    COVEY_NE = 1,
+    COVEY_LT = 2,
+    COVEY_LE = 3,
+    COVEY_GT = 4,
+    COVEY_GE = 5
+} covey_compare;
+
+/* Zeroed memory on each rank's device, aligned to at least 256 bytes. */
+covey_status covey_window_alloc(covey_comm *comm, size_t bytes, covey_window **out);
+/* The caller's own memory on its device, aligned to 8 bytes, which it keeps until the window is
+ * freed. Other processes can map host memory only if it comes from covey_mem_alloc; any other is
+ * reached through its owner's proxy. */
+covey_status covey_window_register(covey_comm *comm, void *memory, size_t bytes,
+                                   covey_window **out);
+/* Waits for no peer. From now on, writes and signals to this rank's part are dropped, and a read of
+ * it fails the communicator. This rank's own pending calls go on. NULL is accepted. */
+covey_status covey_window_free(covey_window *window);
+
+/* 0 for NULL. */
+size_t covey_window_size(const covey_window *window);
+/* A rank's part as this rank addresses it; COVEY_ERR_UNSUPPORTED if only its proxy reaches it. */
+covey_status covey_window_pointer(covey_window *window, int rank, void **out);
+/* What this rank's kernels pass to the calls of covey_device.cuh: an address on its GPU, which is
+ * good until the window is freed. COVEY_ERR_UNSUPPORTED if the rank is on the host. */
+covey_status covey_window_device(covey_window *window, const covey_device_window **out);
+
+/* The next calls stand outside the sequence of collectives, and any thread may make them. What one
+ * rank writes, adds and signals to one peer through one window takes effect in the order of issue,
+ * and a later get sees it. A call that writes ends when `send` may be used again. A buffer is apart
+ * from the range in the window, or is that very range. */
+
+covey_status covey_put(covey_window *window, const void *send, size_t bytes, int peer,
+                       size_t offset, const covey_opts *opts);
+covey_status covey_get(covey_window *window, void *recv, size_t bytes, int peer, size_t offset,
+                       const covey_opts *opts);
+/* Writes into the peer's part, then adds one to its counter `signal`. */
+covey_status covey_put_signal(covey_window *window, const void *send, size_t bytes, int peer,
+                              size_t offset, int signal, const covey_opts *opts);
+covey_status covey_signal(covey_window *window, int peer, int signal, const covey_opts *opts);
+/* Adds to the 64-bit integer at `offset`, a multiple of 8. `before`, if not NULL, gets what it
+ * held, as `recv` of a get would. */
+covey_status covey_atomic_add(covey_window *window, uint64_t value, int peer, size_t offset,
+                              uint64_t *before, const covey_opts *opts);
+
+/* Waits until this rank's counter compares so with `value`, as an unsigned number. */
+covey_status covey_wait_signal(covey_window *window, int signal, covey_compare compare,
+                               uint64_t value, const covey_opts *opts);
+/* Waits until the counter holds `n`, then subtracts it: the form that a graph can replay. */
+covey_status covey_take_signal(covey_window *window, int signal, uint64_t n,
+                               const covey_opts *opts);
+
+/* Waits until this rank's earlier calls to `peer`, or to COVEY_ALL_RANKS, have taken effect. */
+covey_status covey_window_flush(covey_window *window, int peer, const covey_opts *opts);
+/* Flushes, and waits until all ranks have. A rank has one at a time under way on a window. */
+covey_status covey_window_barrier(covey_window *window, const covey_opts *opts);
+
+/* Planes of rows of elements in a window, and where they go. Strides are bytes. */
+typedef struct covey_box {
+    void *recv;
+    size_t offset;
+    size_t count, rows, planes; /* `count` elements make a row */
+    size_t row_stride, plane_stride;
+    size_t recv_row_stride, recv_plane_stride;
+    int64_t peer; /* whose part it is in, or COVEY_ALL_RANKS for the reduction of all parts */
+} covey_box;
+
+/* Gets up to 65536 boxes straight out of parts that this rank has pointers to, with no copy
+ * between. It waits for no peer and follows no put, so it belongs between barriers. What it writes
+ * lies on the window's device, and overlaps nothing that it reads. The array is copied by the call.
+ */
+covey_status covey_get_boxes(covey_window *window, const covey_box *boxes, size_t n_boxes,
+                             covey_dtype dtype, covey_op op, const covey_opts *opts);
+
+/* An all-to-allv of rows, whose counts are read only when it runs: a kernel may compute them, and a
+ * graph may replay it with others. All buffers are on the window's device. `send` has
+ * send_counts[r] rows for each rank r, packed in rank order. Rank r's rows land at row r * capacity
+ * of `recv`, and their number in recv_counts[r]. Those two lie in the window, at the same offsets
+ * on all ranks. A count above `capacity` fails the communicator, and so do arguments that differ
+ * between ranks (missed once in 8 million times). It counts as a barrier of the window. */
+covey_status covey_window_alltoallv(covey_window *window, const void *send,
+                                    const uint64_t *send_counts, void *recv, uint64_t *recv_counts,
+                                    size_t capacity, size_t row_bytes, const covey_opts *opts);
+
+/* ---- Memory for windows ---- */
+
+/* Memory that other processes can map once it is registered, whole or in parts, with any number of
+ * communicators. `device` is COVEY_HOST or COVEY_CUDA(n). Its contents are undefined. A forked
+ * child does not inherit it. */
+covey_status covey_mem_alloc(int device, size_t bytes, void **out);
+/* The memory goes into a pool once no window holds it. NULL is accepted. */
+covey_status covey_mem_free(void *memory);
+/* Gives back what the pool holds, and the mappings of peers' memory that no window uses. */
+covey_status covey_mem_trim(void);
+
+/* ---- Capabilities ---- */
+
+typedef enum covey_feature {
+    COVEY_WINDOWS = 1,            /* windows can be made */
+    COVEY_PEER_POINTERS = 2,      /* every rank can address every part of an allocated window */
+    COVEY_WINDOW_COLLECTIVES = 3, /* collectives on such a window skip the staging copy */
+    COVEY_DEVICE_CALLS = 4        /* this rank's kernels can use covey_device.cuh */
+} covey_feature;
+
+/* COVEY_OK, or COVEY_ERR_UNSUPPORTED with each fact that decided it in the last error. */
+covey_status covey_comm_supports(covey_comm *comm, covey_feature feature);
 
 /* ---- Groups ---- */
 

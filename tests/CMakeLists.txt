@@ -3,7 +3,7 @@ find_library(CMOCKA cmocka REQUIRED)
 # Every unit/*_test.c is a cmocka program that may use the library's inner headers.
 file(GLOB unit_tests CONFIGURE_DEPENDS unit/*_test.c)
 if(COVEY_SANITIZE MATCHES thread) # these compute for long, and start no thread
-  list(FILTER unit_tests EXCLUDE REGEX "/(algorithm|survey|tuner|verify)_test.c$")
+  list(FILTER unit_tests EXCLUDE REGEX "/(algorithm|braid|survey|tuner|verify)_test.c$")
 endif()
 foreach(source ${unit_tests})
   get_filename_component(name ${source} NAME_WE)
@@ -13,6 +13,7 @@ foreach(source ${unit_tests})
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77)
 endforeach()
+target_link_options(nics_test PRIVATE LINKER:--wrap=dlopen,--wrap=device_add_pci)
 
 # Runs a program's jobs on a network, in the words of support/network.h. More arguments go into the
 # environment.
@@ -22,12 +23,16 @@ function(add_network_test name program network label)
                        ENVIRONMENT "TEST_NETWORK=${network};${ARGN}")
 endfunction()
 
+add_subdirectory(strict)
 add_subdirectory(support)
+target_link_libraries(remote_test PRIVATE covey_test_support covey_inner)
+add_network_test(ofi_remote_test remote_test ofi ofi)
 add_subdirectory(api)
 add_subdirectory(chaos)
 add_subdirectory(sim)
 add_subdirectory(reduce)
 add_subdirectory(cuda)
+add_subdirectory(fabric)
 add_subdirectory(nccl)
 add_subdirectory(fuzz)
 
@@ -46,6 +51,10 @@ endfunction()
 add_subdirectory(start)
 
 add_shell_tests(command command/main_test.sh)
+add_shell_tests(command_topology command/topology_test.sh)
+add_executable(blueprint command/blueprint.c)
+target_include_directories(blueprint PRIVATE .)
+target_link_libraries(blueprint PRIVATE covey_inner)
 add_shell_tests(command_run command/run_test.sh)
 add_shell_tests(command_restart command/restart_test.sh)
 add_executable(joiner command/joiner.c)
@@ -68,3 +77,6 @@ endif()
 if(NOT COVEY_SANITIZE)
   add_shell_tests(project project/project_test.sh)
 endif()
+
+# Last, since it looks at all the tests above.
+add_subdirectory(schedule)

@@ -25,7 +25,8 @@ struct network model_network(const struct topo *topo, const struct params *param
 {
     struct network network = {LOOPBACK_LATENCY, MODEL_NO_WIRE};
     if (topo->machines > 1)
-        network = (struct network){USUAL_LATENCY, topo->link_mbit ? topo->link_mbit : USUAL_MBIT};
+        network = (struct network){topo->link_latency ? topo->link_latency : USUAL_LATENCY,
+                                   topo->link_mbit ? topo->link_mbit : USUAL_MBIT};
     if (params->net_latency)
         network.latency = (uint64_t)clock_earlier(params->net_latency, MOST_LATENCY);
     if (params->net_bandwidth)

@@ -171,5 +171,6 @@ const struct algorithm algorithm_one_shot = {
               [CALL_SCATTERV] = scatter,
               [CALL_ALLTOALLV] = alltoallv,
               [CALL_SPLIT] = allgather,
-              [CALL_GROW] = allgather},
+              [CALL_GROW] = allgather,
+              [CALL_WINDOW] = allgather},
 };

@@ -11,6 +11,7 @@
 #include "base/parse.h"
 
 #define PREFIX "COVEY_"
+#define LEAST_RAIL_TIMEOUT (100 * MILLISECOND)
 
 #define PARAM_ROW(field, name, kind, fallback, choices, agreed, help) \
     {PREFIX #name,                                                    \
@@ -35,6 +36,8 @@ static covey_status param_parse(const struct param *param, const char *value, st
     switch (param->kind) {
     case PARAM_KIND_flag:
         return parse_flag(param->variable, value, field);
+    case PARAM_KIND_rails:
+        return parse_integer(param->variable, value, 1, RAILS_MOST, field);
     case PARAM_KIND_bytes:
         return parse_bytes(param->variable, value, field);
     case PARAM_KIND_duration:
@@ -97,6 +100,9 @@ void param_describe(struct text *text, const struct param *param, const struct p
     switch (param->kind) {
     case PARAM_KIND_flag:
         text_add(text, *(const param_flag *)field ? "on" : "off");
+        break;
+    case PARAM_KIND_rails:
+        text_add(text, "%d", *(const param_rails *)field);
         break;
     case PARAM_KIND_bytes:
         add_exact_bytes(text, *(const param_bytes *)field);
@@ -224,6 +230,10 @@ covey_status params_read(struct params *out)
     if (params.timeout == 0)
         return error_set(COVEY_ERR_ARGUMENT, "COVEY_TIMEOUT is 0, which would fail every wait: "
                                              "write a time such as 30s, or `never`");
+    if (params.rail_timeout < LEAST_RAIL_TIMEOUT)
+        return error_set(COVEY_ERR_ARGUMENT,
+                         "COVEY_RAIL_TIMEOUT is under 100 ms, which would drop healthy rails: "
+                         "write a time such as 1s, or `never`");
     log_set_level((enum log_level)params.debug);
     if (log_enabled(LOG_WARN))
         warn_of_misspellings();

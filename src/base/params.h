@@ -10,6 +10,7 @@
 
 /* What each kind of value becomes. An unset or blank variable takes the table's default. */
 typedef bool param_flag;
+typedef int param_rails; /* from 1 to RAILS_MOST */
 typedef size_t param_bytes;
 typedef int64_t param_duration; /* nanoseconds; "never" is FOREVER */
 typedef uint32_t param_rate;    /* Mbit/s */
@@ -30,13 +31,25 @@ typedef param_text param_secret; /* never shown */
       "Wait at COVEY_ADDR to be taken into a running job. `covey run --restart` sets it.")         \
     X(ticket, TICKET, secret, "", NULL, false,                                                     \
       "How a rank tells its launcher that it has joined. `covey run --restart` sets it.")          \
-    X(links, LINKS, choice, "auto", "auto shm tcp", true,                                          \
-      "`auto` is shared memory within a machine and TCP between machines. `tcp` is TCP between "   \
-      "all ranks, and `shm` keeps a job on one machine.")                                          \
+    X(links, LINKS, choice, "auto", "auto shm tcp ofi|libfabric", true,                            \
+      "`auto` is shared memory within a machine, and between machines RDMA through libfabric or "  \
+      "else TCP. `tcp` and `ofi` use that link between all ranks. `shm` keeps to one machine.")    \
     X(ifname, IFNAME, text, "", NULL, false,                                                       \
       "The interfaces to use, by prefix (`eth,ib`), by name (`=eth0`) or all but some (`^docker`).")\
     X(ports, PORTS, text, "", NULL, false,                                                         \
       "The ports at which ranks listen for each other, such as `50000-50999`. By default, any.")   \
+    X(rails, RAILS, rails, "4", NULL, false,                                                       \
+      "The most NICs that one rank stripes over, from 1 to 8.")                                    \
+    X(rails_cross, RAILS_CROSS, choice, "auto", "auto on|1|true|yes off|0|false|no", true,         \
+      "Whether a libfabric NIC reaches NICs in other places of other machines. `auto` tries.")     \
+    X(rail_timeout, RAIL_TIMEOUT, duration, "1s", NULL, false,                                     \
+      "A rail that stands still for about this long, while its peer lives, is dropped.")           \
+    X(ofi_provider, OFI_PROVIDER, word, "", NULL, false,                                           \
+      "The libfabric provider, such as `efa`, `verbs` or `tcp`. By default, one with RDMA.")       \
+    X(ofi_protocol, OFI_PROTOCOL, choice, "auto", "auto tagged|sendrecv write|rdma", false,        \
+      "How long messages travel over libfabric: by tagged sends, or by RDMA writes.")              \
+    X(ofi_nics, OFI_NICS, text, "", NULL, false,                                                   \
+      "The provider's domains to use, as in `mlx5` or `^=mlx5_2`; the syntax of COVEY_IFNAME.")    \
     X(debug, DEBUG, choice, "warn",                                                                \
       "off|0|none|false|no warn|warning|error|version info|1|on|true|yes|debug|trace", false,      \
       "What is logged to standard error. `info` adds each chosen path and the facts behind it.")   \
@@ -59,16 +72,31 @@ typedef param_text param_secret; /* never shown */
     X(slice, SLICE, bytes, "0", NULL, true,                                                        \
       "The most bytes of one message between two ranks. 0 leaves it to the tuner.")                \
     X(net_latency, NET_LATENCY, duration, "0", NULL, true,                                         \
-      "The network's one-way latency, for the tuner. 0 assumes 20 us, or loopback's.")             \
+      "The network's one-way latency, for the tuner. 0 takes the platform's, or else 20 us.")      \
     X(net_bandwidth, NET_BANDWIDTH, rate, "0", NULL, true,                                         \
-      "A machine's bandwidth, for the tuner. 0 takes the slowest interface's, or else 10 Gbit/s.") \
+      "A machine's bandwidth, for the tuner. 0 takes the least sum of rails, or else 10 Gbit/s.") \
     X(vector, VECTOR, choice, "auto", "auto scalar avx2 avx512 neon", false,                       \
       "The vector unit for reductions. Every unit gives the same bits.")                           \
     X(spin, SPIN, duration, "2ms", NULL, false,                                                    \
       "How long a waiting rank polls before it sleeps.")
 /* clang-format on */
 
-enum links { LINKS_AUTO, LINKS_SHM, LINKS_TCP };
+enum links { LINKS_AUTO, LINKS_SHM, LINKS_TCP, LINKS_OFI, LINKS_END };
+enum crossing { CROSS_AUTO, CROSS_ON, CROSS_OFF };
+enum ofi_protocol { OFI_AUTO, OFI_TAGGED, OFI_WRITE };
+
+#define RAILS_MOST 8
+
+/* Whether even the ranks of one machine talk over the network. */
+static inline bool links_keep_apart(int links)
+{
+    return links == LINKS_TCP || links == LINKS_OFI;
+}
+
+static inline const char *links_name(int links)
+{
+    return (const char *const[LINKS_END]){"auto", "shm", "tcp", "ofi"}[links];
+}
 
 struct params {
 #define PARAM_FIELD(field, name, kind, fallback, choices, agreed, help) param_##kind field;
@@ -81,6 +109,7 @@ struct param {
     const char *variable, *fallback, *choices, *help;
     enum param_kind {
         PARAM_KIND_flag,
+        PARAM_KIND_rails,
         PARAM_KIND_bytes,
         PARAM_KIND_duration,
         PARAM_KIND_rate,

@@ -65,6 +65,8 @@ static ALWAYS_INLINE covey_status describe(const struct trace *trace, const stru
     call->peer = 0;
     call->source = NULL;
     call->stage = NULL;
+    call->window = NULL;
+    call->detail_bytes = 0;
     return COVEY_OK;
 }
 

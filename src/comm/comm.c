@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "comm/capability.h"
 #include "comm/launch.h"
 #include "comm/options.h"
 #include "comm/registry.h"
@@ -85,6 +86,7 @@ static covey_status introduce(covey_comm *comm, const struct founding *founding,
     mine.topo.machine = place->machine;
     mine.topo.host = mates_rank(&place->mates, 0);
     mine.topo.link_mbit = place->link_mbit;
+    mine.topo.link_latency = place->link_latency;
     comm->params = founding->params;
     memset(comm->params.secret, 0, sizeof comm->params.secret);
     struct introduction *all = malloc((size_t)founding->size * sizeof *all);
@@ -113,7 +115,11 @@ static void release(struct engine *engine)
 static void describe_links(struct text *text, const struct member *member)
 {
     bool shares = !member->mesh || member->trace.mates.count > 1;
-    text_add(text, "%s (", !member->mesh ? "link shm" : shares ? "links shm and tcp" : "link tcp");
+    if (member->mesh)
+        text_add(text, "%s %s (", shares ? "links shm and" : "link",
+                 rails_use_fabric(mesh_rails(member->mesh)) ? "ofi" : "tcp");
+    else
+        text_add(text, "link shm (");
     if (shares) {
         text_add(text, "%d ranks took the memfd, ", member->trace.mates.count);
         text_add_bytes(text, member->area_bytes);
@@ -122,7 +128,9 @@ static void describe_links(struct text *text, const struct member *member)
     if (member->mesh) {
         const struct roster *roster = mesh_roster(member->mesh);
         const struct endpoint *own = &roster->contacts[member->trace.rank].endpoint;
-        text_add(text, "listening at ");
+        size_t before = text->length;
+        rails_describe(text, mesh_rails(member->mesh));
+        text_add(text, "%slistening at ", text->length > before ? "; " : "");
         ip_describe(text, ip_is_any(&roster->listen_ip) ? &own->ips[0] : &roster->listen_ip,
                     own->port);
     }
@@ -131,7 +139,7 @@ static void describe_links(struct text *text, const struct member *member)
 
 static void log_paths(const covey_comm *comm)
 {
-    char machine[200], links[200];
+    char machine[200], links[600];
     struct text machine_text = TEXT(machine), links_text = TEXT(links);
     topo_describe(&machine_text, &comm->topo);
     describe_links(&links_text, &comm->member);
@@ -148,10 +156,10 @@ static covey_status set_up(covey_comm *comm, const struct founding *founding, bo
     if (!comm->tables)
         return error_no_memory();
     TRY(introduce(comm, founding, provisional));
-    if (comm->params.links == LINKS_TCP && founding->size > 1 && !comm->member.mesh)
+    if (links_keep_apart(comm->params.links) && founding->size > 1 && !comm->member.mesh)
         return error_set(COVEY_ERR_MISMATCH,
-                         "comm \"%s\": COVEY_LINKS is tcp, but was not when the id was made",
-                         founding->name);
+                         "comm \"%s\": COVEY_LINKS is %s, but was not when the id was made",
+                         founding->name, links_name(comm->params.links));
     TRY(engine_init(&comm->engine, &comm->member, &comm->topo, &comm->params, release));
     struct seat *seat = NULL;
     covey_status status =
@@ -210,8 +218,10 @@ covey_status comm_make(const struct founding *founding, covey_comm **out)
         covey_comm_destroy(comm);
         return status;
     }
-    if (log_enabled(LOG_INFO))
+    if (log_enabled(LOG_INFO)) {
         log_paths(comm);
+        capability_log(comm);
+    }
     *out = comm;
     return COVEY_OK;
 }

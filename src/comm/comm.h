@@ -9,10 +9,12 @@ struct covey_comm {
     struct member member;
     struct params params; /* with the covey_config applied */
     struct topo topo;
-    struct seat *_Atomic seat; /* from when this rank first needs a GPU */
-    struct extent *tables;     /* room for the two tables of the uneven call being checked */
-    struct list listed;        /* among the process's communicators */
-    _Atomic int vote;          /* see succession.h */
+    struct seat *_Atomic seat;       /* from when this rank first needs a GPU */
+    struct extent *tables;           /* room for the two tables of the uneven call being checked */
+    struct list listed;              /* among the process's communicators */
+    uint32_t windows_begun;          /* the issuing thread's */
+    _Atomic uint32_t windows_opened; /* those of them that are made, or have failed */
+    _Atomic int vote;                /* see succession.h */
 };
 
 enum { VOTE_FREE, VOTE_TAKEN, VOTE_SPENT };

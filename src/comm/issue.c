@@ -1,6 +1,7 @@
 #include "comm/issue.h"
 
 #include "comm/options.h"
+#include "comm/windows.h"
 #include "exec/waiter.h"
 
 static covey_status make_request(covey_comm *comm, const struct call *call, const covey_opts *opts,
@@ -107,16 +108,23 @@ covey_status issue_with_options(covey_comm *comm, const struct call *checked,
                                 const covey_opts *given)
 {
     covey_opts opts;
+    struct call call = *checked;
     covey_status status = options_read_opts(given, &opts);
     if (status == COVEY_OK && checked->signature.op == COVEY_PREMUL_SUM && !opts.scale)
         status = error_set(COVEY_ERR_ARGUMENT, "COVEY_PREMUL_SUM needs its factor in opts.scale");
+    if (status == COVEY_OK && opts.window && !kind_is(call.signature.kind, KIND_MESSAGE))
+        status = window_apply(comm, opts.window, &call);
     if (status != COVEY_OK)
         return issue_refuse(comm, checked->signature.kind, status);
 
-    struct call call = *checked;
     call.timeout = options_timeout(opts.timeout_ms, comm->params.timeout);
     signature_add_shape(&call.signature, opts.shape);
     if (opts.request || opts.stream || group_is_open())
         return run_later(comm, &call, &opts);
-    return run_blocking(comm, &call, &opts);
+    if (!call.window)
+        return run_blocking(comm, &call, &opts);
+    exposure_hold(call.window); /* another thread may free it while the call waits */
+    status = run_blocking(comm, &call, &opts);
+    exposure_drop(call.window);
+    return status;
 }

@@ -1,5 +1,7 @@
 #include "comm/registry.h"
 
+#include <stdlib.h>
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list comms = LIST_INIT(comms);
 
@@ -35,10 +37,24 @@ __attribute__((destructor)) static void note_exit(void)
     drop_lock();
 }
 
+/* libfabric's destructor may run before ours, but this runs before both. */
+static void leave_fabric(void)
+{
+    note_exit();
+    mesh_halt_fabrics();
+}
+
+static void watch_exit(void)
+{
+    atexit(leave_fabric);
+}
+
 void registry_add(covey_comm *comm)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static pthread_once_t once = PTHREAD_ONCE_INIT, once_with_fabric = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_forks);
+    if (comm->member.mesh && rails_use_fabric(mesh_rails(comm->member.mesh)))
+        pthread_once(&once_with_fabric, watch_exit);
     take_lock();
     list_append(&comms, &comm->listed);
     drop_lock();

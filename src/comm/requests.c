@@ -48,6 +48,8 @@ covey_status covey_start(covey_request *request)
     TRY(check(request, __func__));
     if (!request->persistent)
         return error_set(COVEY_ERR_ARGUMENT, "%s: the request is not persistent", __func__);
+    if (request->call.window && comm_of(request->engine)->vote == VOTE_SPENT)
+        return engine_report_stale(request->engine);
     TRY(engine_report(request->engine));
     covey_status status = group_reserve();
     if (status == COVEY_OK && !request_begin(request))

@@ -173,6 +173,7 @@ static covey_status run_shrink(struct job *job)
         return status;
     }
     atomic_store(&parent->vote, VOTE_SPENT);
+    engine_retire_windows(&parent->engine);
     epitaphs_inherit(&shrink->child->member, &parent->member,
                      shrink->disowns || agreement_has_strays(&parent->member));
     *shrink->creation.out = shrink->child;

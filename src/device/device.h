@@ -6,9 +6,13 @@
 #define DEVICE_DEVICE_H
 
 #include "base/common.h"
+#include "device/boxes.h"
+#include "device/chore.h"
 #include "device/script.h"
 
 #define NO_DEVICE (-1)
+
+struct text;
 
 /* Names a GPU whatever its ordinal is in each process. */
 struct device_id {
@@ -28,9 +32,13 @@ int device_current(void);
 
 /* Starts the driver. An error says why this build or machine can use no GPU. */
 covey_status device_count(int *out);
+/* Adds the PCI address, as in "0000:4f:00.0". It starts the driver, but makes no context. */
+covey_status device_add_pci(struct text *text, int ordinal);
 
 /* Loads the kernels too, since a later load could block behind a waiting stream. Counted. */
 covey_status device_open(int ordinal, struct device **out);
+/* One more count, for those who have one. It calls no driver. */
+void device_hold(struct device *device);
 void device_close(struct device *device);
 
 /* Makes the device current, and lets this thread work beside any capture. Scopes nest. */
@@ -53,6 +61,14 @@ struct location {
 
 /* Needs no device entered, and starts no driver. */
 struct location device_locate(const void *address);
+
+struct allocation {
+    void *base;
+    size_t bytes;
+    uint64_t serial; /* no other of this process ever has the same, even at the same address */
+};
+
+covey_status device_allocation_at(const void *address, struct allocation *out);
 
 /* Memory that other processes can import. Freeing waits for all streams of the device. */
 covey_status device_allocate(size_t bytes, void **out);
@@ -125,8 +141,14 @@ struct flag_step {
 covey_status device_flags(void *stream, const struct flag_step *steps, size_t count);
 covey_status device_run(const struct device *device, void *stream, const struct script *script,
                         size_t blocks);
+covey_status device_run_snippet(const struct device *device, void *stream,
+                                const struct snippet *snippet);
 covey_status device_run_errand(const struct device *device, void *stream,
                                const struct errand *errand);
+covey_status device_run_chore(const struct device *device, void *stream, const struct chore *chore,
+                              size_t blocks);
+covey_status device_run_boxes(const struct device *device, void *stream, const struct boxes *boxes,
+                              size_t blocks);
 /* Between any two kinds of memory. With pageable memory it may wait for the stream. */
 covey_status device_copy(void *stream, void *to, const void *from, size_t bytes);
 covey_status device_zero(void *stream, void *memory, size_t bytes);

@@ -17,6 +17,7 @@ enum {
     SCRIPT_BOXES = 2 * SCRIPT_RANKS, /* 2 * peer for its direct channel, + 1 for its fan-out */
     SCRIPT_PIECES = 2 * SCRIPT_RANKS,
     SCRIPT_ADDRESSES = 4 * SCRIPT_RANKS,
+    SCRIPT_PARTS = 2 * SCRIPT_RANKS, /* where the addresses of a window's parts start */
     SCRIPT_COMBINES = 2 * SCRIPT_RANKS,
     SCRIPT_OPERANDS = 6 * SCRIPT_RANKS,
     SCRIPT_TRANSFERS = 4 * SCRIPT_RANKS,
@@ -43,7 +44,7 @@ struct outcome {
     uint64_t succeeded, ended;
 };
 
-enum complaint { COMPLAINT_NONE, COMPLAINT_MISMATCH, COMPLAINT_UNWATCHED };
+enum complaint { COMPLAINT_NONE, COMPLAINT_MISMATCH, COMPLAINT_OTHER_WINDOW, COMPLAINT_UNWATCHED };
 
 /* A rank's stream as its host and its peers' hosts see it, in pinned memory. Starts as zeroes. */
 struct beacon {
@@ -104,6 +105,12 @@ struct script_round {
     uint8_t combines, waits, signals;
 };
 
+/* What every slot holds in a call on a window: which one, and where the input and the output lie.
+ * The operands of a peer's two boxes then stand for those buffers. */
+struct script_card {
+    uint64_t window, offsets[2];
+};
+
 enum script_style {
     /* One launch. Each block polls flags, for slices of its own, with a rack and a part of the
      * pool of its own. */
@@ -117,19 +124,22 @@ enum script_style {
 struct script {
     uint8_t style, dtype, op, width; /* of an element, in bytes */
     uint8_t rank, ranks, n_rounds;
-    uint8_t round;       /* stepwise: the one to run */
-    bool last;           /* the operation ends with this launch */
-    bool overtakes;      /* stepwise: round 0 has waited for nothing, and announces the operation */
-    bool wary;           /* fused: reads `stopped` first, at the cost of a trip over the bus */
-    bool block_counts;   /* a transfer carries its piece's count */
-    bool pairwise;       /* and ends with that piece */
-    uint32_t far_scales; /* a bit for each scale that is an address */
+    uint8_t round;     /* stepwise: the one to run */
+    bool last;         /* the operation ends with this launch */
+    bool overtakes;    /* stepwise: round 0 has waited for nothing, and announces the operation */
+    bool wary;         /* fused: reads `stopped` first, at the cost of a trip over the bus */
+    bool block_counts; /* a transfer carries its piece's count */
+    bool pairwise;     /* and ends with that piece */
+    bool windowed;
+    uint32_t beacon_stride; /* from one rank's to the next's, if it is windowed */
+    uint32_t far_scales;    /* a bit for each scale that is an address */
     uint32_t narrow_scales; /* and for each of those that is a narrow float's */
     uint64_t signature[SIGNATURE_WORDS];
     int64_t timeout;
     uint64_t slice, slices; /* the elements in one, and how many there are */
     uint64_t first_slice;
     uint64_t slot_bytes, block_bytes; /* the strides of a pool */
+    struct script_card card;
     struct beacon *beacon;
     struct tally *tally;
     struct outcome *outcome; /* NULL in a graph */
@@ -161,6 +171,46 @@ SCRIPT_FUNCTION bool script_is_due(const struct script *script, uint64_t slice,
     return !script->pairwise || slice == 0 ||
            slice * script->slice < script->pieces[transfer.piece];
 }
+
+/* The same channel, as the peer numbers it. */
+SCRIPT_FUNCTION int script_far_box(const struct script *script, struct script_transfer transfer)
+{
+    return 2 * script->rank + transfer.box % 2;
+}
+
+SCRIPT_FUNCTION uint8_t script_op(const struct script *script)
+{
+    return script->dtype == COVEY_BOOL && script->op == COVEY_SUM ? (uint8_t)COVEY_MAX : script->op;
+}
+
+SCRIPT_FUNCTION uint8_t script_divisor(const struct script *script, struct script_combine combine)
+{
+    return script->op == COVEY_AVG && combine.traits & TRAIT_FINISHES ? script->ranks : 1;
+}
+
+enum { SNIPPET_BYTES = 4096, SNIPPET_LINKS = 7, SNIPPET_OPERANDS = SNIPPET_LINKS + 2 };
+
+struct snippet_link {
+    struct box *box; /* the receiver's */
+    uint32_t *lent;  /* the sender's */
+    int peer;
+};
+
+/* A stepwise round with at most one small combine, in whole words, and all its addresses found by
+ * the host. Every slot is its pool's first. A peer may run the same round from a script. */
+struct snippet {
+    uint8_t dtype, op, divisor, k, m;
+    uint8_t waits, n_links; /* the signals follow the waits */
+    bool reduces, announces, last;
+    uint16_t count, words; /* the combine in elements, and in units of 4 bytes */
+    uint64_t signature[SIGNATURE_WORDS];
+    int64_t timeout;
+    struct beacon *beacon;
+    struct tally *tally;
+    struct outcome *outcome;
+    char *operands[SNIPPET_OPERANDS]; /* k sources, then m destinations */
+    struct snippet_link links[SNIPPET_LINKS];
+};
 
 struct errand_copy {
     void *to;

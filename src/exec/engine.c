@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "exec/access.h"
 #include "exec/progress.h"
 #include "exec/waiter.h"
 
@@ -75,6 +76,7 @@ covey_status engine_init(struct engine *engine, struct member *member, const str
 void engine_destroy(struct engine *engine)
 {
     mailbox_destroy(&engine->mailbox);
+    windowed_destroy(&engine->run.windowed);
     program_destroy(&engine->run.program);
     remote_close(&engine->remote);
     link_close(&engine->link);
@@ -253,6 +255,8 @@ static void unlock_mail(struct engine *engine, struct list *ended)
     struct mailbox *mailbox = &engine->mailbox;
     for (struct list *node; (node = list_pop(&mailbox->ended));)
         list_append(ended, node);
+    atomic_store_explicit(&engine->owes, !list_empty(&mailbox->active) && mailbox->listens,
+                          memory_order_relaxed);
     atomic_store_explicit(&engine->has_mail, !list_empty(&mailbox->pending), memory_order_release);
     pthread_mutex_unlock(&engine->mail_lock);
 }
@@ -262,6 +266,7 @@ static bool advance_mail(struct engine *engine)
     covey_status status = engine_status(engine);
     if (status == COVEY_OK)
         return mailbox_advance(&engine->mailbox);
+    engine->mailbox.listens = false;
     mailbox_end_all(&engine->mailbox, status);
     return true;
 }
@@ -290,7 +295,65 @@ static void submit_message(struct engine *engine, covey_request *request)
     finish_all(&ended);
 }
 
-/* ---- Both ---- */
+/* ---- Windows ---- */
+
+/* The progress thread may have found the lock taken, and gone to sleep on a packet. */
+static void unlock_proxy(struct engine *engine)
+{
+    pthread_mutex_unlock(&engine->mail_lock);
+    progress_wake(engine);
+}
+
+void engine_expose(struct engine *engine, struct exposure *exposure)
+{
+    pthread_mutex_lock(&engine->mail_lock);
+    list_append(&engine->mailbox.exposures, &exposure->listed);
+    engine->mailbox.has_doors |= exposure->door != NULL;
+    unlock_proxy(engine);
+}
+
+void engine_withdraw(struct engine *engine, struct exposure *exposure)
+{
+    pthread_mutex_lock(&engine->mail_lock);
+    list_remove(&exposure->listed);
+    unlock_proxy(engine);
+}
+
+covey_status engine_listen(struct engine *engine)
+{
+    TRY(progress_serve(engine));
+    engine->mailbox.listens = true;
+    progress_wake(engine);
+    return COVEY_OK;
+}
+
+bool engine_has_obeyed(struct engine *engine, int rank)
+{
+    pthread_mutex_lock(&engine->mail_lock);
+    bool is_behind = engine->mailbox.listens && proxy_is_behind(&engine->mailbox, rank);
+    unlock_proxy(engine);
+    return !is_behind;
+}
+
+void engine_retire_windows(struct engine *engine)
+{
+    struct list ended = LIST_INIT(ended);
+    pthread_mutex_lock(&engine->mail_lock);
+    engine->mailbox.is_retired = true;
+    advance_mail(engine);
+    unlock_mail(engine, &ended);
+    finish_all(&ended);
+}
+
+covey_status engine_report_stale(const struct engine *engine)
+{
+    if (atomic_load(&engine->state) != ENGINE_OPEN)
+        return engine_report(engine);
+    return error_set(COVEY_ERR_STALE, "comm \"%s\" has been shrunk; make a window on its successor",
+                     engine->trace->name);
+}
+
+/* ---- All work ---- */
 
 void engine_submit(struct engine *engine, covey_request *request)
 {
@@ -302,7 +365,8 @@ void engine_submit(struct engine *engine, covey_request *request)
 
 static bool try_mail(struct engine *engine)
 {
-    return atomic_load(&engine->has_mail) && pthread_mutex_trylock(&engine->mail_lock) == 0;
+    return (atomic_load(&engine->has_mail) || atomic_load(&engine->mailbox.listens)) &&
+           pthread_mutex_trylock(&engine->mail_lock) == 0;
 }
 
 static bool try_collectives(struct engine *engine)
@@ -330,8 +394,9 @@ int64_t engine_watch(struct engine *engine, int64_t now)
 {
     struct list ended = LIST_INIT(ended);
     /* Whoever holds a lock may leave before a look is due, so the next is never far off. */
-    int64_t due = engine_has_work(engine) ? now + watch_interval(engine->member) : FOREVER;
-    if (try_mail(engine)) {
+    bool owes = atomic_load(&engine->owes);
+    int64_t due = owes || engine_has_work(engine) ? now + watch_interval(engine->member) : FOREVER;
+    if ((owes || atomic_load(&engine->has_mail)) && try_mail(engine)) {
         due = clock_earlier(due, watch_mail(engine, now));
         unlock_mail(engine, &ended);
     }

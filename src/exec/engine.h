@@ -39,6 +39,7 @@ struct engine {
 
     pthread_mutex_t mail_lock;
     _Atomic bool has_mail; /* some message is pending */
+    _Atomic bool owes; /* as a proxy, answers; they may wait for parcels that a lost reader has */
     struct mailbox mailbox;
     int64_t mail_due;
 
@@ -105,6 +106,25 @@ static inline bool engine_has_work(const struct engine *engine)
 {
     return atomic_load(&engine->queued) || atomic_load(&engine->has_mail);
 }
+
+/* The same, or it is a proxy, whose work may come at any moment. */
+static inline bool engine_needs_care(const struct engine *engine)
+{
+    return engine_has_work(engine) || atomic_load(&engine->mailbox.listens);
+}
+
+/* Between these two, the proxy serves the window. */
+void engine_expose(struct engine *engine, struct exposure *exposure);
+void engine_withdraw(struct engine *engine, struct exposure *exposure);
+/* Makes the engine a proxy, until it fails or closes. */
+covey_status engine_listen(struct engine *engine);
+/* Whether all one-sided calls that have come from the rank have taken effect on this one's GPU. */
+bool engine_has_obeyed(struct engine *engine, int rank);
+/* For a shrink: ends the waits on its windows with COVEY_ERR_STALE. Data that is under way goes on.
+ */
+void engine_retire_windows(struct engine *engine);
+/* Says why a window or a request is stale. */
+covey_status engine_report_stale(const struct engine *engine);
 
 /* Does a bounded amount of what can be done now, unless another thread is at it. True if anything
  * moved. The caller has a hold. */

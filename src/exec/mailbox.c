@@ -3,6 +3,8 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "exec/access.h"
+#include "exec/transfer.h"
 
 /* NOLINTNEXTLINE(misc-redundant-expression): that both sides are equal is the point */
 static_assert(MESSAGE_SLICE_BYTES == LINK_BULK_BYTES, "a slice of a message fills one parcel");
@@ -28,9 +30,10 @@ struct notice {
 covey_status mailbox_init(struct mailbox *mailbox, struct member *member, struct link *link,
                           const struct reducer *reducer)
 {
-    *mailbox = (struct mailbox){.member = member};
-    struct list *own[] = {&mailbox->active,    &mailbox->pending, &mailbox->posted,
-                          &mailbox->unmatched, &mailbox->landing, &mailbox->ended};
+    *mailbox = (struct mailbox){.member = member, .reducer = reducer};
+    struct list *own[] = {&mailbox->active,    &mailbox->pending,  &mailbox->posted,
+                          &mailbox->unmatched, &mailbox->landing,  &mailbox->ended,
+                          &mailbox->waiting,   &mailbox->exposures};
     for (size_t i = 0; i < LENGTH(own); i++)
         list_init(own[i]);
     mailbox->peers = calloc((size_t)member->trace.size, sizeof *mailbox->peers);
@@ -38,8 +41,9 @@ covey_status mailbox_init(struct mailbox *mailbox, struct member *member, struct
         return error_no_memory();
     for (int rank = 0; rank < member->trace.size; rank++) {
         struct correspondent *peer = &mailbox->peers[rank];
-        struct list *lists[] = {&peer->active,   &peer->outbox,    &peer->offered,  &peer->sending,
-                                &peer->flushing, &peer->accepting, &peer->receiving};
+        struct list *lists[] = {
+            &peer->active,    &peer->outbox,    &peer->offered,  &peer->sending, &peer->flushing,
+            &peer->accepting, &peer->receiving, &peer->accesses, &peer->asking,  &peer->answers};
         for (size_t i = 0; i < LENGTH(lists); i++)
             list_init(lists[i]);
     }
@@ -52,6 +56,8 @@ void mailbox_destroy(struct mailbox *mailbox)
         return;
     list_each (struct notice, notice, &mailbox->unmatched, node)
         free(notice);
+    list_each (struct correspondent, peer, &mailbox->active, active)
+        proxy_forget(peer);
     post_close(&mailbox->post);
     free(mailbox->peers);
     mailbox->peers = NULL;
@@ -59,18 +65,7 @@ void mailbox_destroy(struct mailbox *mailbox)
 
 /* ---- Bookkeeping ---- */
 
-static covey_request *first_of(const struct list *list)
-{
-    return list_empty(list) ? NULL : CONTAINER(list->next, covey_request, node);
-}
-
-static void move_to(struct list *list, covey_request *request)
-{
-    list_remove(&request->node);
-    list_append(list, &request->node);
-}
-
-static void count_in(struct mailbox *mailbox, int rank)
+void mailbox_count_in(struct mailbox *mailbox, int rank)
 {
     if (rank == ANY_PEER)
         mailbox->open_receives++;
@@ -78,7 +73,7 @@ static void count_in(struct mailbox *mailbox, int rank)
         list_append(&mailbox->active, &mailbox->peers[rank].active);
 }
 
-static void count_out(struct mailbox *mailbox, int rank)
+void mailbox_count_out(struct mailbox *mailbox, int rank)
 {
     if (rank == ANY_PEER)
         mailbox->open_receives--;
@@ -90,10 +85,11 @@ void mailbox_end(struct mailbox *mailbox, covey_request *request, covey_status s
 {
     if (status == COVEY_OK && request->call.source)
         *request->call.source = request->transfer.peer;
+    access_forget(request);
     request->status = status;
-    count_out(mailbox, request->transfer.peer);
+    mailbox_count_out(mailbox, request->transfer.peer);
     list_remove(&request->transfer.pending);
-    move_to(&mailbox->ended, request);
+    request_move(request, &mailbox->ended);
 }
 
 void mailbox_end_all(struct mailbox *mailbox, covey_status status)
@@ -102,55 +98,14 @@ void mailbox_end_all(struct mailbox *mailbox, covey_status status)
         mailbox_end(mailbox, request, status);
 }
 
-/* ---- A request's data ---- */
-
-static size_t width_of(const covey_request *request)
-{
-    return dtype_size(request->call.signature.dtype);
-}
-
-static size_t next_count(const covey_request *request)
-{
-    return min_size(request->call.signature.count - request->transfer.done,
-                    MESSAGE_SLICE_BYTES / width_of(request));
-}
-
-/* Whether the next slice can be addressed, which a stage may not allow yet. */
-static bool slice_ready(covey_request *request)
-{
-    struct transfer *transfer = &request->transfer;
-    const struct call *call = &request->call;
-    if (!call->stage || next_count(request) == 0)
-        return true;
-    transfer->batches = call->stage->look(call->stage, transfer->done);
-    return transfer->done / transfer->batches.count < transfer->batches.ready;
-}
-
-/* Where the next slice lies in the batches' `buffer`, which may be NULL if the message is empty. */
-static char *next_slice(const covey_request *request, const void *buffer)
-{
-    const struct transfer *transfer = &request->transfer;
-    return next_count(request) ? (char *)buffer + batches_offset(&transfer->batches, transfer->done,
-                                                                 width_of(request))
-                               : NULL;
-}
-
-/* Counts the next slice as done. True if it was the last. */
-static bool count_slice(covey_request *request)
-{
-    request->transfer.done += next_count(request);
-    return request->transfer.done == request->call.signature.count;
-}
+/* ---- Matching ---- */
 
 static void unpack(struct mailbox *mailbox, covey_request *receive, const struct parcel *parcel)
 {
-    if (post_unpack(&mailbox->post, parcel, next_slice(receive, receive->transfer.batches.output),
-                    next_count(receive) * width_of(receive)) &&
-        count_slice(receive))
+    if (post_unpack(&mailbox->post, parcel, transfer_slice(receive), transfer_bytes(receive)) &&
+        transfer_count(receive))
         mailbox_end(mailbox, receive, COVEY_OK);
 }
-
-/* ---- Matching ---- */
 
 static bool matches(const covey_request *receive, const struct notice *notice)
 {
@@ -165,18 +120,18 @@ static void pair_up(struct mailbox *mailbox, covey_request *receive, const struc
         trace_mismatch(&mailbox->member->trace, mine, notice->peer, &notice->header);
         return;
     }
-    count_in(mailbox, notice->peer);
-    count_out(mailbox, receive->transfer.peer);
+    mailbox_count_in(mailbox, notice->peer);
+    mailbox_count_out(mailbox, receive->transfer.peer);
     receive->transfer.peer = notice->peer;
     receive->transfer.id = notice->header.sequence;
     receive->transfer.parcel = notice->parcel;
     receive->transfer.has_parcel = notice->header.op == PACKET_EAGER;
     if (notice->header.op == PACKET_OFFER)
-        move_to(&mailbox->peers[notice->peer].accepting, receive);
-    else if (slice_ready(receive))
+        request_move(receive, &mailbox->peers[notice->peer].accepting);
+    else if (transfer_is_ready(receive))
         unpack(mailbox, receive, &notice->parcel);
     else
-        move_to(&mailbox->landing, receive);
+        request_move(receive, &mailbox->landing);
 }
 
 static void post_receive(struct mailbox *mailbox, covey_request *receive)
@@ -217,7 +172,11 @@ void mailbox_submit(struct mailbox *mailbox, covey_request *request)
         .stall = {.signature = &call->signature, .timeout = call->timeout},
     };
     list_append(&mailbox->pending, &request->transfer.pending);
-    count_in(mailbox, call->peer);
+    mailbox_count_in(mailbox, call->peer);
+    if (kind_is(call->signature.kind, KIND_ACCESS)) {
+        access_submit(mailbox, request);
+        return;
+    }
     if (call->signature.kind == CALL_RECV) {
         post_receive(mailbox, request);
         return;
@@ -237,9 +196,16 @@ static void note_acceptance(struct correspondent *peer, uint64_t id)
 {
     list_each (covey_request, send, &peer->offered, node)
         if (send->transfer.id == id) {
-            move_to(&peer->sending, send);
+            request_move(send, &peer->sending);
             return;
         }
+}
+
+static bool receive_access(struct mailbox *mailbox, int rank, union access_header header)
+{
+    if (header.verb == VERB_ANSWER || header.verb == VERB_SLICE)
+        return access_hear(mailbox, rank, header);
+    return proxy_obey(mailbox, rank, header);
 }
 
 /* Data comes in the order in which offers were accepted. False if the packet has to stay. */
@@ -247,16 +213,18 @@ static bool receive_packet(struct mailbox *mailbox, int rank)
 {
     struct correspondent *peer = &mailbox->peers[rank];
     const struct signature *header = post_peek(&mailbox->post, rank, peer->requests > 0);
-    covey_request *receiver = first_of(&peer->receiving);
+    covey_request *receiver = request_first(&peer->receiving);
     if (!header)
         return false;
+    if (header->kind == ACCESS_PACKET)
+        return receive_access(mailbox, rank, (union access_header){*header});
     bool is_data = header->op == PACKET_DATA;
     if (header->op >= PACKET_END ||
         (is_data && (!receiver || receiver->transfer.id != header->sequence))) {
         post_refuse(&mailbox->post, rank);
         return false;
     }
-    if (is_data && !slice_ready(receiver))
+    if (is_data && !transfer_is_ready(receiver))
         return false;
 
     struct notice notice = {.header = *header, .peer = rank};
@@ -271,13 +239,17 @@ static bool receive_packet(struct mailbox *mailbox, int rank)
     return true;
 }
 
+static bool heeds_all(const struct mailbox *mailbox)
+{
+    return mailbox->open_receives || mailbox->listens;
+}
+
 /* Reads only as far as some request may need, and a ringful at most. */
 static bool receive_from(struct mailbox *mailbox, int rank)
 {
     int packets = 0;
     while (packets < LINK_PAIR_CELLS && healthy(mailbox) &&
-           (mailbox->peers[rank].requests || mailbox->open_receives) &&
-           receive_packet(mailbox, rank))
+           (mailbox->peers[rank].requests || heeds_all(mailbox)) && receive_packet(mailbox, rank))
         packets++;
     return packets > 0;
 }
@@ -286,7 +258,7 @@ static bool land(struct mailbox *mailbox)
 {
     bool moved = false;
     list_each (covey_request, receive, &mailbox->landing, node)
-        if (slice_ready(receive)) {
+        if (transfer_is_ready(receive)) {
             unpack(mailbox, receive, &receive->transfer.parcel);
             moved = true;
         }
@@ -302,13 +274,13 @@ static bool send_packet(struct mailbox *mailbox, covey_request *request, enum pa
     struct signature header = request->call.signature;
     header.sequence = transfer->id;
     header.op = (uint8_t)packet;
-    if ((has_data && !slice_ready(request)) ||
+    if ((has_data && !transfer_is_ready(request)) ||
         !post_send(&mailbox->post, transfer->peer, &header, parcel_of(packet),
-                   has_data ? next_slice(request, transfer->batches.input) : NULL,
-                   has_data ? next_count(request) * width_of(request) : 0))
+                   has_data ? transfer_slice(request) : NULL,
+                   has_data ? transfer_bytes(request) : 0))
         return false;
-    if (has_data && count_slice(request))
-        move_to(&mailbox->peers[transfer->peer].flushing, request);
+    if (has_data && transfer_count(request))
+        request_move(request, &mailbox->peers[transfer->peer].flushing);
     return true;
 }
 
@@ -316,34 +288,38 @@ static bool send_notice(struct mailbox *mailbox, struct correspondent *peer, cov
 {
     if (!post_has_room(&mailbox->post, send->transfer.peer))
         return false;
-    if (send->call.signature.count * width_of(send) <= LINK_EAGER_BYTES &&
+    if (send->call.signature.count * transfer_width(send) <= LINK_EAGER_BYTES &&
         send_packet(mailbox, send, PACKET_EAGER))
         return true;
     if (!send_packet(mailbox, send, PACKET_OFFER))
         return false;
-    move_to(&peer->offered, send);
+    request_move(send, &peer->offered);
     return true;
 }
 
 static bool send_next(struct mailbox *mailbox, struct correspondent *peer)
 {
-    covey_request *request = first_of(&peer->accepting);
+    covey_request *request = request_first(&peer->accepting);
     if (request && send_packet(mailbox, request, PACKET_ACCEPT)) {
-        move_to(&peer->receiving, request);
+        request_move(request, &peer->receiving);
         return true;
     }
-    request = first_of(&peer->outbox);
+    request = request_first(&peer->outbox);
     if (request && send_notice(mailbox, peer, request))
         return true;
-    request = first_of(&peer->sending);
+    request = request_first(&peer->sending);
     return request && send_packet(mailbox, request, PACKET_DATA);
 }
 
 static bool send_to(struct mailbox *mailbox, struct correspondent *peer)
 {
     int packets = 0;
-    while (packets < LINK_PAIR_CELLS && send_next(mailbox, peer))
-        packets++;
+    for (int before = -1; packets > before && packets < LINK_PAIR_CELLS;) {
+        before = packets;
+        packets += send_next(mailbox, peer);
+        packets += proxy_answer(mailbox, peer);
+        packets += access_send(mailbox, peer);
+    }
     if (post_flush(&mailbox->post, (int)(peer - mailbox->peers)))
         list_each (covey_request, send, &peer->flushing, node) {
             mailbox_end(mailbox, send, COVEY_OK);
@@ -357,7 +333,7 @@ static bool receive_from_anyone(struct mailbox *mailbox)
 {
     int size = mailbox->member->trace.size, first = mailbox->next_source;
     bool moved = false;
-    for (int i = 0; i < size && mailbox->open_receives; i++) {
+    for (int i = 0; i < size && heeds_all(mailbox); i++) {
         int rank = (first + i) % size;
         if (receive_from(mailbox, rank)) {
             mailbox->next_source = (rank + 1) % size;
@@ -375,6 +351,10 @@ bool mailbox_advance(struct mailbox *mailbox)
         moved |= receive_from(mailbox, (int)(peer - mailbox->peers));
         moved |= healthy(mailbox) && send_to(mailbox, peer);
     }
+    /* An answer's last bytes may wait in a backlog, with no call to see them off. */
+    if (mailbox->listens)
+        remote_flush(&mailbox->post.remote);
+    moved |= healthy(mailbox) && access_poll(mailbox);
     moved |= land(mailbox) || mailbox->post.remote.moves != moves;
     if (healthy(mailbox) || list_empty(&mailbox->pending))
         return moved;

@@ -2,7 +2,8 @@
  *
  * A small message travels at once, in a parcel that is kept until a receive
  * matches it. Any other is offered, and its data follows when the receiver accepts. So an unmatched
- * message takes only a note on the receiver's side, and holds up no other.
+ * message takes only a note on the receiver's side, and holds up no other. One-sided calls
+ * share the channels and the deadlines; see access.h.
  *
  * The caller holds one lock around all of these. Requests that end are moved to `ended`, with their
  * status set, for the caller to finish once it has unlocked. */
@@ -20,11 +21,24 @@ struct correspondent {
     struct list flushing;  /* sends that the link has yet to pass on */
     struct list accepting; /* receives that have matched an offer, and have yet to say so */
     struct list receiving; /* receives whose data is on its way */
-    size_t requests;
+    size_t requests;       /* that wait for the peer, and answers that it is owed */
+
+    /* One-sided calls; see access.h. */
+    struct list accesses;     /* that have yet to reach the peer's part, or its channel */
+    struct list asking;       /* that wait for an answer */
+    struct list answers;      /* that the peer is owed */
+    uint64_t asked, answered; /* questions so far */
+    uint64_t fence;           /* `asked`, as of the latest flush */
+    unsigned owed;
+    bool is_written; /* since the last question */
+    /* The peer's latest write to a part on a GPU: that window, and the letters up to it. */
+    uint32_t door_window;
+    uint64_t door_letters;
 };
 
 struct mailbox {
     struct member *member;
+    const struct reducer *reducer;
     struct post post;
     struct correspondent *peers;
     struct list active;    /* peers that some request names */
@@ -32,8 +46,13 @@ struct mailbox {
     struct list posted;    /* receives that have no message */
     struct list unmatched; /* messages that have no receive */
     struct list landing;   /* receives that hold an eager parcel */
+    struct list waiting;   /* one-sided calls that wait for a counter or for a flush's answers */
     struct list ended;
-    size_t open_receives; /* posted receives from anyone */
+    struct list exposures;   /* the open windows, the latest to be used first */
+    _Atomic bool listens;    /* as the proxy of some window */
+    bool has_doors;          /* some window has been on a GPU */
+    _Atomic bool is_retired; /* its windows are stale, so a wait on one is in vain */
+    size_t open_receives;    /* posted receives from anyone, and waits for a signal */
     uint64_t next_id;
     int64_t quiet_until; /* one warning of a long wait speaks for all until then */
     int next_source, next_probe;
@@ -47,6 +66,10 @@ void mailbox_submit(struct mailbox *mailbox, covey_request *request);
 
 /* Does what can be done without waiting. True if anything moved. */
 bool mailbox_advance(struct mailbox *mailbox);
+
+/* Around whatever needs that rank's channel, or with ANY_PEER everyone's. */
+void mailbox_count_in(struct mailbox *mailbox, int rank);
+void mailbox_count_out(struct mailbox *mailbox, int rank);
 
 void mailbox_end(struct mailbox *mailbox, covey_request *request, covey_status status);
 void mailbox_end_all(struct mailbox *mailbox, covey_status status);

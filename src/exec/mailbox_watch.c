@@ -1,7 +1,7 @@
 /* Why a message waits. A peer that is gone may have sent its part first, so all that it sent is
  * read before any request fails for want of it. */
 #include "base/clock.h"
-#include "exec/mailbox.h"
+#include "exec/access.h"
 
 #define PROBES_PER_LOOK 8
 /* Ranks that end by _exit die one by one, and the last messages among the others should get by. */
@@ -18,7 +18,8 @@ static bool has_arrived(struct mailbox *mailbox, const covey_request *request)
 {
     const struct transfer *transfer = &request->transfer;
     return request->call.stage && transfer->peer != ANY_PEER &&
-           (transfer->has_parcel || post_peek(&mailbox->post, transfer->peer, false));
+           (transfer->has_parcel || post_peek(&mailbox->post, transfer->peer, false) ||
+            (request->call.window && exposure_part(request->call.window, transfer->peer)));
 }
 
 static void fail_for_death(struct mailbox *mailbox, const covey_request *request, int rank,
@@ -47,6 +48,8 @@ static void check_peer(struct mailbox *mailbox, int rank)
     if (presence != PRESENT)
         link_recall_parcels(mailbox->post.link, rank);
     drain(mailbox);
+    if (proxy_is_behind(mailbox, rank))
+        return;
     /* The news that it has failed can overtake what it had sent before. */
     if (presence == PRESENT && !trace_is_mate(trace, rank) &&
         mesh_has_mail_under_way(mailbox->member->mesh, rank))
@@ -65,7 +68,7 @@ static void check_peer(struct mailbox *mailbox, int rank)
     }
 }
 
-/* A receive from anyone is hopeless once all the others have left. */
+/* A receive from anyone, or a wait for a signal, is hopeless once all the others have left. */
 static void check_company(struct mailbox *mailbox)
 {
     const struct trace *trace = &mailbox->member->trace;
@@ -73,16 +76,16 @@ static void check_company(struct mailbox *mailbox)
     for (int rank = 0; rank < trace->size; rank++) {
         if (rank == trace->rank)
             continue;
-        if (watch_presence(mailbox->member, rank) != LEFT) {
+        if (watch_presence(mailbox->member, rank) != LEFT || proxy_is_behind(mailbox, rank)) {
             watch_ask(mailbox->member, rank);
             return;
         }
         last = rank;
     }
     drain(mailbox);
-    list_each (covey_request, receive, &mailbox->posted, node)
-        if (receive->transfer.peer == ANY_PEER && last >= 0)
-            end_for_leave(mailbox, receive, last);
+    list_each (covey_request, request, &mailbox->pending, transfer.pending)
+        if (request->transfer.peer == ANY_PEER && last >= 0)
+            end_for_leave(mailbox, request, last);
 }
 
 static bool has_turn(const struct mailbox *mailbox, int rank)

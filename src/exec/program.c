@@ -253,12 +253,15 @@ static void bind_lanes(const struct binder *binder, size_t longest)
 
 /* ---- The call ---- */
 
-/* Logs each choice once per kind and power of two in size. */
-static void log_choice(struct program *program, const struct signature *signature)
+void program_log(struct program *program, const struct signature *signature)
 {
+    if (!log_enabled(LOG_INFO))
+        return;
+    bool is_windowed = signature->wire & WIRE_WINDOW;
     size_t bytes = signature->count * dtype_size(signature->dtype);
     uint64_t size_class = (uint64_t)1 << (bytes > 1 ? 64 - __builtin_clzll(bytes - 1) : 0);
-    uint64_t *logged = &program->logged[signature->kind][dtype_narrow(signature->dtype)];
+    uint64_t *logged =
+        &program->logged[signature->kind][is_windowed ? 2 : dtype_narrow(signature->dtype)];
     if (*logged & size_class)
         return;
     *logged |= size_class;
@@ -266,10 +269,13 @@ static void log_choice(struct program *program, const struct signature *signatur
     char call[160], why[400];
     struct text call_text = TEXT(call), why_text = TEXT(why);
     signature_describe(&call_text, signature);
-    struct choice choice = tuner_choose(program->tuner, signature, &why_text);
+    const char *name = "windowed";
+    if (is_windowed)
+        text_add(&why_text, "every rank has mapped the window, so nothing is staged");
+    else
+        name = tuner_choose(program->tuner, signature, &why_text).name;
     const struct trace *trace = program->link->trace;
-    log_info("comm \"%s\", rank %d: %s runs %s: %s", trace->name, trace->rank, call, choice.name,
-             why);
+    log_info("comm \"%s\", rank %d: %s runs %s: %s", trace->name, trace->rank, call, name, why);
 }
 
 /* Whether the output cannot stay in cache until the caller reads it. */
@@ -284,7 +290,7 @@ static bool outgrows_cache(const struct program *program, const struct call *cal
 
 /* Such an output is better written around the cache, unless its lines have just been read as the
  * input: then a plain store costs no fetch, and a streaming one has to evict them first. */
-static unsigned output_hints(const struct program *program, const struct call *call)
+unsigned program_output_hints(const struct program *program, const struct call *call)
 {
     bool was_read = call->signature.kind == CALL_ALLREDUCE && call->input == call->output;
     return outgrows_cache(program, call) && !was_read ? COMBINE_STREAM_LAST : 0;
@@ -300,7 +306,7 @@ static struct binder binder_for(struct program *program, const struct call *call
         .widths = {[FORM_PLAIN] = plain,
                    [FORM_TERM] = signature->op == COVEY_PREMUL_SUM ? wide : plain,
                    [FORM_PARTIAL] = wide},
-        .output_hints = output_hints(program, call),
+        .output_hints = program_output_hints(program, call),
     };
 }
 
@@ -351,8 +357,7 @@ covey_status program_bind(struct program *program, const struct call *call)
     TRY(tuner_plan(program->tuner, &choice, signature, &program->plan));
     TRY(make_room(program, program->plan));
     TRY(make_channels(program));
-    if (log_enabled(LOG_INFO))
-        log_choice(program, signature);
+    program_log(program, signature);
     program->slice = choice.slice;
     program->window = choice.window;
     bind_plan(program, call);

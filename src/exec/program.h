@@ -92,7 +92,7 @@ struct program {
     struct layout layouts[REGION_OUTPUT + 1]; /* cut as the plan wants */
     void *memory;
     size_t capacity;
-    uint64_t logged[CALL_KIND_END][2]; /* size classes whose choice was logged, by narrowness */
+    uint64_t logged[CALL_KIND_END][3]; /* size classes: of wide types, narrow ones, and windows */
     struct link *link;
     struct remote *remote;
     struct tuner *tuner;
@@ -111,6 +111,12 @@ static ALWAYS_INLINE bool program_serves(const struct program *program, const st
 
 /* Asks the tuner for the call's plan and binds it. */
 covey_status program_bind(struct program *program, const struct call *call);
+
+/* Logs how such a call runs, once for each kind and power of two in size. */
+void program_log(struct program *program, const struct signature *signature);
+
+/* The combine_hints for the call's output. */
+unsigned program_output_hints(const struct program *program, const struct call *call);
 
 /* Has the program find its chunks `stride` elements apart, as a stage's batch holds them. It serves
  * no further call after this. */

@@ -58,7 +58,7 @@ static size_t begin_round(struct progress *progress, struct engine **picked)
 {
     size_t count = 0;
     list_each (struct engine, engine, &progress->engines, served)
-        if (count < WAITER_BELLS && engine_has_work(engine) && !atomic_load(&engine->waiters))
+        if (count < WAITER_BELLS && engine_needs_care(engine) && !atomic_load(&engine->waiters))
             picked[count++] = engine;
     for (size_t i = 0; i < count; i++) {
         engine_hold(picked[i]);
@@ -132,7 +132,7 @@ covey_status progress_serve(struct engine *engine)
 
 void progress_wake(struct engine *engine)
 {
-    if (!engine_has_work(engine))
+    if (!engine_needs_care(engine))
         return;
     if (atomic_load(&engine->waiters))
         bell_ring(&engine->trace->mine->bell);

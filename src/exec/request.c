@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "exec/engine.h"
+#include "exec/exposure.h"
 
 void request_init(covey_request *request, struct engine *engine, const struct call *call)
 {
@@ -31,13 +32,19 @@ covey_request *request_new(struct engine *engine, const struct call *call)
 {
     bool uneven = call->input_layout.table || call->output_layout.table;
     size_t ranks = uneven ? (size_t)engine->trace->size : 0;
-    covey_request *request = malloc(sizeof *request + 2 * ranks * sizeof(struct extent));
+    covey_request *request =
+        malloc(sizeof *request + 2 * ranks * sizeof(struct extent) + call->detail_bytes);
     if (!request)
         return NULL;
     request_init(request, engine, call);
     keep_table(&request->call.input_layout, request->tables, ranks);
     keep_table(&request->call.output_layout, request->tables + ranks, ranks);
+    if (call->detail_bytes)
+        request->call.details =
+            memcpy(request->tables + 2 * ranks, call->details, call->detail_bytes);
     engine_hold(engine);
+    if (call->window)
+        exposure_hold(call->window);
     return request;
 }
 
@@ -55,6 +62,8 @@ covey_request *request_copy(const covey_request *request)
 void request_delete(covey_request *request)
 {
     struct engine *engine = request->engine;
+    if (request->call.window)
+        exposure_drop(request->call.window);
     free(request);
     engine_drop(engine);
 }
@@ -74,7 +83,7 @@ covey_status request_result(const covey_request *request)
     if (request->status == COVEY_OK)
         return COVEY_OK;
     if (request->status == COVEY_ERR_STALE)
-        return engine_report(engine);
+        return engine_report_stale(engine);
     if (request->left_peer < 0)
         return trace_report(engine->trace);
     char cause[TRACE_CAUSE_MAX];

@@ -14,13 +14,15 @@ struct seat;
 
 enum request_state { REQUEST_ENDED, REQUEST_RUNNING, REQUEST_RUNNING_NOTIFY };
 
-/* How far a message has come. */
+/* How far a message or a one-sided call has come. */
 struct transfer {
     struct list pending; /* in the mailbox's list of all its requests */
     uint64_t id;         /* the sender's number for it */
     size_t done;         /* elements */
     int peer;            /* ANY_PEER until a receive from anyone is matched */
-    bool has_parcel;     /* of an eager message that is matched but not yet copied out */
+    uint8_t leg, round;  /* of a call that walks; see walk.c */
+    bool has_dealt;
+    bool has_parcel; /* of an eager message that is matched but not yet copied out */
     struct parcel parcel;
     struct batches batches; /* without a stage, the whole message is one */
     struct stall stall;
@@ -44,17 +46,28 @@ struct covey_request {
     const void *far_scale;   /* COVEY_PREMUL_SUM's factor, if it is in device memory */
     covey_dtype scale_dtype; /* the type in which the caller gave that factor */
     struct transfer transfer;
-    struct extent tables[]; /* copies of the call's */
+    struct extent tables[]; /* copies of the call's, and then of its details */
 };
 
 void request_init(covey_request *request, struct engine *engine, const struct call *call);
 
-/* On the heap, with its own copy of the call's tables and a hold on the engine. NULL if memory is
- * short. */
+/* On the heap, with its own copy of the call's tables and a hold on the engine and on any window.
+ * NULL if memory is short. */
 covey_request *request_new(struct engine *engine, const struct call *call);
 /* The same, for the call of another request, with its stream and its factor. */
 covey_request *request_copy(const covey_request *request);
 void request_delete(covey_request *request);
+
+static inline covey_request *request_first(const struct list *list)
+{
+    return list_empty(list) ? NULL : CONTAINER(list->next, covey_request, node);
+}
+
+static inline void request_move(covey_request *request, struct list *list)
+{
+    list_remove(&request->node);
+    list_append(list, &request->node);
+}
 
 static inline bool request_running(const covey_request *request)
 {

@@ -131,10 +131,10 @@ static ALWAYS_INLINE bool op_relay(const struct run *run, const struct op *op)
 }
 
 /* A message of another call shows that the two ranks differed in the earlier of the two. */
-static COLD void fail_mismatch(struct run *run, const struct op *op, int peer,
-                               const struct signature *seen)
+void run_fail_mismatch(struct run *run, struct signature mine, int peer,
+                       const struct signature *seen)
 {
-    struct signature mine = header_of(run, op), theirs = *seen;
+    struct signature theirs = *seen;
     if (theirs.sequence < mine.sequence)
         history_find(&run->trace->mine->history, theirs.sequence, &mine);
     else if (theirs.sequence > mine.sequence)
@@ -142,6 +142,12 @@ static COLD void fail_mismatch(struct run *run, const struct op *op, int peer,
     if (signature_equal(&mine, &theirs))
         theirs = *seen;
     trace_mismatch(run->trace, &mine, peer, &theirs);
+}
+
+static COLD void fail_mismatch(struct run *run, const struct op *op, int peer,
+                               const struct signature *seen)
+{
+    run_fail_mismatch(run, header_of(run, op), peer, seen);
 }
 
 static ALWAYS_INLINE bool op_wait(struct run *run, const struct op *op, unsigned spins)
@@ -355,6 +361,8 @@ static ALWAYS_INLINE covey_status finish(struct run *run)
 covey_status run_advance(struct run *run, unsigned spins, unsigned passes)
 {
     const struct program *program = &run->program;
+    if (run->call->window)
+        return windowed_advance(run, spins, passes);
     for (unsigned idle = 0;;) {
         size_t oldest = oldest_slice(program);
         bool finished = oldest == CURSOR_FINISHED, remote = program->has_remote_ops;
@@ -386,6 +394,8 @@ static bool reserves(const struct op *op)
 int run_awaited(const struct run *run, bool *wants_room)
 {
     const struct program *program = &run->program;
+    if (run->call->window)
+        return windowed_awaited(run, wants_room);
     size_t horizon = horizon_of(run, oldest_slice(program));
     int awaited = remote_first_backlogged(program->remote);
     *wants_room = false;
@@ -428,6 +438,8 @@ static void check_taken(struct run *run, struct link_out *out)
 void run_check_taken(struct run *run)
 {
     const struct program *program = &run->program;
+    if (run->call->window)
+        return;
     for (const struct cursor *cursor = program->cursors; cursor < program->cursors_end; cursor++)
         if (reserves(cursor->op))
             check_taken(run, cursor->op->out);
@@ -489,10 +501,20 @@ static __attribute__((noinline)) covey_status rebind(struct run *run)
     return status == COVEY_OK ? COVEY_PENDING : trace_fail(run->trace, status, covey_last_error());
 }
 
+static __attribute__((noinline)) covey_status run_on_window(struct run *run, unsigned spins,
+                                                            unsigned passes)
+{
+    enter(run);
+    covey_status status = windowed_start(run);
+    return status == COVEY_PENDING ? windowed_advance(run, spins, passes) : status;
+}
+
 covey_status run_start(struct run *run, const struct call *call, unsigned spins, unsigned passes)
 {
     run->call = call;
     if (UNLIKELY(!program_serves(&run->program, call))) {
+        if (call->window)
+            return run_on_window(run, spins, passes);
         covey_status status = rebind(run);
         if (status != COVEY_PENDING)
             return status;

@@ -6,6 +6,7 @@
 
 #include "exec/program.h"
 #include "exec/stage.h"
+#include "exec/windowed.h"
 
 struct run {
     struct trace *trace;
@@ -15,6 +16,7 @@ struct run {
     bool staged;
     uint64_t moves; /* changes whenever the call gets any further */
     struct program program;
+    struct windowed windowed; /* in its place, for a call on a window */
 };
 
 /* Enters the call in the history and goes on as run_advance does; `call` must outlive the run. */
@@ -27,6 +29,10 @@ covey_status run_advance(struct run *run, unsigned spins, unsigned passes);
 
 /* A rank that the stalled call needs, or -1, and whether it needs that rank to read. */
 int run_awaited(const struct run *run, bool *wants_room);
+
+/* Fails the communicator because the peer's next header is `seen`, and not `mine`. */
+void run_fail_mismatch(struct run *run, struct signature mine, int peer,
+                       const struct signature *seen) __attribute__((cold));
 
 /* Fails the communicator if the stalled call needs the slot of a message that its reader has gone
  * past: that rank made another call, and may by now be waiting for this one. */

@@ -72,9 +72,9 @@ bool post_send(struct post *post, int rank, const struct signature *header,
 bool post_flush(struct post *post, int rank)
 {
     const struct remote_channel *channel = is_near(post, rank) ? NULL : post->remote.channels[rank];
-    if (channel && channel->unsent)
+    if (channel && !list_empty(&channel->backlogged))
         remote_flush(&post->remote);
-    return !channel || !channel->unsent;
+    return !channel || list_empty(&channel->backlogged);
 }
 
 /* ---- Receiving ---- */
@@ -120,7 +120,7 @@ bool post_unpack(struct post *post, const struct parcel *parcel, void *output, s
         post_refuse(post, channel->peer);
         return false;
     }
-    if (bytes)
+    if (bytes && output)
         post->copy(&output, 1, parcel->slot.data, bytes, 0);
     if (!channel) {
         link_return(post->link, &parcel->slot);

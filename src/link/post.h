@@ -39,7 +39,8 @@ const struct signature *post_peek(struct post *post, int rank, bool expected);
 /* Takes that packet, whose header tells the class of its parcel. */
 struct parcel post_take(struct post *post, int rank, enum parcel_class parcel_class);
 
-/* Copies the parcel's `bytes` to `output`, and gives it back. False if it has another length. */
+/* Copies the parcel's `bytes` to `output` unless that is NULL, and gives it back. False if it has
+ * another length. */
 bool post_unpack(struct post *post, const struct parcel *parcel, void *output, size_t bytes);
 
 /* Fails the communicator because the rank has sent what no rank would. */

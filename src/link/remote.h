@@ -1,7 +1,7 @@
-/* The link to ranks of other hosts, which is TCP. It keeps link.h's promises: order, bounded
- * credit, and no blocking. A channel is one of the mesh's lines, connected on first use.
+/* The link to ranks of other hosts, over TCP or libfabric. It keeps link.h's promises: order,
+ * bounded credit, and no blocking. A channel is one of the mesh's lines, connected on first use.
  *
- * A message is a header and its data. The kernel's buffers are the credit, so nothing travels back.
+ * A message is a header and its data. The line's own buffers are the credit.
  * What they do not take at once waits in the channel's backlog, and whoever has sent must flush
  * until that is empty. Data goes from the sender's memory into the socket and from there into the
  * reader's, with a slot of the link's only where one is asked for.
@@ -26,7 +26,7 @@ struct remote_channel {
     struct line *line; /* NULL until it is connected */
 
     struct list backlog;    /* slabs, oldest first */
-    struct list backlogged; /* in the remote's list while there are any */
+    struct list backlogged; /* in the remote's list while there are any, or its line has some */
     unsigned unsent;        /* messages that are reserved or in the backlog */
     unsigned lent;          /* parcels that the peer may still hold */
 

@@ -175,7 +175,8 @@ static void describe_nobody(struct text *text, const struct member *member,
                             const struct stall *stall)
 {
     if (is_message(stall) && stall->peer < 0) {
-        text_add(text, "no rank has sent such a message");
+        text_add(text, "no rank has sent such a %s",
+                 kind_is(stall->signature->kind, KIND_ACCESS) ? "signal" : "message");
     } else if (is_message(stall)) {
         text_add(text,
                  "the peer is the caller's own rank, %d; put the send and its receive in one group",
@@ -188,6 +189,13 @@ static void describe_nobody(struct text *text, const struct member *member,
             trace_describe_rank(text, &member->trace, stall->peer);
         }
     }
+}
+
+static const char *deed_wanted(enum call_kind kind)
+{
+    if (kind_is(kind, KIND_ACCESS))
+        return kind == CALL_WINDOW_BARRIER || kind == CALL_WINDOW_ALLTOALLV ? "come to" : "served";
+    return kind == CALL_SEND ? "received" : "sent";
 }
 
 struct blame blame_describe(struct text *text, const struct member *member,
@@ -209,8 +217,7 @@ struct blame blame_describe(struct text *text, const struct member *member,
     else if (blame.hops)
         text_add(text, " is alive but has not made the call that is wanted of it");
     else if (is_message(stall))
-        text_add(text, " is alive but has not %s it",
-                 stall->signature->kind == CALL_SEND ? "received" : "sent");
+        text_add(text, " is alive but has not %s it", deed_wanted(stall->signature->kind));
     else
         describe_absentees(text, member, stall, (int)blame.rank, &hearsay);
     if (silent && member->mesh)

@@ -14,7 +14,7 @@ static bool is_rank(int64_t rank, int size)
 static bool is_contact(const struct contact *contact, int size)
 {
     return is_rank(contact->rank, size) && is_rank(contact->machine, size) &&
-           contact->links <= LINKS_TCP && contact->endpoint.count <= ENDPOINT_IPS &&
+           contact->links < LINKS_END && contact->endpoint.count <= ENDPOINT_IPS &&
            ENDS(contact->host);
 }
 
@@ -76,6 +76,8 @@ bool frame_read(const struct wire_frame *frame, int size, union frame *out)
         return READ(number) && is_rank(out->number, size);
     case FRAME_MISSING:
         return READ(text) && ENDS(out->text);
+    case FRAME_BRAID:
+        return READ(note) && out->note.line < PURPOSE_CONTROL;
     case FRAME_FAILURE:
         return READ(failure) && is_failure(&out->failure, size);
     case FRAME_ANSWER:

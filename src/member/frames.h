@@ -5,6 +5,7 @@
 
 #include "net/ip.h"
 #include "net/wire.h"
+#include "rail/rails.h"
 #include "trace/trace.h"
 
 /* What a connection is for, as its hello says. */
@@ -14,6 +15,8 @@ enum purpose {
     PURPOSE_CONTROL,
     PURPOSE_DESK,
     PURPOSE_TREE,
+    PURPOSE_DETOUR,  /* a control connection in place of one that is stuck */
+    PURPOSE_STRANDS, /* and the next: of the braid that is the first line, or the second */
 };
 
 /* Who a rank is, and where it listens. */
@@ -48,6 +51,11 @@ struct report {
     struct signature calls[HISTORY_LENGTH]; /* oldest first; sequence 0 marks a gap */
 };
 
+struct line_note {
+    uint32_t line;
+    struct braid_note note;
+};
+
 enum frame_type {
     FRAME_ENROL = 1,   /* contact: to the desk */
     FRAME_PARENT,      /* contact: whom to attach to; the rank's own stands for the desk */
@@ -64,9 +72,10 @@ enum frame_type {
     FRAME_NOTICE,      /* report, unasked */
     FRAME_DEATH,       /* number: a rank */
     FRAME_BYTES,       /* any length: part of an allgather */
-    FRAME_GREETING,    /* number: on a new connection, the bytes of allgathers on earlier ones */
+    FRAME_GREETING,    /* number: on a new connection, the bytes of allgathers that have come */
     FRAME_LETTER_PART, /* any length: of a council's letter, all but its last part */
     FRAME_LETTER,
+    FRAME_BRAID, /* note */
     FRAME_END
 };
 
@@ -79,6 +88,7 @@ union frame {
     struct contact contact; /* the first */
     struct failure failure;
     struct report report;
+    struct line_note note;
 };
 
 /* False unless the frame has its type's length, every rank in it is below `size`, and every text

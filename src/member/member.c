@@ -131,7 +131,7 @@ static covey_status meet(struct member *member, const struct member_spec *spec,
         return trace_report(&member->trace);
     if (spec->mates.count == spec->size)
         return COVEY_OK;
-    status = mesh_open(&member->trace, roster, spec->silence, &member->mesh);
+    status = mesh_open(&member->trace, roster, spec, &member->mesh);
     if (status != COVEY_OK)
         return fail_with_last_error(member, status);
     pulse_tell_deaths(member);
@@ -142,12 +142,14 @@ static covey_status meet(struct member *member, const struct member_spec *spec,
  * like the cause. So the join, with its lookouts, lasts until each has heard from all. */
 static covey_status await_meshes(struct member *member, struct patience *patience)
 {
-    char *nothing = calloc((size_t)member->trace.size + 1, 1);
-    if (!nothing)
-        return fail_with_last_error(member, error_no_memory());
-    covey_status status = mesh_allgather(member->mesh, patience, nothing, 1, nothing + 1);
-    free(nothing);
-    return status == COVEY_OK ? status : trace_report(&member->trace);
+    covey_status status = mesh_agree_on_rails(member->mesh, patience);
+    if (status != COVEY_OK)
+        return fail_with_last_error(member, status);
+    uint32_t mbit = rails_mbit(mesh_rails(member->mesh));
+    if (mbit)
+        member->place.link_mbit = mbit;
+    member->place.link_latency = (uint32_t)rails_latency(mesh_rails(member->mesh));
+    return COVEY_OK;
 }
 
 static covey_status explain(const struct member *member, struct join *join, covey_status status,

@@ -56,8 +56,9 @@ struct member_spec {
 /* Where a rank is among the others. */
 struct place {
     struct mates mates;
-    int machine;        /* the lowest rank on it */
-    uint32_t link_mbit; /* the nominal speed of its first interface, or 0 */
+    int machine;           /* the lowest rank on it */
+    uint32_t link_mbit;    /* the nominal speed of its rails together, or 0 */
+    uint32_t link_latency; /* nanoseconds, or 0 */
 };
 
 struct member {

@@ -95,8 +95,8 @@ covey_status roster_place(struct roster *roster, const struct member_spec *spec,
         return error_no_memory();
     int32_t *rank_at = seat_of + spec->size, count = 0;
     for (int rank = 0; rank < spec->size; rank++) {
-        bool is_mate =
-            mine->links == LINKS_TCP ? rank == spec->rank : contacts[rank].machine == mine->machine;
+        bool is_mate = links_keep_apart((int)mine->links) ? rank == spec->rank
+                                                          : contacts[rank].machine == mine->machine;
         seat_of[rank] = is_mate ? count : -1;
         if (is_mate)
             rank_at[count++] = rank;

@@ -5,13 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "net/auth.h"
 #include "net/forks.h"
+#include "net/memfile.h"
 #include "net/socket.h"
 
 /* This list and the counts of users change only while forks are held. */
@@ -33,14 +33,8 @@ static size_t total_bytes(const struct member_spec *spec)
 static covey_status map(struct segment *segment, const struct member_spec *spec)
 {
     segment->bytes = total_bytes(spec);
-    void *base = mmap(NULL, segment->bytes, PROT_READ | PROT_WRITE, MAP_SHARED, segment->fd, 0);
-    if (base == MAP_FAILED)
-        return error_system("cannot map %zu bytes of shared memory", segment->bytes);
-    if (madvise(base, segment->bytes, MADV_DONTFORK) != 0) {
-        covey_status status = error_system("cannot keep shared memory from forked children");
-        munmap(base, segment->bytes);
-        return status;
-    }
+    void *base = NULL;
+    TRY(memfile_map(segment->fd, segment->bytes, &base));
     segment->header = base;
     segment->seats = (void *)(segment->header + 1);
     segment->records = (void *)(segment->seats + spec->mates.count);
@@ -48,22 +42,6 @@ static covey_status map(struct segment *segment, const struct member_spec *spec)
     segment->areas = (char *)base + areas_offset(spec);
     /* A core dump would allocate every page that nobody has touched. */
     madvise(segment->areas, segment->bytes - areas_offset(spec), MADV_DONTDUMP);
-    return COVEY_OK;
-}
-
-/* The seals keep any rank from making another's accesses fault. */
-static covey_status make_file(struct segment *segment, const struct member_spec *spec)
-{
-    struct rlimit limit; /* to pass it would raise SIGXFSZ */
-    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && total_bytes(spec) > limit.rlim_cur)
-        return error_set(COVEY_ERR_SYSTEM,
-                         "%zu bytes of shared memory are more than this process's limit on the "
-                         "size of a file (raise it with `ulimit -f`)",
-                         total_bytes(spec));
-    segment->fd = forks_track(memfd_create("covey", MFD_CLOEXEC | MFD_ALLOW_SEALING));
-    if (segment->fd < 0 || ftruncate(segment->fd, (off_t)total_bytes(spec)) != 0 ||
-        fcntl(segment->fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0)
-        return error_system("cannot make %zu bytes of shared memory", total_bytes(spec));
     return COVEY_OK;
 }
 
@@ -100,8 +78,8 @@ static covey_status add(const struct member_spec *spec, const struct segment_id 
     if (!segment)
         return error_no_memory();
     segment->fd = -1;
-    covey_status status =
-        socket < 0 ? make_file(segment, spec) : receive_file(segment, spec, socket);
+    covey_status status = socket < 0 ? memfile_make(total_bytes(spec), &segment->fd)
+                                     : receive_file(segment, spec, socket);
     if (status == COVEY_OK)
         status = map(segment, spec);
     if (status != COVEY_OK) {

@@ -108,7 +108,7 @@ covey_status venue_offer(const struct params *params, bool one_machine, const ch
     TRY(auth_random(layout.key, sizeof layout.key));
     if (!one_machine && params->links != LINKS_SHM)
         TRY(interfaces_find(params->ifname, &interfaces));
-    if (interfaces.offered.count || params->links == LINKS_TCP) {
+    if (interfaces.offered.count || links_keep_apart(params->links)) {
         struct venue venue;
         struct desk_spec desk = {
             .venue = &venue, .warn_after = params->warn_after, .silence = params->silence};

@@ -321,9 +321,11 @@ static covey_status fail_passed(struct member *member, const struct stall *stall
 static bool has_passed(const struct member *member, const struct stall *stall)
 {
     int peer = stall->peer;
-    return peer >= 0 && has_finished(member, peer, stall) &&
-           (stall->wants_room || trace_is_mate(&member->trace, peer) ||
-            mesh_has_read_all(member->mesh, peer));
+    if (peer < 0 || !has_finished(member, peer, stall))
+        return false;
+    return trace_is_mate(&member->trace, peer) ||
+           (!mesh_awaits_acknowledgement(member->mesh, peer) &&
+            (stall->wants_room || mesh_has_read_all(member->mesh, peer)));
 }
 
 static void inquire(const struct member *member, struct stall *stall, int64_t now)

@@ -18,7 +18,7 @@ static bool is_under_way(int state)
     return state == DIAL_CONNECTING || state == DIAL_OPENED || state == DIAL_KNOCKED;
 }
 
-static struct attempt *first_in(struct dial *dial, int state)
+static struct dial_attempt *first_in(struct dial *dial, int state)
 {
     for (size_t i = 0; i < dial->endpoint.count; i++)
         if (dial->attempts[i].state == state)
@@ -31,7 +31,7 @@ bool dial_met(const struct dial *dial, int state)
     return first_in((struct dial *)dial, state) != NULL;
 }
 
-static void hang_up(struct attempt *attempt, int state)
+static void hang_up(struct dial_attempt *attempt, int state)
 {
     if (attempt->source.fd >= 0) {
         loop_forget(&attempt->source);
@@ -48,20 +48,20 @@ void dial_cancel(struct dial *dial)
         hang_up(&dial->attempts[i], dial->attempts[i].state);
 }
 
-static void give_up(struct attempt *attempt, int state)
+static void give_up(struct dial_attempt *attempt, int state)
 {
     hang_up(attempt, state);
     alarm_set(&attempt->dial->next, 0);
 }
 
-static void put_off(struct attempt *attempt)
+static void put_off(struct dial_attempt *attempt)
 {
     struct dial *dial = attempt->dial;
     hang_up(attempt, DIAL_PUT_OFF);
     alarm_set(&dial->next, clock_earlier(MILLISECOND * ++dial->put_offs, LONGEST_PAUSE));
 }
 
-static void note_hang_up(struct attempt *attempt)
+static void note_hang_up(struct dial_attempt *attempt)
 {
     if (attempt->dial->hang_ups++ < MOST_HANG_UPS)
         put_off(attempt);
@@ -69,7 +69,7 @@ static void note_hang_up(struct attempt *attempt)
         give_up(attempt, DIAL_HUNG_UP);
 }
 
-static void open_up(struct attempt *attempt)
+static void open_up(struct dial_attempt *attempt)
 {
     int code = tcp_error(attempt->source.fd);
     if (code && code != ECONNRESET && code != EPIPE) {
@@ -84,11 +84,11 @@ static void open_up(struct attempt *attempt)
 }
 
 /* Only one address may knock, or the listener would welcome this caller twice. */
-static void knock(struct attempt *attempt)
+static void knock(struct dial_attempt *attempt)
 {
     struct dial *dial = attempt->dial;
     alarm_clear(&dial->next);
-    for (struct attempt *other = dial->attempts; other < dial->attempts + dial->endpoint.count;
+    for (struct dial_attempt *other = dial->attempts; other < dial->attempts + dial->endpoint.count;
          other++)
         if (other != attempt && (is_under_way(other->state) || other->state == DIAL_PUT_OFF))
             hang_up(other, DIAL_UNTRIED);
@@ -97,7 +97,7 @@ static void knock(struct attempt *attempt)
         note_hang_up(attempt);
 }
 
-static void take_answer(struct attempt *attempt)
+static void take_answer(struct dial_attempt *attempt)
 {
     struct dial *dial = attempt->dial;
     const struct verdict *verdict = &attempt->handshake.heard.verdict;
@@ -120,7 +120,7 @@ static void take_answer(struct attempt *attempt)
 
 static void go_on(struct source *source)
 {
-    struct attempt *attempt = CONTAINER(source, struct attempt, source);
+    struct dial_attempt *attempt = CONTAINER(source, struct dial_attempt, source);
     bool knocked = attempt->state == DIAL_KNOCKED;
     enum hearing hearing;
     if (attempt->state == DIAL_CONNECTING) {
@@ -136,13 +136,13 @@ static void go_on(struct source *source)
     }
 }
 
-static void begin(struct attempt *attempt)
+static void begin(struct dial_attempt *attempt)
 {
     struct dial *dial = attempt->dial;
     attempt->handshake = (struct handshake){.key = dial->key};
     attempt->state = DIAL_CONNECTING;
-    attempt->source.fd =
-        tcp_connect(&dial->endpoint.ips[attempt - dial->attempts], dial->endpoint.port);
+    attempt->source.fd = tcp_connect_from(
+        &dial->from, &dial->endpoint.ips[attempt - dial->attempts], dial->endpoint.port);
     if (attempt->source.fd < 0 || !loop_watch(&attempt->source, EPOLLOUT))
         give_up(attempt, errno);
     else
@@ -152,7 +152,7 @@ static void begin(struct attempt *attempt)
 static void try_next(struct alarm *alarm)
 {
     struct dial *dial = CONTAINER(alarm, struct dial, next);
-    struct attempt *attempt = first_in(dial, DIAL_PUT_OFF);
+    struct dial_attempt *attempt = first_in(dial, DIAL_PUT_OFF);
     if (attempt || (attempt = first_in(dial, DIAL_UNTRIED))) {
         begin(attempt);
         return;
@@ -170,9 +170,10 @@ void dial_start(struct dial *dial, const struct interfaces *own)
     dial->put_offs = dial->hang_ups = 0;
     for (size_t i = 0; i < dial->endpoint.count; i++) {
         bool leads_back = own && interfaces_own(own, &dial->endpoint.ips[i]);
-        dial->attempts[i] = (struct attempt){.source = {-1, go_on},
-                                             .dial = dial,
-                                             .state = leads_back ? DIAL_OWN_ADDRESS : DIAL_UNTRIED};
+        dial->attempts[i] =
+            (struct dial_attempt){.source = {-1, go_on},
+                                  .dial = dial,
+                                  .state = leads_back ? DIAL_OWN_ADDRESS : DIAL_UNTRIED};
     }
     alarm_init(&dial->next, try_next);
     alarm_set(&dial->next, 0);

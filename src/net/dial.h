@@ -24,6 +24,7 @@ enum {
 struct dial {
     /* The caller fills in this part. */
     struct endpoint endpoint;
+    struct in6_addr from; /* zeroes leave it to the kernel */
     unsigned char key[AUTH_BYTES];
     struct hello hello;
     /* Called once, from the loop, with the connection or with -1. It may free the dial. */
@@ -35,7 +36,7 @@ struct dial {
 
     struct alarm next;
     unsigned put_offs, hang_ups;
-    struct attempt {
+    struct dial_attempt {
         struct source source;
         struct dial *dial;
         int state;

@@ -1,6 +1,7 @@
 #include "net/interfaces.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <ifaddrs.h>
 #include <linux/ethtool.h>
 #include <linux/if.h>
@@ -15,8 +16,11 @@
 
 #define SPACES " \t"
 #define INNER_BRIDGES "docker,br-,virbr,lxcbr,lxdbr,podman,cni,kube-,nodelocaldns,vmnet,vboxnet"
+#define OVERLAYS "flannel,cilium_,vxlan,weave,zt"
+#define SLOWEST_RAIL 4 /* times as slow as the first; a slower one is for management */
 
 struct candidate {
+    const struct ifaddrs *entry;
     struct in6_addr ip;
     bool allowed, inner;
     uint32_t mbit;
@@ -55,6 +59,16 @@ static uint32_t nominal_mbit(int socket, const char *name)
     return mbit > INT32_MAX ? 0 : mbit;
 }
 
+static void read_pci(int socket, struct adapter *adapter)
+{
+    struct ethtool_drvinfo driver = {.cmd = ETHTOOL_GDRVINFO};
+    struct ifreq request = {.ifr_data = (void *)&driver};
+    memcpy(request.ifr_name, adapter->name, sizeof adapter->name);
+    if (ioctl(socket, SIOCETHTOOL, &request) == 0 &&
+        fnmatch("????:??:??.?", driver.bus_info, 0) == 0)
+        memcpy(adapter->pci, driver.bus_info, strlen(driver.bus_info));
+}
+
 /* The kernel sets IFF_RUNNING up to a second after the carrier has come, as in a new container. */
 static bool is_up(const struct ifaddrs *each)
 {
@@ -82,17 +96,17 @@ static int better_first(const void *first, const void *second)
     return a->order < b->order ? -1 : 1;
 }
 
-static size_t gather(const struct ifaddrs *list, const char *ifname, struct candidate *candidates)
+static size_t gather(int asker, const struct ifaddrs *list, const char *ifname,
+                     struct candidate *candidates)
 {
     size_t count = 0;
-    forks_hold();
-    int asker = forks_track(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
     for (struct in6_addr ip; list; list = list->ifa_next) {
         if (!ip_from_socket_address(list->ifa_addr, &ip) || ip_is_loopback(&ip) ||
             IN6_IS_ADDR_LINKLOCAL(&ip) || !(list->ifa_flags & IFF_UP))
             continue;
         bool allowed = is_allowed(list, ifname);
         candidates[count] = (struct candidate){
+            .entry = list,
             .ip = ip,
             .allowed = allowed,
             .inner = interfaces_allow(INNER_BRIDGES, list->ifa_name),
@@ -101,10 +115,40 @@ static size_t gather(const struct ifaddrs *list, const char *ifname, struct cand
         };
         count++;
     }
-    if (asker >= 0)
-        forks_close(asker);
-    forks_release();
     return count;
+}
+
+static bool suits_a_rail(const struct candidate *candidate, const char *ifname, uint32_t first_mbit)
+{
+    const struct ifaddrs *entry = candidate->entry;
+    bool is_named = !interfaces_allow(ifname, "");
+    return is_named || !(candidate->inner || interfaces_allow(OVERLAYS, entry->ifa_name) ||
+                         entry->ifa_flags & (IFF_POINTOPOINT | IFF_NOARP | IFF_LOOPBACK) ||
+                         candidate->mbit < first_mbit / SLOWEST_RAIL);
+}
+
+/* An alias, such as eth0:1, is no interface of its own. */
+static void add_adapter(int asker, const struct candidate *candidate, struct adapters *adapters)
+{
+    const struct ifaddrs *entry = candidate->entry;
+    struct adapter adapter = {.ip = candidate->ip, .mask = candidate->ip, .mbit = candidate->mbit};
+    snprintf(adapter.name, sizeof adapter.name, "%.*s", (int)strcspn(entry->ifa_name, ":"),
+             entry->ifa_name);
+    for (size_t i = 0; i < adapters->count; i++)
+        if (strcmp(adapters->all[i].name, adapter.name) == 0)
+            return;
+    ip_from_socket_address(entry->ifa_netmask, &adapter.mask);
+    read_pci(asker, &adapter);
+    if (adapters->count < LENGTH(adapters->all))
+        adapters->all[adapters->count++] = adapter;
+}
+
+bool adapter_reaches(const struct adapter *adapter, const struct in6_addr *ip)
+{
+    for (size_t i = 0; i < sizeof *ip; i++)
+        if ((adapter->ip.s6_addr[i] ^ ip->s6_addr[i]) & adapter->mask.s6_addr[i])
+            return false;
+    return IN6_IS_ADDR_V4MAPPED(ip) == IN6_IS_ADDR_V4MAPPED(&adapter->ip);
 }
 
 static covey_status rank_addresses(const struct ifaddrs *list, const char *ifname,
@@ -116,14 +160,21 @@ static covey_status rank_addresses(const struct ifaddrs *list, const char *ifnam
     struct candidate *candidates = malloc(count * sizeof *candidates);
     if (!candidates)
         return error_no_memory();
-    count = gather(list, ifname, candidates);
+    forks_hold();
+    int asker = forks_track(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    count = gather(asker, list, ifname, candidates);
     qsort(candidates, count, sizeof *candidates, better_first);
     for (size_t i = 0; i < count; i++) {
         if (candidates[i].allowed)
             endpoint_add(&out->offered, &candidates[i].ip);
+        if (candidates[i].allowed && (!i || suits_a_rail(&candidates[i], ifname, candidates->mbit)))
+            add_adapter(asker, &candidates[i], &out->adapters);
         if (i < INTERFACES_OWN)
             out->own[out->n_own++] = (struct own_address){candidates[i].ip, candidates[i].allowed};
     }
+    if (asker >= 0)
+        forks_close(asker);
+    forks_release();
     out->link_mbit = count ? candidates[0].mbit : 0;
     free(candidates);
     return COVEY_OK;

@@ -124,14 +124,28 @@ struct listener tcp_listen(const struct in6_addr *ip, struct port_range ports)
     return listen_in(&any_v4, ports);
 }
 
-int tcp_connect(const struct in6_addr *ip, uint16_t port)
+/* The port is left to connect(), which may give one port to connections with different ends. */
+static bool bind_caller(int socket, const struct in6_addr *from)
+{
+    union socket_address address = address_of(from, 0);
+    set_option(socket, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
+    return bind(socket, &address.any, length_of(&address)) == 0;
+}
+
+int tcp_connect_from(const struct in6_addr *from, const struct in6_addr *ip, uint16_t port)
 {
     union socket_address address = address_of(ip, port);
     int fd = open_socket(address.any.sa_family);
-    if (fd < 0 || connect(fd, &address.any, length_of(&address)) == 0 || errno == EINPROGRESS)
+    if (fd < 0 || ((ip_is_any(from) || bind_caller(fd, from)) &&
+                   (connect(fd, &address.any, length_of(&address)) == 0 || errno == EINPROGRESS)))
         return fd;
     socket_close(fd);
     return -1;
+}
+
+int tcp_connect(const struct in6_addr *ip, uint16_t port)
+{
+    return tcp_connect_from(&in6addr_any, ip, port);
 }
 
 int tcp_accept(int listener)
@@ -189,6 +203,12 @@ size_t tcp_undelivered(int socket)
 void tcp_acknowledge(int socket)
 {
     set_option(socket, IPPROTO_TCP, TCP_QUICKACK, 1);
+}
+
+void tcp_abandon(int socket)
+{
+    struct linger at_once = {.l_onoff = 1};
+    setsockopt(socket, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
 }
 
 void tcp_close(int socket)

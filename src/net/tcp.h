@@ -23,8 +23,9 @@ struct listener {
  * range. Fails with -1 and errno; EADDRINUSE means that no port was free. */
 struct listener tcp_listen(const struct in6_addr *ip, struct port_range ports);
 
-/* These two fail with -1 and errno. A new connection turns writable once tcp_error has its outcome.
- */
+/* These fail with -1 and errno. A new connection turns writable once tcp_error has its outcome. It
+ * comes `from` an address of this machine, unless that is in6addr_any. */
+int tcp_connect_from(const struct in6_addr *from, const struct in6_addr *ip, uint16_t port);
 int tcp_connect(const struct in6_addr *ip, uint16_t port);
 int tcp_accept(int listener);
 
@@ -40,6 +41,9 @@ size_t tcp_undelivered(int socket);
 
 /* Sends now any acknowledgement that the kernel is holding back. */
 void tcp_acknowledge(int socket);
+
+/* Has the close reset the connection, and discard what is unsent. */
+void tcp_abandon(int socket);
 
 /* Closes, and first discards what is unread, which would reset the connection. */
 void tcp_close(int socket);

@@ -27,6 +27,7 @@ static inline struct extent layout_chunk(const struct layout *layout, size_t chu
 
 #define ANY_PEER (-1)
 
+struct exposure;
 struct stage;
 
 struct call {
@@ -40,6 +41,10 @@ struct call {
     int peer;            /* of a message; ANY_PEER for a receive from anyone */
     int *source;         /* where such a receive notes its sender, or NULL */
     struct stage *stage; /* stands in for buffers that the host cannot address; see exec/stage.h */
+    struct exposure *window; /* of a one-sided call, or of a collective that works on one */
+    size_t offset;           /* of a one-sided call, in the peer's part */
+    const void *details; /* more arguments of a one-sided call: its boxes, or a struct dispatch */
+    size_t detail_bytes;
 };
 
 /* A buffer's last byte, by which to tell what memory it is in; NULL if it is unused or empty. */

@@ -104,7 +104,7 @@ struct plan {
 /* The kind whose plans serve this one too. */
 static inline enum call_kind kind_family(enum call_kind kind)
 {
-    if (kind == CALL_ALLGATHERV || kind == CALL_SPLIT || kind == CALL_GROW)
+    if (kind == CALL_ALLGATHERV || kind_is_exchange(kind))
         return CALL_ALLGATHER;
     return kind == CALL_REDUCE_SCATTERV ? CALL_REDUCE_SCATTER : kind;
 }

@@ -42,20 +42,56 @@ static bool may_wait_for_housemate(const struct seat *seat)
     if (!seat->has_waited_at_home || engine_status(seat->engine) != COVEY_OK)
         return false;
     struct device_scope scope = device_enter(seat->device);
-    bool waits = seat->has_graphs || chain_is_busy(&seat->chain);
+    bool waits =
+        seat->has_graphs || seat->unwatched || seat->stalled || chain_is_busy(&seat->chain);
     device_leave(scope);
     return waits;
 }
 
-static bool is_safe_to_free(void)
+/* A wait for a signal may depend on any later call of this process, by way of a peer. */
+static bool is_at_work(const struct seat *seat)
+{
+    if (may_wait_for_housemate(seat))
+        return true;
+    if (!seat->has_windows || engine_status(seat->engine) != COVEY_OK)
+        return false;
+    struct device_scope scope = device_enter(seat->device);
+    bool works = seat->unsettled || seat->afloat || seat->stalled || chain_is_busy(&seat->chain);
+    device_leave(scope);
+    return works;
+}
+
+static bool may_be_at_work(const struct seat *seat)
+{
+    return (seat->unwatched && engine_status(seat->engine) == COVEY_OK) || is_at_work(seat);
+}
+
+static bool is_safe_to_free(bool (*is_in_the_way)(const struct seat *))
 {
     if (sweepers || bans)
         return !bans;
     list_each (struct crew, crew, &crews, listed)
         list_each (struct seat, seat, &crew->seats, in_crew)
-            if (may_wait_for_housemate(seat))
+            if (is_in_the_way(seat))
                 return false;
     return true;
+}
+
+bool crews_begin_sweep(bool thorough)
+{
+    pthread_mutex_lock(&listing);
+    bool sweeps = is_safe_to_free(thorough ? is_at_work : may_be_at_work);
+    sweepers += sweeps;
+    pthread_mutex_unlock(&listing);
+    return sweeps;
+}
+
+void crews_end_sweep(void)
+{
+    pthread_mutex_lock(&listing);
+    sweepers--;
+    pthread_cond_broadcast(&swept);
+    pthread_mutex_unlock(&listing);
 }
 
 /* Whatever stands in the way belongs to a crew that will retire too, and then sweep. */
@@ -63,7 +99,7 @@ void crews_sweep(void)
 {
     struct list mine = LIST_INIT(mine);
     pthread_mutex_lock(&listing);
-    bool sweeps = !list_empty(&retired) && is_safe_to_free();
+    bool sweeps = !list_empty(&retired) && is_safe_to_free(is_at_work);
     for (struct list *node; sweeps && (node = list_pop(&retired));)
         list_append(&mine, node);
     sweepers += sweeps;
@@ -72,10 +108,7 @@ void crews_sweep(void)
         return;
     for (struct list *node; (node = list_pop(&mine));)
         crew_free(CONTAINER(node, struct crew, listed));
-    pthread_mutex_lock(&listing);
-    sweepers--;
-    pthread_cond_broadcast(&swept);
-    pthread_mutex_unlock(&listing);
+    crews_end_sweep();
 }
 
 void crews_ban_sweeps(void)

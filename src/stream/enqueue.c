@@ -3,6 +3,7 @@
 #include "algo/algorithm.h"
 #include "base/error.h"
 #include "stream/lower.h"
+#include "stream/windowed.h"
 
 #define SLOT_ALIGNMENT 256
 #define BYTES_PER_BLOCK ((size_t)SCRIPT_THREADS * 16) /* one vector for each thread */
@@ -131,9 +132,12 @@ static void log_choice(struct seat *seat, const struct signature *signature, str
 {
     char how[240];
     struct text text = TEXT(how);
-    text_add(&text, "runs %s %s, in slices of ", pick.algorithm->name,
+    text_add(&text, "runs %s %s, in slices of ", pick.algorithm ? pick.algorithm->name : "windowed",
              script->style == SCRIPT_FUSED ? "in one kernel" : "between stream waits");
     text_add_bytes(&text, script->slice * script->width);
+    for (int round = 0; round < script->n_rounds; round++)
+        if (lower_snippet(&(struct snippet){0}, script, round))
+            text_add(&text, ", round %d as a snippet", round);
     text_add(&text, "%s: %s", sided ? ", on alternate sides" : "", pick.reason);
     seat_log(seat, signature, how);
 }
@@ -180,6 +184,17 @@ static covey_status await_round(const struct script *script, void *stream)
     return device_flags(stream, flags.steps, flags.count);
 }
 
+static covey_status run_round(const struct device *device, const struct script *script,
+                              void *stream, size_t bytes)
+{
+    const struct script_round *round = &script->rounds[script->round];
+    size_t combines = (size_t)(round[1].combines - round->combines);
+    struct snippet snippet;
+    return lower_snippet(&snippet, script, script->round)
+               ? device_run_snippet(device, stream, &snippet)
+               : device_run(device, stream, script, enqueue_blocks(device, bytes * combines));
+}
+
 static covey_status run_stepwise(const struct device *device, struct script *script, void *stream,
                                  size_t longest)
 {
@@ -187,11 +202,9 @@ static covey_status run_stepwise(const struct device *device, struct script *scr
         size_t bytes = min_size(script->slice, longest) * script->width;
         script->first_slice = slice;
         for (script->round = 0; script->round < script->n_rounds; script->round++) {
-            const struct script_round *round = &script->rounds[script->round];
-            size_t combines = (size_t)(round[1].combines - round->combines);
             script->last = slice + 1 == script->slices && script->round + 1 == script->n_rounds;
             TRY(await_round(script, stream));
-            TRY(device_run(device, stream, script, enqueue_blocks(device, bytes * combines)));
+            TRY(run_round(device, script, stream, bytes));
         }
     }
     return COVEY_OK;
@@ -199,36 +212,78 @@ static covey_status run_stepwise(const struct device *device, struct script *scr
 
 /* ---- Both ---- */
 
+/* What the lowering of a call has found, beside the script. */
+struct lowered {
+    struct pick pick;
+    size_t longest;
+    bool sided, waits_first;
+};
+
+static covey_status lower_staged(struct seat *seat, struct script *script,
+                                 const covey_request *request, struct lowered *out)
+{
+    const struct signature *signature = &request->call.signature;
+    struct pick pick = pick_algorithm(seat, signature);
+    const struct plan *plan = NULL;
+    TRY(tuner_plan(&seat->tuner, &(struct choice){.algorithm = pick.algorithm}, signature, &plan));
+    size_t longest = lower_plan(script, plan, request);
+    *out = (struct lowered){pick, longest, cut(seat, script, signature, pick, longest), false};
+    return COVEY_OK;
+}
+
+/* A slot holds only a card, so each lane takes its part in one slice. */
+static struct lowered lower_windowed(struct seat *seat, struct script *script,
+                                     const struct call *call)
+{
+    int worker = windowed_worker(seat, &call->signature);
+    size_t longest = windowed_lower(script, call, worker, side_of(script)), lanes = 1;
+    bool sided = worker != EVERY_RANK;
+    if (seat->path == PATH_TURNS) {
+        cut_stepwise(seat, script, 1, 0, true);
+    } else {
+        cut_fused(seat, script, 1, 0);
+        lanes = seat->pools.lanes;
+    }
+    for (int rank = 0; sided && rank < script->ranks; rank++)
+        script->pools[rank] += (size_t)side_of(script) * script->block_bytes;
+    script->slice = round_up(divide_up(longest, lanes), BYTES_PER_BLOCK / script->width);
+    script->slices = divide_up(longest, script->slice);
+    struct pick pick = {.reason = sided ? "one rank works for all, so none needs a second turn"
+                                        : "every rank has mapped the window"};
+    return (struct lowered){pick, longest, sided, worker == script->rank};
+}
+
 covey_status enqueue_collective(struct seat *seat, const covey_request *request, void *stream,
                                 uint64_t capture)
 {
     const struct signature *signature = &request->call.signature;
     const struct trace *trace = seat->trace;
-    struct pick pick = pick_algorithm(seat, signature);
-    const struct plan *plan = NULL;
-    TRY(tuner_plan(&seat->tuner, &(struct choice){.algorithm = pick.algorithm}, signature, &plan));
-
     struct script script;
+    struct lowered lowered;
     lower_begin(&script, &request->call, trace->rank, trace->size);
-    size_t longest = lower_plan(&script, plan, request);
-    bool sided = cut(seat, &script, signature, pick, longest);
+    if (request->call.window)
+        lowered = lower_windowed(seat, &script, &request->call);
+    else
+        TRY(lower_staged(seat, &script, request, &lowered));
     /* Whoever took part in the other side's call has released all earlier slots, but a replay may
      * come in between. */
-    script.overtakes = sided && seat->free_side == 1 + side_of(&script) && !seat->has_graphs;
-    seat->free_side = sided ? 2 - side_of(&script) : 0;
+    script.overtakes = lowered.sided && !lowered.waits_first &&
+                       seat->free_side == 1 + side_of(&script) && !seat->has_graphs;
+    seat->free_side = lowered.sided ? 2 - side_of(&script) : 0;
     script.beacon = &seat_station(seat)->beacon;
     script.outcome = capture ? NULL : &script.beacon->outcome;
     script.tally = (struct tally *)(void *)seat->pools.small.bases[trace->rank];
     script.last = true;
     script.wary = capture || seat->has_held_jobs; /* a replay may follow a later message */
     if (seat_should_log(seat, signature))
-        log_choice(seat, signature, pick, &script, sided);
+        log_choice(seat, signature, lowered.pick, &script, lowered.sided);
 
     if (capture && seat->path == PATH_MEET)
         TRY(device_await(stream, seat->crew->chain.order, true));
     TRY(chain_follow(&seat->chain, stream, capture));
-    TRY(script.style == SCRIPT_STEPWISE ? run_stepwise(seat->device, &script, stream, longest)
-                                        : device_run(seat->device, stream, &script,
-                                                     min_size(script.slices, seat->pools.lanes)));
+    TRY(script.style == SCRIPT_STEPWISE
+            ? run_stepwise(seat->device, &script, stream, lowered.longest)
+            : device_run(seat->device, stream, &script,
+                         min_size(script.slices, seat->pools.lanes)));
     return chain_extend(&seat->chain, stream, capture);
 }

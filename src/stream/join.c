@@ -49,7 +49,7 @@ static enum path choose_path(struct joining *j)
     int size = j->member->trace.size, crowd = 1;
     bool one_process = true;
     if (j->member->mesh)
-        return BECAUSE(PATH_HOST, "some ranks are reached over TCP");
+        return BECAUSE(PATH_HOST, "some ranks are reached over the network");
     if (size > SCRIPT_RANKS)
         return BECAUSE(PATH_HOST, "kernels serve at most %d ranks", SCRIPT_RANKS);
     for (int rank = 0; rank < size; rank++) {
@@ -67,6 +67,19 @@ static enum path choose_path(struct joining *j)
     if (crowd == size && one_process)
         return BECAUSE(PATH_MEET, "all %d ranks are threads on one GPU", size);
     return BECAUSE(PATH_TURNS, "%d ranks share a GPU, and not all are in one process", crowd);
+}
+
+static void note_neighbours(const struct joining *j)
+{
+    struct seat *seat = j->seat;
+    for (int rank = j->member->trace.size; rank-- > 0;) {
+        const struct card *card = &j->cards[rank];
+        if (!card->processors)
+            snprintf(seat->apart, sizeof seat->apart, "rank %d is on a CPU", rank);
+        else if (memcmp(&card->gpu, &j->mine.gpu, sizeof card->gpu) == 0)
+            seat->takes_turns |=
+                !member_shares_process(j->member, rank) && j->params->cuda_path != PATH_PEER;
+    }
 }
 
 /* The blocks of all ranks on a GPU must fit on it at once. */
@@ -154,6 +167,8 @@ static covey_status try_step(struct joining *j, covey_status (*step)(struct join
     for (int rank = j->member->trace.size; rank-- > 0;)
         if (j->cards[rank].trouble[0])
             j->seat->path = BECAUSE(PATH_HOST, "on rank %d, %s", rank, j->cards[rank].trouble);
+    if (j->seat->path == PATH_HOST)
+        snprintf(j->seat->apart, sizeof j->seat->apart, "%.159s", j->why);
     if (j->seat->path == PATH_HOST && j->member->trace.rank == 0)
         log_warn("comm \"%s\": GPU memory will travel through the host, since %s",
                  j->member->trace.name, j->why);
@@ -182,6 +197,7 @@ static covey_status agree(struct joining *j)
     TRY(show_cards(j));
     if (!seat)
         return COVEY_OK;
+    note_neighbours(j);
     seat->path = choose_path(j);
     TRY(try_step(j, offer));
     TRY(try_step(j, map_offers));

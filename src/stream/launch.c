@@ -5,8 +5,10 @@
 #include "exec/submit.h"
 #include "exec/waiter.h"
 #include "stream/convoy.h"
+#include "stream/course.h"
 #include "stream/enqueue.h"
 #include "stream/mirror.h"
+#include "stream/trip.h"
 #include "stream/vigil.h"
 
 enum route {
@@ -14,6 +16,7 @@ enum route {
     ROUTE_MEETING,
     ROUTE_FLAGS,
     ROUTE_CONVOY,
+    ROUTE_SIGNAL, /* its stream waits for a window's counter */
 };
 
 struct order {
@@ -27,6 +30,7 @@ struct order {
     bool made_track, collective;
     struct vigil *vigil;
     struct stream_job *job;
+    struct trip *trip;
     struct order *leader; /* the first of its convoy */
 };
 
@@ -36,11 +40,18 @@ struct orders {
 
 #define EACH_ORDER(name, all) for (struct order *name = (all).first; name < (all).end; name++)
 
+static bool is_on_berth(const struct call *call)
+{
+    return kind_is(call->signature.kind, KIND_ACCESS) && call->window->berth;
+}
+
 static bool runs_on_host(const struct seat *seat, const struct call *call)
 {
     enum call_kind kind = call->signature.kind;
+    if (is_on_berth(call))
+        return false;
     return seat->path == PATH_HOST || kind_is(kind, KIND_MESSAGE | KIND_MARK) ||
-           kind == CALL_SPLIT || kind == CALL_GROW;
+           kind_is_exchange(kind);
 }
 
 static covey_status check_capture(const struct seat *seat, const covey_request *request,
@@ -59,6 +70,8 @@ static covey_status check_capture(const struct seat *seat, const covey_request *
 covey_status stream_check(struct seat *seat, const covey_request *request)
 {
     struct location scale = device_locate(request->far_scale);
+    if (is_on_berth(&request->call))
+        TRY(course_check(&request->call));
     if (!seat_try_hold(seat))
         return COVEY_OK;
     struct device_scope scope = device_enter(seat->device);
@@ -170,6 +183,8 @@ static covey_status admit_on_device(struct order *order, struct orders all)
     bool meets = seat->path == PATH_MEET && (!order->capture.id || is_whole(order, all));
     if (order->capture.id)
         TRY(seat_keep(seat, &order->capture, NULL));
+    if (order->capture.id && request->call.window)
+        TRY(berth_keep(request->call.window->berth, &order->capture));
     if (!(order->vigil = vigil_new(seat, request, meets)))
         return error_no_memory();
     order->route = meets ? ROUTE_MEETING : ROUTE_FLAGS;
@@ -177,6 +192,23 @@ static covey_status admit_on_device(struct order *order, struct orders all)
         meeting_arrive(&order->vigil->ticket, order->capture.id);
     else if (request->detached && !order->capture.id)
         seat->last_detached = signature->sequence;
+    return COVEY_OK;
+}
+
+/* Only a stream that the caller gave may wait. A group's other calls go first. */
+static covey_status admit_on_berth(struct order *order)
+{
+    struct trip *trip = NULL;
+    TRY(trip_new(order->request, &order->capture, &trip));
+    if (!trip_waits(&order->request->call)) {
+        trip_enqueue(trip, order->stream);
+        trip_follow(trip);
+    } else if (!order->stream || order->proxy) {
+        trip_drive(trip, order->stream);
+    } else {
+        order->trip = trip;
+        order->route = ROUTE_SIGNAL;
+    }
     return COVEY_OK;
 }
 
@@ -188,12 +220,16 @@ static covey_status admit(struct order *order, struct orders all)
     TRY(engine_status(seat->engine));
     if (order->capture.id)
         seat->is_in_a_graph = true;
-    bool on_host = runs_on_host(seat, &order->request->call);
-    bool mirrored = !order->capture.id && mirror_is_needed(seat, &order->request->call, on_host);
-    if (order->stream && !order->capture.id && (mirrored || (on_host && seat->has_housemates)))
+    const struct call *call = &order->request->call;
+    bool on_host = runs_on_host(seat, call), on_berth = is_on_berth(call);
+    bool mirrored = !order->capture.id && mirror_is_needed(seat, call, on_host);
+    bool waits = on_berth ? trip_waits(call) : on_host;
+    if (order->stream && !order->capture.id && (mirrored || (waits && seat->has_housemates)))
         TRY(wait_here(order));
     if (mirrored)
         TRY(mirror_wrap(seat, order->request, &order->request));
+    if (on_berth)
+        return admit_on_berth(order);
     return on_host ? admit_on_host(order) : admit_on_device(order, all);
 }
 
@@ -203,12 +239,15 @@ static bool travel_together(const struct order *a, const struct order *b)
 {
     if (a->route != b->route || a->capture.id != b->capture.id)
         return false;
+    if (a->route == ROUTE_SIGNAL && (trip_signals(a->trip) || trip_signals(b->trip)))
+        return false;
     return a->route == ROUTE_CONVOY ? a->seat->device == b->seat->device : a->seat == b->seat;
 }
 
 static bool waits_on_stream(const struct order *order)
 {
-    return order->route == ROUTE_FLAGS || order->route == ROUTE_CONVOY;
+    return order->route == ROUTE_FLAGS || order->route == ROUTE_CONVOY ||
+           order->route == ROUTE_SIGNAL;
 }
 
 static covey_status find_track(struct order *order, struct orders all)
@@ -258,6 +297,8 @@ static void run_order(struct order *order, struct orders all)
     struct seat *seat = order->seat;
     if (order->route == ROUTE_CONVOY && order->leader == order)
         run_convoy(order, all);
+    if (order->route == ROUTE_SIGNAL)
+        trip_enqueue(order->trip, order->track);
     if (order->route == ROUTE_FLAGS &&
         seat_fail(seat, enqueue_collective(seat, order->request, order->track, order->capture.id)))
         order->vigil->ticket.state = TICKET_VOID;
@@ -275,15 +316,18 @@ static void join_order(struct order *order, struct orders all)
 
 /* ---- Concluding ---- */
 
-/* In a capture nothing runs, so the request ends at once. */
+/* In a capture nothing runs, so the request ends at once. Otherwise it keeps its window mapped. */
 static void conclude(struct order *order, struct orders all)
 {
     (void)all;
     if (order->made_track)
         device_stream_destroy(order->track);
+    if (order->trip)
+        trip_follow(order->trip);
     if (order->route == ROUTE_MEETING && order->stream)
         seat_fail(order->seat, meeting_await(&order->vigil->ticket, order->capture.id));
-    if (order->vigil && (order->request->detached || order->capture.id))
+    if (order->vigil &&
+        ((order->request->detached && !order->request->call.window) || order->capture.id))
         vigil_end(order->vigil, engine_status(order->seat->engine));
     else if (order->vigil)
         vigil_keep(order->vigil);
@@ -343,19 +387,20 @@ static void phase(struct orders all, bool meetings, void (*step)(struct order *,
 
 static void enqueue_waits(struct orders all)
 {
-    bool at_home = false;
+    bool bans = false;
     EACH_ORDER (order, all) {
+        bans |= order->route == ROUTE_SIGNAL;
         if (!waits_on_stream(order) || !order->seat->has_housemates)
             continue;
         order->seat->has_waited_at_home = true;
-        at_home = true;
+        bans = true;
     }
-    if (at_home)
+    if (bans)
         crews_ban_sweeps();
     phase(all, false, fork_order);
     phase(all, false, run_order);
     phase(all, false, join_order);
-    if (at_home)
+    if (bans)
         crews_lift_ban();
 }
 

@@ -194,3 +194,71 @@ void lower_to_side(struct script *script, int side)
     for (int rank = 0; rank < script->ranks; rank++)
         script->pools[rank] += (size_t)side * script->block_bytes;
 }
+
+/* ---- Snippets ---- */
+
+static char *first_address(const struct script *script, struct script_operand operand)
+{
+    if (!(operand.traits & TRAIT_SLOT))
+        return script->addresses[operand.index];
+    int owner = operand.index < SCRIPT_RANKS ? script->rank : (operand.index - SCRIPT_RANKS) / 2;
+    return script->pools[owner];
+}
+
+static bool bind_combine(struct snippet *snippet, const struct script *script,
+                         struct script_combine c)
+{
+    size_t bytes = script->pieces[c.piece] * script->width;
+    if (bytes > SNIPPET_BYTES || bytes % 4 || c.k + c.m > SNIPPET_OPERANDS)
+        return false;
+    for (int i = 0; i < c.k + c.m; i++) {
+        struct script_operand operand = script->operands[c.operands + i];
+        snippet->operands[i] = first_address(script, operand);
+        if (operand.traits & (TRAIT_WIDE | TRAIT_SCALED) || (uintptr_t)snippet->operands[i] % 4)
+            return false;
+    }
+    snippet->k = c.k;
+    snippet->m = c.m;
+    snippet->reduces = c.traits & TRAIT_REDUCES;
+    snippet->divisor = script_divisor(script, c);
+    snippet->count = (uint16_t)script->pieces[c.piece];
+    snippet->words = (uint16_t)(bytes / 4);
+    return true;
+}
+
+static struct snippet_link bind_link(const struct script *script, struct script_transfer t,
+                                     bool waits)
+{
+    int peer = t.box / 2, far = script_far_box(script, t);
+    struct rack *mine = script->racks[script->rank], *theirs = script->racks[peer];
+    return waits ? (struct snippet_link){&mine->boxes[t.box], &theirs->lent[far], peer}
+                 : (struct snippet_link){&theirs->boxes[far], &mine->lent[t.box], peer};
+}
+
+bool lower_snippet(struct snippet *snippet, const struct script *script, int number)
+{
+    const struct script_round *round = &script->rounds[number];
+    int combines = round[1].combines - round->combines, links = round[1].waits - round->waits;
+    bool is_plain = script->style == SCRIPT_STEPWISE && !script->windowed &&
+                    !script->block_counts && !script->pairwise;
+    bool has_one_slot = script->slot_bytes == script->block_bytes;
+    if (!is_plain || !has_one_slot || script->slices > 1 || combines > 1 || links > SNIPPET_LINKS)
+        return false;
+    *snippet = (struct snippet){
+        .dtype = script->dtype,
+        .op = script_op(script),
+        .waits = (uint8_t)(round->signals - round->waits),
+        .n_links = (uint8_t)links,
+        .announces = script->overtakes && number == 0 && !script->last,
+        .last = script->last,
+        .timeout = script->timeout,
+        .beacon = script->beacon,
+        .tally = script->tally,
+        .outcome = script->outcome,
+    };
+    memcpy(snippet->signature, script->signature, sizeof snippet->signature);
+    for (int i = 0; i < links; i++)
+        snippet->links[i] =
+            bind_link(script, script->transfers[round->waits + i], i < snippet->waits);
+    return !combines || bind_combine(snippet, script, script->combines[round->combines]);
+}

@@ -26,4 +26,7 @@ static inline char *lower_address(const void *buffer, struct extent chunk, size_
     return buffer ? (char *)buffer + chunk.offset * width : NULL;
 }
 
+/* Makes a snippet of the round with that number. False unless it has the shape for one. */
+bool lower_snippet(struct snippet *snippet, const struct script *script, int number);
+
 #endif

@@ -26,6 +26,11 @@ static bool is_out_of_reach(const struct seat *seat, const void *buffer, bool on
     return location.kind == MEMORY_PAGEABLE && !on_host;
 }
 
+bool mirror_reaches(const struct seat *seat, const void *buffer)
+{
+    return !is_out_of_reach(seat, buffer, false);
+}
+
 bool mirror_is_needed(const struct seat *seat, const struct call *call, bool on_host)
 {
     const void *input = call_last_input(call), *output = call_last_output(call);

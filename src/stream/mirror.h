@@ -4,6 +4,9 @@
 
 #include "stream/seat.h"
 
+/* Whether the seat's kernels can address it. */
+bool mirror_reaches(const struct seat *seat, const void *buffer);
+
 /* Whether some buffer is on another GPU or, unless the host can do the copying, pageable. */
 bool mirror_is_needed(const struct seat *seat, const struct call *call, bool on_host);
 

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/interrupt.h"
 #include "base/log.h"
+#include "stream/berth.h"
 
 #define FLUSH_GRACE SECOND
 #define RELEASE_GRACE (250 * MILLISECOND)
@@ -44,6 +45,7 @@ static covey_status seat_new(struct engine *engine, struct device *device, const
                           .trace = engine->trace,
                           .device = device,
                           .path = PATH_HOST,
+                          .berths = LIST_INIT(seat->berths),
                           .pantry = PANTRY_INIT,
                           .lock = PTHREAD_MUTEX_INITIALIZER,
                           .jobs = LIST_INIT(seat->jobs)};
@@ -92,6 +94,7 @@ void seat_empty(struct seat *seat)
     device_event_destroy(seat->spare_event);
     device_stream_destroy(seat->side);
     device_stream_destroy(seat->copier);
+    device_stream_destroy(seat->courier);
     device_leave(scope);
     device_close(seat->device);
     tuner_destroy(&seat->tuner);
@@ -168,10 +171,15 @@ void stream_usage(const struct seat *seat, covey_usage *usage)
     usage->device_bytes = pools->held;
 }
 
-/* Whether some work has no request that could tell of its being cut short. */
-static bool has_detached_work(const struct seat *seat)
+const char *stream_apartness(const struct seat *seat)
 {
-    return seat->afloat ||
+    return seat->apart;
+}
+
+/* Whether some work has no request that could tell of its being cut short. */
+static bool has_detached_work(struct seat *seat)
+{
+    return seat->afloat || berths_have_mail(seat) ||
            ((seat->has_graphs || last_detached_is_pending(seat)) && chain_is_busy(&seat->chain));
 }
 
@@ -186,7 +194,7 @@ static bool all_have_made(const struct trace *trace, uint64_t sequence)
 /* False while the work waits only for what is already on streams. */
 static bool may_need_a_call(const struct seat *seat)
 {
-    if (seat->afloat && poller_is_caller(HELPER))
+    if (seat->stalled || (seat->afloat && poller_is_caller(HELPER)))
         return true;
     if (last_detached_is_pending(seat) && all_have_made(seat->trace, seat->last_detached))
         return false;
@@ -203,7 +211,7 @@ static uint64_t progress_mark(const struct seat *seat)
 }
 
 /* False if it gave up. */
-static bool await_detached_work(const struct seat *seat)
+static bool await_detached_work(struct seat *seat)
 {
     int64_t moved = clock_now();
     uint64_t mark = progress_mark(seat);

@@ -59,6 +59,8 @@ struct seat {
     struct device *device;
     enum path path;
     bool has_housemates; /* other ranks live in this process */
+    bool takes_turns;    /* another process of the communicator uses its GPU */
+    char apart[160];     /* why its kernels cannot reach all ranks' memory, beside the network */
     void *side;          /* the stream for collectives that were given none */
     void *copier;        /* a stream that never waits for a flag */
     void *probe;         /* an event, to ask whether the device still works */
@@ -80,6 +82,13 @@ struct seat {
     struct commons *commons; /* the crew's */
     struct pools pools;
     struct watchdog watchdog;
+
+    /* Windows; see berth.h. */
+    _Atomic bool has_windows;
+    void *courier;         /* from the first on: the stream for calls that were given none */
+    _Atomic int unwatched; /* those that may keep the GPU waiting with no call by the host */
+    _Atomic int stalled;   /* those that are seen to wait */
+    struct list berths;    /* under `lock` */
 
     struct pantry pantry;
     _Atomic int unsettled; /* requests that the helper has yet to end */
@@ -132,6 +141,11 @@ void crews_sweep(void);
  * caller has a hold throughout. */
 void crews_ban_sweeps(void);
 void crews_lift_ban(void);
+
+/* Other things whose freeing waits in that way. A `thorough` sweep also goes ahead where a kernel
+ * or a replay might be waiting unseen, which is for its caller to rule out. */
+bool crews_begin_sweep(bool thorough);
+void crews_end_sweep(void);
 
 /* A hold that closing waits for. `counter` is `unsettled` or `afloat`. */
 void seat_owe(struct seat *seat, _Atomic int *counter);

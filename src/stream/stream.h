@@ -29,6 +29,9 @@ void stream_drain(struct seat *seat);
 /* Adds the seat's part. It does not call the device. */
 void stream_usage(const struct seat *seat, covey_usage *usage);
 
+/* Why the rank's kernels cannot reach the memory of all ranks of its host, or "". */
+const char *stream_apartness(const struct seat *seat);
+
 /* Before engine_close: lets work that is only on a stream end, unless a peer keeps it waiting. */
 void stream_flush(struct seat *seat);
 /* After it: returns once the streams have drained. What a graph needs lasts as long as the graph.
@@ -39,6 +42,11 @@ void stream_free(struct seat *seat);
 
 /* Refuses a call that the seat cannot run. */
 covey_status stream_check(struct seat *seat, const covey_request *request);
+
+/* Whether all of the seat's collectives go through the host's memory, with a window or without. */
+bool stream_stages(const struct seat *seat);
+/* Whether a call is to work on a GPU's window that all have mapped. All ranks find the same. */
+bool stream_pays_on_window(const struct seat *seat, const struct signature *signature);
 
 /* Starts requests that have begun, in order; one without a `seat` goes to its engine. It waits for
  * peers only where docs/cuda.md says so, and then only once all have started. */

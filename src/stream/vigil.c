@@ -21,8 +21,9 @@ static covey_status verdict(struct vigil *vigil, int64_t now)
     if (state == TICKET_LAUNCHED) {
         if (SHARED_LOAD(vigil->outcome->ended) < sequence && !seat_is_lost(seat, now))
             return COVEY_PENDING;
+        /* On a window, it may have read the buffers of a peer that had given up. */
         if (SHARED_LOAD(vigil->outcome->succeeded) >= sequence)
-            return COVEY_OK;
+            return vigil->request->call.window ? trace_status(seat->trace) : COVEY_OK;
     }
     covey_status status = engine_status(seat->engine);
     return status == COVEY_OK ? COVEY_PENDING : status;

@@ -106,6 +106,10 @@ static void hear_complaint(struct seat *seat)
         trace_mismatch(seat->trace, &mine, beacon->accused, &theirs);
         return;
     }
+    if (complaint == COMPLAINT_OTHER_WINDOW) {
+        windowed_fail_other(seat->trace, &mine, beacon->accused);
+        return;
+    }
     char cause[TRACE_CAUSE_MAX];
     struct text text = TEXT(cause);
     signature_describe(&text, &mine);

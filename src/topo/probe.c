@@ -124,6 +124,15 @@ void topo_probe_caches(const char *root, int cpu, struct topo_local *out)
     }
 }
 
+void topo_probe_dmi(const char *root, const char *field, char *out, size_t capacity)
+{
+    char folder[PATH_MAX];
+    struct text text = TEXT(folder);
+    text_add(&text, "%s/sys/class/dmi/id", root);
+    read_file(folder, field, out, capacity);
+    out[strcspn(out, "\n")] = '\0';
+}
+
 static int first_cpu(const cpu_set_t *cpus)
 {
     int cpu = 0;

@@ -188,6 +188,7 @@ covey_status topo_merge(const struct topo_local *locals, int ranks, struct topo 
         out->shared_cache = min_size(out->shared_cache, local->shared_cache);
         if (local->link_mbit && (!out->link_mbit || local->link_mbit < out->link_mbit))
             out->link_mbit = local->link_mbit;
+        out->link_latency = (uint32_t)max_size(out->link_latency, local->link_latency);
     }
     if (out->hosts > 1)
         TRY(list_residents(out, locals));

@@ -20,7 +20,8 @@ struct topo_local {
     /* The lowest rank on this rank's machine, and the lowest with which it shares memory. They
      * differ where COVEY_LINKS=tcp makes each rank a host of its own. */
     int32_t machine, host;
-    uint32_t link_mbit; /* the nominal speed of its interface in Mbit/s, or 0 if that is unknown */
+    uint32_t link_mbit;    /* the nominal speed of its rails in Mbit/s, or 0 if that is unknown */
+    uint32_t link_latency; /* in nanoseconds, or 0 */
 };
 
 /* A copy shares the tables, and is good until the original is destroyed. */
@@ -28,7 +29,8 @@ struct topo {
     int ranks, hosts, machines;
     int least_per_host, most_per_host; /* ranks */
     int block; /* the largest power of two whose aligned blocks of ranks each lie in one host */
-    uint32_t link_mbit; /* the slowest that any rank knows of, or 0 */
+    uint32_t link_mbit;    /* the slowest that any rank knows of, or 0 */
+    uint32_t link_latency; /* the longest */
     int cores;    /* granted to a machine's ranks together, on the poorest machine; at least 1 */
     bool crowded; /* some ranks must take turns on a core, so spinning only delays them */
     size_t core_cache, shared_cache; /* the smallest */

@@ -41,8 +41,24 @@ static void describe_arguments(struct text *text, const struct signature *signat
     uint32_t shape = (uint32_t)signature->root >> SIGNATURE_ROOT_BITS;
     if (shape && has_room_for_shape(signature))
         text_add(text, ", a shape with digest %04" PRIx32, shape);
+    if (signature->wire & WIRE_WINDOW)
+        text_add(text, ", on a window");
     if (kind_is(kind, KIND_MESSAGE))
         text_add(text, ", tag %" PRId32, signature->root);
+}
+
+static void describe_access(struct text *text, const struct signature *signature)
+{
+    static const char *const comparisons[] = {"==", "!=", "<", "<=", ">", ">="};
+    if (signature->kind == CALL_WAIT_SIGNAL && signature->wire < LENGTH(comparisons)) {
+        text_add(text, "signal %" PRId32 " %s %" PRIu64, signature->root,
+                 comparisons[signature->wire], signature->count);
+        return;
+    }
+    bool has_range = signature->kind == CALL_PUT || signature->kind == CALL_GET;
+    text_add(text, "%" PRIu64 "%s", signature->count, has_range ? " bytes" : "");
+    if (signature->root != NO_SIGNAL)
+        text_add(text, "%s signal %" PRId32, has_range ? "," : " of", signature->root);
 }
 
 static void describe(struct text *text, const struct signature *signature, bool is_block)
@@ -55,7 +71,10 @@ static void describe(struct text *text, const struct signature *signature, bool 
     if (kind_is(signature->kind, KIND_NO_DATA))
         return;
     text_add(text, " (");
-    describe_arguments(text, signature, is_block);
+    if (kind_is(signature->kind, KIND_ACCESS))
+        describe_access(text, signature);
+    else
+        describe_arguments(text, signature, is_block);
     text_add(text, ")");
 }
 

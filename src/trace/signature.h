@@ -19,30 +19,43 @@ enum kind_trait {
     KIND_MESSAGE = 16,
     KIND_NO_DATA = 32,
     KIND_MARK = 64, /* it takes a sequence number, and the executor does nothing more */
+    /* One-sided, and a message too. `count` is the bytes, or the value that is added, awaited or
+     * taken; `root` is the counter or NO_SIGNAL, and `wire` a wait's comparison. */
+    KIND_ACCESS = 128,
     KIND_BLOCK_COUNTS = KIND_UNEVEN | KIND_PAIRWISE, /* a message has its block's count */
 };
 
 /* X(enumerator without CALL_, name, traits) */
-#define CALL_KINDS(X)                                               \
-    X(ALLREDUCE, allreduce, KIND_REDUCES)                           \
-    X(REDUCE, reduce, KIND_REDUCES | KIND_ROOTED)                   \
-    X(BROADCAST, broadcast, KIND_ROOTED)                            \
-    X(REDUCE_SCATTER, reduce_scatter, KIND_REDUCES)                 \
-    X(ALLGATHER, allgather, 0)                                      \
-    X(GATHER, gather, KIND_ROOTED)                                  \
-    X(SCATTER, scatter, KIND_ROOTED)                                \
-    X(ALLTOALL, alltoall, 0)                                        \
-    X(BARRIER, barrier, KIND_NO_DATA)                               \
-    X(REDUCE_SCATTERV, reduce_scatterv, KIND_REDUCES | KIND_UNEVEN) \
-    X(ALLGATHERV, allgatherv, KIND_UNEVEN)                          \
-    X(GATHERV, gatherv, KIND_ROOTED | KIND_PAIRWISE)                \
-    X(SCATTERV, scatterv, KIND_ROOTED | KIND_PAIRWISE)              \
-    X(ALLTOALLV, alltoallv, KIND_PAIRWISE)                          \
-    X(SPLIT, split, KIND_NO_DATA) /* moves like an allgather */     \
-    X(GROW, grow, KIND_NO_DATA)   /* so does this */                \
-    X(SEND, send, KIND_MESSAGE)                                     \
-    X(RECV, recv, KIND_MESSAGE)                                     \
-    X(AGREE, agree, KIND_NO_DATA | KIND_MARK)                       \
+#define CALL_KINDS(X)                                                                \
+    X(ALLREDUCE, allreduce, KIND_REDUCES)                                            \
+    X(REDUCE, reduce, KIND_REDUCES | KIND_ROOTED)                                    \
+    X(BROADCAST, broadcast, KIND_ROOTED)                                             \
+    X(REDUCE_SCATTER, reduce_scatter, KIND_REDUCES)                                  \
+    X(ALLGATHER, allgather, 0)                                                       \
+    X(GATHER, gather, KIND_ROOTED)                                                   \
+    X(SCATTER, scatter, KIND_ROOTED)                                                 \
+    X(ALLTOALL, alltoall, 0)                                                         \
+    X(BARRIER, barrier, KIND_NO_DATA)                                                \
+    X(REDUCE_SCATTERV, reduce_scatterv, KIND_REDUCES | KIND_UNEVEN)                  \
+    X(ALLGATHERV, allgatherv, KIND_UNEVEN)                                           \
+    X(GATHERV, gatherv, KIND_ROOTED | KIND_PAIRWISE)                                 \
+    X(SCATTERV, scatterv, KIND_ROOTED | KIND_PAIRWISE)                               \
+    X(ALLTOALLV, alltoallv, KIND_PAIRWISE)                                           \
+    X(SPLIT, split, KIND_NO_DATA)       /* moves like an allgather */                \
+    X(GROW, grow, KIND_NO_DATA)         /* so does this */                           \
+    X(WINDOW, new window, KIND_NO_DATA) /* and this */                               \
+    X(SEND, send, KIND_MESSAGE)                                                      \
+    X(RECV, recv, KIND_MESSAGE)                                                      \
+    X(PUT, put, KIND_MESSAGE | KIND_ACCESS)                                          \
+    X(GET, get, KIND_MESSAGE | KIND_ACCESS)                                          \
+    X(ATOMIC_ADD, atomic_add, KIND_MESSAGE | KIND_ACCESS)                            \
+    X(WAIT_SIGNAL, wait_signal, KIND_MESSAGE | KIND_ACCESS)                          \
+    X(TAKE_SIGNAL, take_signal, KIND_MESSAGE | KIND_ACCESS)                          \
+    X(WINDOW_FLUSH, window_flush, KIND_MESSAGE | KIND_ACCESS | KIND_NO_DATA)         \
+    X(WINDOW_BARRIER, window_barrier, KIND_MESSAGE | KIND_ACCESS | KIND_NO_DATA)     \
+    X(GET_BOXES, get_boxes, KIND_MESSAGE | KIND_ACCESS | KIND_NO_DATA)               \
+    X(WINDOW_ALLTOALLV, window_alltoallv, KIND_MESSAGE | KIND_ACCESS | KIND_NO_DATA) \
+    X(AGREE, agree, KIND_NO_DATA | KIND_MARK)                                        \
     X(REFUSED, refused call, KIND_NO_DATA | KIND_MARK)
 
 enum call_kind {
@@ -51,6 +64,9 @@ enum call_kind {
 #undef CALL_ENUMERATOR
         CALL_KIND_END
 };
+
+#define NO_SIGNAL (-1)
+#define WIRE_WINDOW 0x80 /* a collective's data stays where it is, in a window */
 
 struct signature {
     uint64_t sequence; /* a communicator's first collective is 1 */
@@ -92,6 +108,12 @@ static inline bool kind_is(enum call_kind kind, unsigned traits)
     static const uint8_t table[] = {CALL_KINDS(CALL_TRAITS)};
 #undef CALL_TRAITS
     return table[kind] & traits;
+}
+
+/* An allgather of the library's own bytes. */
+static inline bool kind_is_exchange(enum call_kind kind)
+{
+    return kind == CALL_SPLIT || kind == CALL_GROW || kind == CALL_WINDOW;
 }
 
 /* Such a collective takes its sequence number, and does nothing. */

@@ -8,13 +8,22 @@ foreach(source ${api_tests})
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77 LABELS api)
 endforeach()
-target_sources(api_succession_test PRIVATE ../chaos/leftovers.c)
+foreach(stem ofi succession window_memory)
+  target_sources(api_${stem}_test PRIVATE ../chaos/leftovers.c)
+endforeach()
 
 # The same promises hold over TCP.
 foreach(stem agree argument buffer collective comm detection failure group grow huge interrupt
-        message mismatch option process random request revoke sandbox shrink succession teardown)
+        message mismatch option process random request revoke sandbox shrink succession teardown
+        window window_argument window_failure)
   add_network_test(tcp_${stem}_test api_${stem}_test tcp tcp)
 endforeach()
+
+# The tests of rails take the link of TEST_NETWORK. More of this kind are in ../fabric.
+add_network_test(ofi_rail_loss_test api_rail_loss_test ofi ofi)
+if(NOT COVEY_SANITIZE)
+  add_network_test(ofi_rail_test api_rail_test ofi ofi)
+endif()
 
 # And across machines, where a job has both links.
 function(add_layout_test stem network)
@@ -22,7 +31,7 @@ function(add_layout_test stem network)
   add_network_test(machines_${stem}_${suffix} api_${stem}_test "${network}" machines)
 endfunction()
 
-foreach(stem collective failure random)
+foreach(stem collective failure random window)
   add_layout_test(${stem} 3+1+2)
 endforeach()
 if(NOT COVEY_SANITIZE)
@@ -32,6 +41,8 @@ if(NOT COVEY_SANITIZE)
   foreach(network 1+1 2+2 interleaved "interleaved ipv6 reproducible")
     add_layout_test(collective "${network}")
   endforeach()
+  # The other layouts contain these, and api_algorithm_test runs every algorithm on them.
+  set_tests_properties(machines_collective_1_1 machines_collective_2_2 PROPERTIES LABELS soak)
 endif()
 
 # Some minutes of fresh seeds, for `make soak`.

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "support/sweep.h"
+#include "support/transcript.h"
 
 enum { SMALL = 3, LARGE = 3000001, BRIEF_MS = 150 };
 enum { READY, GONE };
@@ -116,7 +117,7 @@ TEST(a_deadline_starts_with_its_turn_and_may_be_never)
 
 static void late_until_warned(struct rank *self)
 {
-    while (self->rank == 2 && !strstr(job_log(), "rank 2 (pid"))
+    while (self->rank == 2 && !transcript_has("barrier #1", "rank 2 (pid"))
         sleep_ms(10);
     RUN(self->comm, DO_BARRIER);
 }

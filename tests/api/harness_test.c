@@ -3,6 +3,7 @@
 #include <ifaddrs.h>
 #include <math.h>
 #include <netdb.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -10,6 +11,7 @@
 #include "support/job.h"
 #include "support/ledger.h"
 #include "support/reference.h"
+#include "support/transcript.h"
 
 static void assert_placing(const char *words, const char *letters)
 {
@@ -37,9 +39,40 @@ TEST(a_layout_fits_a_job_of_any_size)
 
 TEST(other_words_are_refused)
 {
-    static const char *const words[] = {"tpc", "2+", "0+1", "AZ", "1+1 2+2", "65", "ipv6"};
+    static const char *const words[] = {
+        "tpc",          "2+",          "0+1",          "AZ",
+        "1+1 2+2",      "65",          "ipv6",         "rails=2",
+        "AB rails=9",   "AB rails=2+", "AB rail=2",    "tcp ofi",
+        "tagged write", "provider=",   "faults=delay", "strict=efa provider=net"};
     for (size_t i = 0; i < COUNT_OF(words); i++)
         assert_false(network_parse(words[i], &(struct network){0}));
+}
+
+TEST(words_describe_rails_and_fabrics)
+{
+    struct network network;
+    assert_true(network_parse("ABC rails=3+1 provider=tcp+ofi_rxm", &network));
+    assert_true(network.ofi);
+    assert_string_equal(network.provider, "tcp;ofi_rxm");
+    for (int machine = 0; machine < 3; machine++)
+        assert_int_equal(network_rails_of(&network, machine), machine == 1 ? 1 : 3);
+    assert_true(network_parse("strict=efa-direct faults=delay+fail=9", &network));
+    assert_string_equal(network.faults, "delay,fail=9");
+}
+
+TEST(only_the_line_of_the_right_paths_counts)
+{
+    const char *line = "rank 0: links shm and ofi (provider net, protocol write; 2 rails: eth0, "
+                       "eth1); 4 ranks on 2 hosts";
+    const struct paths wrong[] = {{"tcp", true, 2},
+                                  {"ofi", false, 2},
+                                  {"ofi", true, 3},
+                                  {"ofi", .provider = "ne"},
+                                  {"ofi", .provider = "net", "tagged"},
+                                  {"ofi", .rails = 1}};
+    assert_true(paths_are_in(&(struct paths){"ofi", true, 2, "net", "write", 2}, line));
+    for (size_t i = 0; i < COUNT_OF(wrong); i++)
+        assert_false(paths_are_in(&wrong[i], line));
 }
 
 static int count_addresses(const char *interface, int family)
@@ -83,6 +116,48 @@ TEST(machines_reach_each_other_by_one_family_alone)
 {
     JOB(3, call_next_machine, NETWORK_IPV4, .bare = true, .network = "1+1+1");
     JOB(3, call_next_machine, NETWORK_IPV6, .bare = true, .network = "1+1+1 ipv6");
+}
+
+static int open_on_rail(const struct rank *self, int rail)
+{
+    struct sockaddr_in name = {AF_INET, htons(7), {htonl(0x0a4d0001 + 256 * rail + self->rank)}};
+    int own = socket(AF_INET, SOCK_DGRAM, 0);
+    CHECK_EQUAL(bind(own, (struct sockaddr *)&name, sizeof name), 0);
+    return own;
+}
+
+/* Machine 0 sends from one rail's address to machine 1's on another, or on the same. */
+static void check_passage(struct rank *self, int from, int to, bool passes)
+{
+    struct sockaddr_in far = {AF_INET, htons(7), {htonl(0x0a4d0002 + 256 * to)}};
+    struct pollfd own = {open_on_rail(self, self->rank ? to : from), POLLIN};
+    job_meet(self);
+    if (self->rank == 0)
+        CHECK_EQUAL(sendto(own.fd, "", 1, 0, (struct sockaddr *)&far, sizeof far), 1);
+    else
+        CHECK_EQUAL(poll(&own, 1, passes ? 30000 : 50), passes);
+    job_meet(self);
+    close(own.fd);
+}
+
+static void try_the_rails(struct rank *self)
+{
+    check_passage(self, 1, 1, true);
+    check_passage(self, 0, 1, !self->argument);
+    if (self->rank == 0)
+        network_cut_rail(1, 1);
+    check_passage(self, 1, 1, false);
+    check_passage(self, 0, 0, true);
+    if (self->rank == 0)
+        network_heal_rail(1, 1);
+    check_passage(self, 1, 1, true);
+    CHECK_EQUAL(count_addresses("eth2", AF_INET), self->machine);
+}
+
+TEST(rails_are_cut_one_by_one_and_cross_unless_apart)
+{
+    JOB(2, try_the_rails, .bare = true, .network = "1+1 rails=2+3");
+    JOB(2, try_the_rails, "apart", .bare = true, .network = "1+1 rails=2+3 apart");
 }
 
 static void furnish(int machine)
@@ -182,7 +257,10 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_layout_fits_a_job_of_any_size),
         cmocka_unit_test(other_words_are_refused),
+        cmocka_unit_test(words_describe_rails_and_fabrics),
+        cmocka_unit_test(only_the_line_of_the_right_paths_counts),
         cmocka_unit_test(machines_reach_each_other_by_one_family_alone),
+        cmocka_unit_test(rails_are_cut_one_by_one_and_cross_unless_apart),
         cmocka_unit_test(each_machine_has_its_own_furniture),
         cmocka_unit_test(the_bound_admits_other_orders_and_little_else),
         cmocka_unit_test(the_bound_refuses_no_order),

@@ -16,7 +16,8 @@ enum { GREETING_BYTES = 104, SHORT_FRAMES_BYTES = 48, DELAY_MS = 500, TIMEOUT_MS
 
 /* Of a handshake that this process begins: the challenge comes in time, and the answer late. */
 static _Atomic enum { NO_DELAY, BEFORE_CHALLENGE, BEFORE_ANSWER, ANSWER_HELD } delay;
-static _Atomic bool loses_long_frames, holds_data;
+static _Atomic int long_frames_to_lose;
+static _Atomic bool holds_data;
 static void (*_Atomic interruption)(void);
 
 static bool holds_back(int socket)
@@ -41,8 +42,9 @@ EXPORTED ssize_t recv(int socket, void *data, size_t bytes, int flags)
     ssize_t got = syscall(SYS_recvfrom, socket, data, bytes, flags, NULL, NULL);
     if (got == GREETING_BYTES && delay == BEFORE_CHALLENGE)
         delay = BEFORE_ANSWER;
-    if (!loses_long_frames || bytes == GREETING_BYTES || got <= SHORT_FRAMES_BYTES)
+    if (!long_frames_to_lose || bytes == GREETING_BYTES || got <= SHORT_FRAMES_BYTES)
         return got;
+    long_frames_to_lose--;
     errno = ECONNRESET;
     return -1;
 }
@@ -157,16 +159,15 @@ static void split_with_a_reset(struct rank *self)
 {
     covey_comm *child = NULL;
     job_meet(self);
-    loses_long_frames = self->rank == 0;
-    covey_status status = covey_comm_split(self->comm, 0, 0, NULL, &child);
-    loses_long_frames = false;
-    if (self->rank == 0)
-        CHECK_STATUS(status, COVEY_ERR_PEER_LOST, "reset during set-up");
+    long_frames_to_lose = self->rank == 0 ? 3 : 0;
+    CHECK_OK(covey_comm_split(self->comm, 0, 0, NULL, &child));
+    CHECK_EQUAL(long_frames_to_lose, 0);
+    RUN(child, DO_ALLREDUCE, .count = 3);
     job_meet(self);
     CHECK_OK(covey_comm_destroy(child));
 }
 
-TEST(a_reset_that_loses_set_up_data_is_named)
+TEST(set_up_data_that_a_reset_loses_is_sent_again)
 {
     JOB(2, split_with_a_reset, .network = "tcp", .prepare = shorten_timeout);
 }
@@ -204,7 +205,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(data_arrives_although_the_leave_overtakes_its_connection),
         cmocka_unit_test(a_rank_that_leaves_in_mid_handshake_has_not_died),
         cmocka_unit_test(a_message_arrives_although_its_senders_later_failure_overtakes_it),
-        cmocka_unit_test(a_reset_that_loses_set_up_data_is_named),
+        cmocka_unit_test(set_up_data_that_a_reset_loses_is_sent_again),
         cmocka_unit_test(a_signal_handler_can_exit_while_a_peer_leaves),
     };
     return JOB_MAIN(tests, argc, argv);

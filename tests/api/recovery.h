@@ -102,8 +102,7 @@ static inline pid_t pid_of(const struct rank *self, int rank)
     return pid;
 }
 
-/* Waits for the process to freeze first. */
-static inline void thaw(pid_t pid)
+static inline void await_freezing(pid_t pid)
 {
     char path[32], line[512] = "";
     snprintf(path, sizeof path, "/proc/%d/stat", pid);
@@ -112,6 +111,11 @@ static inline void thaw(pid_t pid)
         CHECK(file && fgets(line, sizeof line, file));
         fclose(file);
     }
+}
+
+static inline void thaw(pid_t pid)
+{
+    await_freezing(pid);
     CHECK_EQUAL(kill(pid, SIGCONT), 0);
 }
 

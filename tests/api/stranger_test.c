@@ -2,15 +2,14 @@
  * own, so all may use the same ports. */
 #include <arpa/inet.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "api/descriptors.h"
 #include "support/dice.h"
 #include "support/trial.h"
 
@@ -23,16 +22,6 @@ enum event { PESTERED, JOINED, PESTERED_AGAIN, FINISHED };
 static covey_status join_as(struct rank *self, int rank, int size)
 {
     return covey_comm_from_address(FIRST, "sesame", rank, size, &self->config, &self->comm);
-}
-
-static void limit_descriptors(rlim_t most)
-{
-    struct rlimit limit;
-    CHECK_EQUAL(getrlimit(RLIMIT_NOFILE, &limit), 0);
-    if (limit.rlim_max < most)
-        check_skip("this process may not have %d descriptors", (int)most);
-    limit.rlim_cur = most;
-    CHECK_EQUAL(setrlimit(RLIMIT_NOFILE, &limit), 0);
 }
 
 /* ---- Strangers ---- */
@@ -252,51 +241,6 @@ TEST(a_death_while_waiting_ends_the_meeting_for_all)
             .env = SCALED("COVEY_WARN_AFTER=2s", "COVEY_WARN_AFTER=5s"));
 }
 
-/* ---- Too few descriptors ---- */
-
-/* Leaves room for `spare` more. */
-static void use_up_descriptors(int spare)
-{
-    enum { LIMIT = 100 };
-    limit_descriptors(LIMIT);
-    while (open("/dev/null", O_RDONLY) >= 0)
-        continue;
-    for (int fd = LIMIT - spare; fd < LIMIT; fd++)
-        close(fd);
-}
-
-/* The rank that is short says what to change, and the other names that rank. */
-static void join_when_short(struct rank *self)
-{
-    const int *shortage = self->argument;
-    self->config.timeout_ms = self->rank == shortage[0] ? 30000 : 2500;
-    if (self->rank == shortage[0])
-        use_up_descriptors(shortage[1]);
-    covey_status status = join_as(self, self->rank, 2);
-    if (status == COVEY_OK)
-        status = covey_barrier(self->comm, NULL);
-    limit_descriptors(200);
-    if (status == COVEY_OK) {
-        fprintf(stderr, "rank %d got through\n", self->rank);
-    } else if (self->rank == shortage[0]) {
-        CHECK_STATUS(status, COVEY_ERR_SYSTEM, "ulimit -n");
-    } else {
-        CHECK_STATUS(status, status, shortage[0] ? "rank 1" : "rank 0");
-    }
-}
-
-TEST(too_few_descriptors_are_named_wherever_they_run_out)
-{
-    for (int rank = 0; rank < 2; rank++) {
-        int spare = 0;
-        do {
-            assert_in_range(spare, 0, 20);
-            JOB(2, join_when_short, (int[]){rank, spare++}, .bare = true, .network = "1+1");
-        } while (!strstr(job_log(), "rank 0 got through"));
-        assert_true(spare > 3);
-    }
-}
-
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -307,7 +251,6 @@ int main(int argc, char **argv)
         cmocka_unit_test(ranks_that_disagree_all_hear_of_it),
         cmocka_unit_test(ranks_that_never_arrive_are_named_to_all),
         cmocka_unit_test(a_death_while_waiting_ends_the_meeting_for_all),
-        cmocka_unit_test(too_few_descriptors_are_named_wherever_they_run_out),
     };
     return JOB_MAIN(tests, argc, argv);
 }

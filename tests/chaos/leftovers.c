@@ -1,12 +1,16 @@
 #include "chaos/leftovers.h"
 
+#include <fcntl.h>
 #include <glob.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 
 #include "support/check.h"
 
 #define THREADS_END_WITHIN_MS 5000
+#define MOST_DESCRIPTORS 1024
 
 static int count_lines(const char *path, const char *phrase)
 {
@@ -32,6 +36,16 @@ static int count_files(const char *pattern, const char *phrase)
     return count;
 }
 
+/* When its endpoint closes, the provider `net` of libfabric 1.17 forgets a socket that it has
+ * accepted but not yet read. Covey's own are all closed on exec. */
+static int count_forgotten_calls(void)
+{
+    int count = 0;
+    for (int fd = 3; getenv("COVEY_OFI_PROVIDER") && fd < MOST_DESCRIPTORS; fd++)
+        count += fcntl(fd, F_GETFD) == 0 && recv(fd, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT) >= 0;
+    return count;
+}
+
 struct holdings holdings_count(void)
 {
     return (struct holdings){count_files("/proc/self/fdinfo/*", NULL),
@@ -43,6 +57,8 @@ void holdings_check(const struct holdings *before)
 {
     for (int64_t deadline = now_ms() + THREADS_END_WITHIN_MS;; sleep_ms(5)) {
         struct holdings now = holdings_count();
+        if (now.descriptors > before->descriptors)
+            now.descriptors -= count_forgotten_calls();
         if (memcmp(&now, before, sizeof now) == 0)
             return;
         if (now_ms() > deadline)

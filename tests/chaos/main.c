@@ -5,8 +5,9 @@
  *   CHAOS_SEED   the first one's seed; by default fixed for the slice, and else from the clock
  *   CHAOS_JOBS   how many run at once; they sleep most of the time
  *   CHAOS_AIM    a row of the table; seeds whose first fault is aimed elsewhere are passed over
- *   CHAOS_STORY  if set, runs that pass are told too */
-#include <fcntl.h>
+ *   CHAOS_STORY  if set, runs that pass are told too
+ *   CHAOS_NETWORK  the words of support/network.h for rails and for ofi, which then takes TCP's
+ * place; seeds whose runs would use neither are passed over */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,8 +18,10 @@
 #include <unistd.h>
 
 #include "chaos/run.h"
+#include "support/fabric.h"
 #include "support/job.h"
 #include "support/setting.h"
+#include "support/transcript.h"
 
 #define MOST_JOBS 64
 #define SLICE_RUNS SCALED(39, 14)
@@ -27,6 +30,7 @@
  * hit.
  */
 #define CYCLES_TO_COVER 5
+#define FEWEST_TO_SHOW 10
 
 struct slot {
     pid_t pid; /* 0 if it is free */
@@ -39,7 +43,10 @@ struct slot {
 struct campaign {
     bool may_isolate, may_bridge, may_cut;
     enum phase aim; /* or PHASES, for all */
+    struct network network;
+    enum link first_link; /* that uses the network's rails or fabric; LINK_SHM if it has neither */
     int passed, failed, skipped;
+    int shown; /* runs whose log tells of those; a rank may be killed before it does */
     struct outcome total;
     struct slot *slots; /* shared with the runs */
 };
@@ -58,12 +65,30 @@ static enum phase read_aim(void)
     exit(EXIT_FAILURE);
 }
 
-static bool is_allowed(int machines, bool cut)
+static void read_network(struct campaign *campaign)
+{
+    const char *given = getenv("CHAOS_NETWORK");
+    struct network *network = &campaign->network;
+    char words[512];
+    snprintf(words, sizeof words, "A %s", given ? given : ""); /* the seed gives the layout */
+    if (!network_parse(words, network) || network->tcp) {
+        fprintf(stderr, "CHAOS_NETWORK is \"%s\"; give words such as ofi or rails=2\n", given);
+        exit(EXIT_FAILURE);
+    }
+    if (!fabric_choose(network))
+        exit(EXIT_SKIPPED);
+    fabric_preload(network);
+    campaign->first_link = network->rails[0] ? LINK_MACHINES : network->ofi ? LINK_TCP : LINK_SHM;
+    if (campaign->first_link != LINK_SHM)
+        setenv("COVEY_DEBUG", "info", 1);
+}
+
+static bool is_allowed(const struct network *network, int machines, bool cut)
 {
     int status;
     pid_t pid = fork();
     if (pid == 0) {
-        run_isolate(machines);
+        run_isolate(network, machines);
         if (cut)
             network_cut(0);
         _exit(EXIT_SUCCESS);
@@ -75,15 +100,14 @@ static bool is_allowed(int machines, bool cut)
 
 static void start_run(struct campaign *campaign, struct slot *slot, uint64_t seed)
 {
-    struct scenario scenario = scenario_draw(seed, campaign->may_isolate);
+    struct scenario scenario = scenario_draw(seed, campaign->may_isolate, &campaign->network);
     if ((scenario.machines > 1 && !campaign->may_bridge) ||
         (scenario_has_blow(&scenario, BLOW_CUT) && !campaign->may_cut)) {
         campaign->skipped++;
         return;
     }
-    *slot = (struct slot){
-        .log = memfd_create("log", MFD_CLOEXEC), .start_ms = now_ms(), .scenario = scenario};
-    CHECK_EQUAL(fcntl(slot->log, F_SETFL, O_APPEND), 0);
+    *slot =
+        (struct slot){.log = transcript_make_file(), .start_ms = now_ms(), .scenario = scenario};
     pid_t pid = fork();
     CHECK(pid >= 0);
     if (pid == 0) {
@@ -91,14 +115,6 @@ static void start_run(struct campaign *campaign, struct slot *slot, uint64_t see
         run_main(&scenario, &slot->outcome);
     }
     slot->pid = pid;
-}
-
-static void print_log(int log)
-{
-    char text[4096];
-    ssize_t length;
-    for (off_t done = 0; (length = pread(log, text, sizeof text, done)) > 0; done += length)
-        fwrite(text, 1, (size_t)length, stdout);
 }
 
 static void add_outcome(struct outcome *total, const struct outcome *outcome)
@@ -123,6 +139,9 @@ static struct slot *finish_run(struct campaign *campaign)
     bool skipped = WIFEXITED(status) && WEXITSTATUS(status) == EXIT_SKIPPED;
     ++*(status == 0 ? &campaign->passed : skipped ? &campaign->skipped : &campaign->failed);
     add_outcome(&campaign->total, &slot->outcome);
+    const char *log = transcript_read_file(slot->log);
+    struct paths paths = paths_of(&campaign->network, NULL, 0);
+    campaign->shown += paths_are_in(&paths, log);
     scenario_print(&slot->scenario, stdout);
     printf(": %s in %.1f s\n",
            status == 0 ? "passed"
@@ -130,7 +149,7 @@ static struct slot *finish_run(struct campaign *campaign)
                        : "FAILED",
            (double)(now_ms() - slot->start_ms) / 1000);
     if (status != 0 || getenv("CHAOS_STORY"))
-        print_log(slot->log);
+        fputs(log, stdout);
     fflush(stdout);
     close(slot->log);
     slot->pid = 0;
@@ -140,7 +159,8 @@ static struct slot *finish_run(struct campaign *campaign)
 static void run_all(struct campaign *campaign, uint64_t seed, int runs, int jobs)
 {
     for (int run = 0; run < runs; run++, seed++) {
-        while (campaign->aim != PHASES && scenario_aim(seed) != campaign->aim)
+        while ((campaign->aim != PHASES && scenario_aim(seed) != campaign->aim) ||
+               scenario_link(seed) < campaign->first_link)
             seed++;
         struct slot *slot = campaign->slots;
         while (slot < campaign->slots + jobs && slot->pid)
@@ -186,12 +206,17 @@ static int conclude(const struct campaign *campaign, int runs, int64_t elapsed_m
            campaign->passed, campaign->failed, campaign->skipped, elapsed_ms / 1000,
            (long)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec));
     if (campaign->failed) {
-        puts("`make chaos CHAOS_SEED=n` replays a run");
+        puts("`make chaos CHAOS_SEED=n` replays a run, given the same CHAOS_NETWORK");
         return EXIT_FAILURE;
     }
     if (campaign->skipped)
         return EXIT_SKIPPED;
-    if (empty && campaign->aim == PHASES && runs >= CYCLES_TO_COVER * scenario_cycle()) {
+    if (campaign->first_link != LINK_SHM && runs >= FEWEST_TO_SHOW && campaign->shown < runs / 2) {
+        printf("only %d runs logged what CHAOS_NETWORK calls for\n", campaign->shown);
+        return EXIT_FAILURE;
+    }
+    if (empty && campaign->aim == PHASES && campaign->first_link == LINK_SHM &&
+        runs >= CYCLES_TO_COVER * scenario_cycle()) {
         printf("%d cells of the table were never hit\n", empty);
         return EXIT_FAILURE;
     }
@@ -217,9 +242,10 @@ int main(void)
     CHECK(campaign.slots != MAP_FAILED);
     campaign.aim = read_aim();
     job_clear_environment();
-    campaign.may_isolate = is_allowed(1, false);
-    campaign.may_bridge = campaign.may_isolate && is_allowed(2, false);
-    campaign.may_cut = campaign.may_bridge && is_allowed(2, true);
+    read_network(&campaign);
+    campaign.may_isolate = is_allowed(&campaign.network, 1, false);
+    campaign.may_bridge = campaign.may_isolate && is_allowed(&campaign.network, 2, false);
+    campaign.may_cut = campaign.may_bridge && is_allowed(&campaign.network, 2, true);
     int64_t start = now_ms();
     run_all(&campaign, first, runs, jobs);
     return conclude(&campaign, runs, now_ms() - start);

@@ -16,7 +16,7 @@
 #include "chaos/judge.h"
 #include "chaos/leftovers.h"
 #include "support/dice.h"
-#include "support/network.h"
+#include "support/fabric.h"
 
 #define TIMEOUTS_TO_HANG 5
 #define ALL_ACTORS (ONLY(MOST_ACTORS) - 1)
@@ -35,13 +35,13 @@ struct run {
     bool failed;
 };
 
-void run_isolate(int machines)
+void run_isolate(const struct network *network, int machines)
 {
     network_unshare(CLONE_NEWNS | CLONE_NEWNET);
     if (mount("tmpfs", "/dev/shm", "tmpfs", 0, NULL) != 0)
         check_skip("cannot mount over /dev/shm: %s", strerror(errno));
     if (machines > 1)
-        network_build(&(struct network){.ipv4 = true}, machines, NULL);
+        network_build(network, machines, NULL);
     else
         network_ip("link set lo up");
 }
@@ -78,8 +78,11 @@ static void set_environment(const struct scenario *scenario, int actor)
 {
     set("COVEY_SILENCE", "%dms", scenario->silence_ms);
     set("COVEY_TIMEOUT", "%dms", scenario->timeout_ms);
-    set("COVEY_LINKS", scenario->all_tcp ? "tcp" : "auto");
-    set("COVEY_IFNAME", scenario->machines > 1 ? "eth0" : "lo");
+    set("COVEY_LINKS", !scenario->all_tcp ? "auto" : scenario->network->ofi ? "ofi" : "tcp");
+    if (scenario->network->hasty)
+        set("COVEY_RAIL_TIMEOUT", "100ms");
+    fabric_enter(scenario->network);
+    set("COVEY_IFNAME", scenario->machines > 1 ? "eth" : "lo");
     set("COVEY_REPRODUCIBLE", "%d", scenario->reproducible);
     set("COVEY_ALGO", "%s", scenario->algorithm);
     set("COVEY_SLICE", "%s", scenario->slice);
@@ -330,7 +333,7 @@ void run_main(const struct scenario *scenario, struct outcome *out)
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     if (scenario->isolated)
-        run_isolate(scenario->machines);
+        run_isolate(scenario->network, scenario->machines);
     sigemptyset(&run.wakers);
     sigaddset(&run.wakers, SIGCHLD);
     sigaddset(&run.wakers, SIGUSR1);

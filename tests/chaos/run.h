@@ -17,6 +17,6 @@ struct outcome {
 _Noreturn void run_main(const struct scenario *scenario, struct outcome *out);
 
 /* Gives this process namespaces of its own, or ends it with EXIT_SKIPPED. */
-void run_isolate(int machines);
+void run_isolate(const struct network *network, int machines);
 
 #endif

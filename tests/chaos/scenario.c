@@ -107,7 +107,12 @@ enum phase scenario_aim(uint64_t seed)
     return (enum phase)(aim < PHASES ? aim : aim - PHASES + OPERATIONS);
 }
 
-struct scenario scenario_draw(uint64_t seed, bool isolated)
+enum link scenario_link(uint64_t seed)
+{
+    return settings[seed % SETTINGS].link;
+}
+
+struct scenario scenario_draw(uint64_t seed, bool isolated, const struct network *network)
 {
     uint64_t dice = dice_mix(seed, 0);
     const struct setting *setting = &settings[seed % SETTINGS];
@@ -118,6 +123,7 @@ struct scenario scenario_draw(uint64_t seed, bool isolated)
                                 .size = 2 + dice_roll(&dice, grows ? 4 : MOST_RANKS - 1),
                                 .machines = 1,
                                 .isolated = isolated,
+                                .network = network,
                                 .all_tcp = setting->link == LINK_TCP};
     if (scenario.link == LINK_MACHINES)
         draw_layout(&scenario, &dice);

@@ -7,6 +7,7 @@
 
 #include <stdio.h>
 
+#include "support/network.h"
 #include "support/recipe.h"
 
 #define MOST_RANKS 8
@@ -67,6 +68,7 @@ struct scenario {
     bool all_tcp;      /* also within a machine */
     bool reproducible; /* across machines */
     bool fences;       /* survivors without a majority exclude the silent, which stay frozen */
+    const struct network *network; /* the rails and the fabric, which no seed draws */
     const char *algorithm, *slice, *spin;
     int silence_ms, timeout_ms;
     int n_faults; /* the second waits for the first */
@@ -77,7 +79,8 @@ struct scenario {
 int scenario_cycle(void);
 
 enum phase scenario_aim(uint64_t seed);
-struct scenario scenario_draw(uint64_t seed, bool isolated);
+enum link scenario_link(uint64_t seed);
+struct scenario scenario_draw(uint64_t seed, bool isolated, const struct network *network);
 bool scenario_has_blow(const struct scenario *scenario, enum blow blow);
 void scenario_print(const struct scenario *scenario, FILE *file);
 

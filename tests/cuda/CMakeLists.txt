@@ -47,6 +47,31 @@ foreach(source ${cuda_tests})
   endif()
 endforeach()
 
+set(window_kernels ${CMAKE_CURRENT_BINARY_DIR}/window_kernels.fatbin)
+add_custom_command(
+  OUTPUT ${window_kernels}
+  COMMAND ${COVEY_NVCC} -fatbin ${COVEY_CUDA_TARGETS} -I${PROJECT_SOURCE_DIR}/include
+          ${CMAKE_CURRENT_SOURCE_DIR}/window_kernels.cu -o ${window_kernels}
+  DEPENDS window_kernels.cu window_kernels.h ${PROJECT_SOURCE_DIR}/include/covey_device.cuh
+  VERBATIM)
+target_sources(cuda_window_test PRIVATE ${window_kernels})
+set_source_files_properties(window_test.c PROPERTIES
+  OBJECT_DEPENDS ${window_kernels} COMPILE_DEFINITIONS KERNELS_FATBIN="${window_kernels}")
+
+# NVRTC needs no GPU. It is not built for sanitizers.
+find_library(COVEY_NVRTC nvrtc HINTS ${nvcc_folder}/../lib64 ${nvcc_folder}/../lib)
+if(COVEY_NVRTC AND NOT COVEY_SANITIZE)
+  add_executable(nvrtc_test nvrtc.c)
+  target_include_directories(nvrtc_test PRIVATE ${PROJECT_SOURCE_DIR}/include)
+  target_include_directories(nvrtc_test SYSTEM PRIVATE ${COVEY_CUDA_INCLUDE})
+  target_compile_definitions(nvrtc_test PRIVATE INCLUDE_FOLDER="${PROJECT_SOURCE_DIR}/include")
+  target_link_libraries(nvrtc_test PRIVATE ${COVEY_NVRTC})
+  add_test(NAME nvrtc_test COMMAND nvrtc_test)
+else()
+  add_test(NAME nvrtc_test COMMAND sh -c "echo 'skipped: no NVRTC, or a sanitizer'; exit 77")
+endif()
+set_tests_properties(nvrtc_test PROPERTIES SKIP_RETURN_CODE 77 LABELS standin)
+
 # These have deadlines that must be met.
 set_tests_properties(standin_order_test standin_destroy_test standin_tcp_order_test
                      standin_tcp_destroy_test PROPERTIES RUN_SERIAL ON)

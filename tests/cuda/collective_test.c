@@ -75,6 +75,22 @@ TEST(processes_take_turns)
     SHM_LOGGED("allreduce", "runs star between stream waits");
 }
 
+/* With 1024 elements the types of 4 bytes are the longest that fit. */
+static void run_snippets(struct rank *self)
+{
+    mode_use(self, true);
+    sweep_types(self->comm, DO_ALLREDUCE, 12);
+    sweep_types(self->comm, DO_ALLREDUCE, 1024);
+    sweep_roots(self->comm, 8);
+}
+
+TEST(small_rounds_run_as_snippets)
+{
+    MODE_JOB(PROCESSES(2), .body = run_snippets);
+    job_assert_logged("allreduce", "round 0 as a snippet, round 1 as a snippet");
+    job_assert_logged("broadcast", "round 0 as a snippet");
+}
+
 TEST(threads_meet)
 {
     MODE_JOB(THREADS(3), .body = run_everything);
@@ -160,6 +176,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(one_rank),
         cmocka_unit_test(threads_meet),
         cmocka_unit_test(processes_take_turns),
+        shm_test(small_rounds_run_as_snippets),
         shm_test(peers_poll_in_one_kernel),
         cmocka_unit_test(peers_in_processes),
         cmocka_unit_test(cpus_and_gpus_together),

@@ -29,6 +29,8 @@ static void run_mismatches(struct rank *self)
                         RECIPE(DO_ALLREDUCE, .count = 700001));
         expect_mismatch(self, RECIPE(DO_ALLGATHER, .count = 100, .dtype = COVEY_INT32),
                         RECIPE(DO_ALLGATHER, .count = 100));
+        expect_mismatch(self, RECIPE(DO_ALLREDUCE, .count = 100, .op = COVEY_MAX),
+                        RECIPE(DO_ALLREDUCE, .count = 100));
     }
     expect_mismatch(self, RECIPE(DO_BROADCAST, .count = 5, .root = 1),
                     RECIPE(DO_BROADCAST, .count = 5));

@@ -131,7 +131,7 @@ void gpu_copy(void *to, const void *from, size_t bytes)
     gpu_drain(own_stream);
 }
 
-void gpu_use(enum gpu_memory memory, CUstream stream)
+struct place gpu_place(enum gpu_memory memory, CUstream stream)
 {
     struct place place = host_place;
     if (memory != PAGEABLE) {
@@ -142,6 +142,12 @@ void gpu_use(enum gpu_memory memory, CUstream stream)
     place.copy = memory == ON_DEVICE ? gpu_copy : place.copy;
     place.stream = stream;
     place.drain = gpu_drain;
+    return place;
+}
+
+void gpu_use(enum gpu_memory memory, CUstream stream)
+{
+    struct place place = gpu_place(memory, stream);
     trial_use(&place);
 }
 

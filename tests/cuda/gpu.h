@@ -14,7 +14,9 @@
     X(cuMemGetInfo) X(cuMemcpyAsync) X(cuMemsetD8Async) X(cuStreamCreate) X(cuStreamSynchronize)   \
     X(cuStreamBatchMemOp) X(cuStreamBeginCapture) X(cuStreamEndCapture) X(cuGraphInstantiate)      \
     X(cuGraphLaunch) X(cuGraphDestroy) X(cuGraphExecDestroy) X(cuMemAllocManaged) X(cuMemFree)     \
-    X(cuCtxGetCurrent) X(cuPointerGetAttributes) X(cuEventCreate) X(cuEventQuery) X(cuEventDestroy)
+    X(cuCtxGetCurrent) X(cuPointerGetAttributes) X(cuEventCreate) X(cuEventQuery) X(cuEventDestroy)\
+    X(cuModuleLoadData) X(cuModuleGetFunction) X(cuLaunchKernel) X(cuMemAllocAsync)                \
+    X(cuMemFreeAsync)
 /* clang-format on */
 
 extern struct gpu_driver {
@@ -42,6 +44,7 @@ void gpu_drain(void *stream);
 
 /* Buffers for this thread's trials from now on. `stream` may be NULL. */
 enum gpu_memory { ON_DEVICE, PINNED, PAGEABLE, MANAGED, GPU_MEMORIES };
+struct place gpu_place(enum gpu_memory memory, CUstream stream);
 void gpu_use(enum gpu_memory memory, CUstream stream);
 
 /* Every operation at a few small counts, 0 among them. */

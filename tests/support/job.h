@@ -4,7 +4,8 @@
  *
  * A job runs on the network that it names, or else on the one in the variable TEST_NETWORK, in the
  * words of network.h. Outside namespaces it has COVEY_IFNAME=lo. If the job is not bare, it fails
- * unless its ranks log the links and the number of hosts that its network calls for. */
+ * unless its ranks log the links, hosts, provider, protocol and rails that its network calls for.
+ * Any job fails if a rank falls back to TCP unasked, and is skipped if its provider is missing. */
 #ifndef SUPPORT_JOB_H
 #define SUPPORT_JOB_H
 
@@ -73,9 +74,15 @@ int job_free_port(void);
  */
 bool job_network_has_tcp(void);
 bool job_network_has_machines(void);
+bool job_network_has_ofi(void);
+/* TEST_NETWORK and these words, for a job that needs a certain layout but takes any link. Good
+ * until the next call. */
+const char *job_network_with(const char *words);
 
 /* For a rank: whether its job's reductions must follow the canonical order. */
 bool job_is_canonical(void);
+/* For a rank: whether those two ranks of its job can share memory. */
+bool job_share_memory(int rank, int other);
 /* For a rank: a number that is the same in all jobs with this one's settings and placing, if `comm`
  * is the rank's `self->comm`. Otherwise 0. */
 uint64_t job_fingerprint(const covey_comm *comm);
@@ -84,6 +91,7 @@ uint64_t job_fingerprint(const covey_comm *comm);
 const char *job_log(void);
 /* Fails the test unless one line of that has both phrases. */
 void job_assert_logged(const char *phrase, const char *other);
+void job_assert_not_logged(const char *phrase);
 
 /* These order ranks without the library. A meeting takes all ranks of the job. */
 void job_meet(struct rank *self);

@@ -13,6 +13,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "support/wiring.h"
+
 #define ALL_KINDS (CLONE_NEWNET | CLONE_NEWUTS | CLONE_NEWNS)
 
 /* Only these descriptors keep a machine in being until its ranks have come. */
@@ -21,7 +23,7 @@ struct machine {
 };
 
 static struct machine hub, machines[NETWORK_MAX_MACHINES];
-static int machine_count;
+static int machine_count, rail_count;
 
 static void write_file(const char *path, const char *text)
 {
@@ -85,7 +87,7 @@ static void machine_release(const struct machine *machine)
     }
 }
 
-static bool feed(const char *program, const char *lines)
+bool wiring_feed(const char *program, const char *lines)
 {
     char *command;
     CHECK(asprintf(&command, "PATH=$PATH:/usr/sbin:/sbin %s - <<'END'\n%s\nEND", program, lines) >
@@ -95,9 +97,20 @@ static bool feed(const char *program, const char *lines)
     return status == 0;
 }
 
+/* A network namespace is a thread's own, so the rank's other threads stay where they are. */
+bool wiring_feed_hub(const char *program, const char *lines)
+{
+    int home = hold("/proc/thread-self/ns/net");
+    CHECK_EQUAL(setns(hub.net, CLONE_NEWNET), 0);
+    bool fed = wiring_feed(program, lines);
+    CHECK_EQUAL(setns(home, CLONE_NEWNET), 0);
+    close(home);
+    return fed;
+}
+
 static bool run_ip(const char *lines)
 {
-    return feed("ip -batch", lines);
+    return wiring_feed("ip -batch", lines);
 }
 
 void network_ip(const char *format, ...)
@@ -129,54 +142,79 @@ static void await_carrier(const char *interface)
 }
 
 /* The two ends get different indices, or the kernel may put off that note for a second. */
-static void plug_in(const struct network *network, int machine)
+static void plug_in(const struct network *network, int machine, int rail)
 {
     char lines[512];
     FILE *text = fmemopen(lines, sizeof lines, "w");
     CHECK(text);
-    fprintf(text, "link add name eth0 index %d type veth peer name port%d netns /proc/self/fd/%d\n",
-            100 + machine, machine, hub.net);
+    fprintf(text, "link add name eth%d index %d type veth peer name port%d_%d", rail,
+            100 * (rail + 1) + machine, machine, rail);
+    fprintf(text, " netns /proc/self/fd/%d\n", hub.net);
     if (network->ipv4)
-        fprintf(text, "address add " NETWORK_IPV4 "%d/24 dev eth0\n", machine + 1);
+        fprintf(text, "address add 10.77.%d.%d/24 dev eth%d\n", rail, machine + 1, rail);
     if (network->ipv6)
-        fprintf(text, "address add " NETWORK_IPV6 "%d/64 dev eth0 nodad\n", machine + 1);
+        fprintf(text, "address add fd77:%d::%d/64 dev eth%d nodad\n", rail, machine + 1, rail);
     else if (access("/proc/net/if_inet6", F_OK) == 0)
-        fputs("link set eth0 addrgenmode none\n", text);
-    fputs("link set lo up\nlink set eth0 up", text);
+        fprintf(text, "link set eth%d addrgenmode none\n", rail);
+    fprintf(text, "link set lo up\nlink set eth%d up", rail);
     fclose(text);
     if (!run_ip(lines))
-        check_skip("a machine needs veth devices%s", network->ipv6 ? " and IPv6" : "");
+        check_skip("a machine needs iproute2, veth devices%s", network->ipv6 ? " and IPv6" : "");
 }
 
-static void join_ports(void)
+/* Linux takes a packet for any of its addresses on any interface, unless it filters by the way
+ * back. A new namespace inherits that choice from the real machine. */
+static void set_crossing(bool apart)
+{
+    write_file("/proc/sys/net/ipv4/conf/all/rp_filter", apart ? "1" : "0");
+    write_file("/proc/sys/net/ipv4/conf/default/rp_filter", apart ? "1" : "0");
+}
+
+static void join_ports(const struct network *network, int rail)
 {
     char lines[64 * (NETWORK_MAX_MACHINES + 1)];
     FILE *text = fmemopen(lines, sizeof lines, "w");
     CHECK(text);
+    fprintf(text, "link add name hub%d up type bridge mcast_snooping 0\n", rail);
     for (int machine = 0; machine < machine_count; machine++)
-        fprintf(text, "link set port%d master hub up\n", machine);
+        if (rail < network_rails_of(network, machine))
+            fprintf(text, "link set port%d_%d master hub%d up\n", machine, rail, rail);
     fclose(text);
-    network_ip("%s", lines);
+    if (!run_ip(lines))
+        check_skip("a network needs bridge devices");
     for (int machine = 0; machine < machine_count; machine++) {
-        snprintf(lines, sizeof lines, "port%d", machine);
-        await_carrier(lines);
+        snprintf(lines, sizeof lines, "port%d_%d", machine, rail);
+        if (rail < network_rails_of(network, machine))
+            await_carrier(lines);
+    }
+}
+
+static void await_rails(int rails)
+{
+    for (int rail = 0; rail < rails; rail++) {
+        char name[16];
+        snprintf(name, sizeof name, "eth%d", rail);
+        await_carrier(name);
     }
 }
 
 void network_build(const struct network *network, int count, furnish_fn *furnish)
 {
     hub = machine_make(furnish);
-    if (!run_ip("link add name hub up type bridge mcast_snooping 0"))
-        check_skip("a network needs iproute2 and bridge devices");
+    rail_count = network_most_rails(network, count);
     for (machine_count = 0; machine_count < count; machine_count++) {
         machines[machine_count] = machine_make(furnish);
-        plug_in(network, machine_count);
+        if (rail_count > 1)
+            set_crossing(network->apart);
+        for (int rail = 0; rail < network_rails_of(network, machine_count); rail++)
+            plug_in(network, machine_count, rail);
         machine_visit(&hub);
     }
-    join_ports();
+    for (int rail = 0; rail < rail_count; rail++)
+        join_ports(network, rail);
     for (int machine = 0; machine < count; machine++) {
         machine_visit(&machines[machine]);
-        await_carrier("eth0");
+        await_rails(network_rails_of(network, machine));
         if (furnish)
             furnish(machine);
     }
@@ -186,29 +224,10 @@ void network_build(const struct network *network, int count, furnish_fn *furnish
 void network_enter(int machine)
 {
     machine_visit(&machines[machine]);
-    machine_release(&hub);
+    if (rail_count == 1) /* or the rank may cut one */
+        machine_release(&hub);
     for (int i = 0; i < machine_count; i++)
         machine_release(&machines[i]);
-}
-
-void network_cut(int machine)
-{
-    char lines[256];
-    CHECK(machine < machine_count);
-    snprintf(lines, sizeof lines,
-             "table bridge cut%d { chain across { type filter hook forward priority 0; "
-             "iifname port%d drop; oifname port%d drop; }; }",
-             machine, machine, machine);
-    if (!feed("nft -f", lines))
-        check_skip("a cut needs nftables, with its bridge family");
-}
-
-void network_heal(int machine)
-{
-    char line[64];
-    CHECK(machine < machine_count);
-    snprintf(line, sizeof line, "delete table bridge cut%d", machine);
-    CHECK(feed("nft -f", line));
 }
 
 /* The file comes from a tmpfs that covers /mnt for just this long, so none is left anywhere. */

@@ -296,9 +296,10 @@ static void set_arguments(struct trial *trial, covey_comm *comm)
         .root = recipe->root,
         .peer = recipe->peer,
         .tag = recipe->tag,
-        .opts = *COVEY_OPTS(.request = recipe->manner == BLOCKING ? NULL : &trial->request,
-                            .stream = trial->place.stream, .timeout_ms = recipe->timeout_ms,
-                            .persistent = recipe->manner == PERSISTENT),
+        .opts =
+            *COVEY_OPTS(.request = recipe->manner == BLOCKING ? NULL : &trial->request,
+                        .stream = trial->place.stream, .timeout_ms = recipe->timeout_ms,
+                        .persistent = recipe->manner == PERSISTENT, .window = trial->place.window),
     };
     if (has_trait(trial, REDUCES) && recipe->op == COVEY_PREMUL_SUM)
         set_scale(trial);

@@ -13,6 +13,7 @@ struct place {
     void (*copy)(void *to, const void *from, size_t bytes); /* either way; done when it returns */
     void *stream;
     void (*drain)(void *stream); /* returns once the stream is idle */
+    covey_window *window;        /* that the buffers lie in, if calls are to say so */
 };
 
 extern const struct place host_place;

@@ -224,6 +224,8 @@ static void a_kept_parcel_holds_up_no_other(void **state)
     while (pass_parcel(1, PARCEL_BULK, &slot))
         assert_true(link_lends_to(&links[0], 1));
     assert_false(link_lends_to(&links[0], 2));
+    assert_true(pass_parcel(2, PARCEL_BULK, &slot));
+    assert_false(pass_parcel(2, PARCEL_BULK, &slot));
     link_recall_parcels(&links[0], 1);
     assert_true(pass_parcel(2, PARCEL_BULK, &slot));
 }

@@ -111,9 +111,9 @@ static void a_frame_out_of_bounds_is_refused(void **state)
 {
     (void)state;
     union frame out;
-    struct contact contacts[] = {{.rank = 3},     {.rank = 4},
-                                 {.machine = -1}, {.endpoint.count = ENDPOINT_IPS + 1},
-                                 {.links = 3},    {.rank = 0}};
+    struct contact contacts[] = {{.rank = 3},          {.rank = 4},
+                                 {.machine = -1},      {.endpoint.count = ENDPOINT_IPS + 1},
+                                 {.links = LINKS_END}, {.rank = 0}};
     memset(contacts[5].host, 'x', sizeof contacts[5].host);
     for (size_t i = 0; i < LENGTH(contacts); i++)
         assert_int_equal(READS(FRAME_ENROL, contacts[i]), i == 0);

@@ -1,11 +1,16 @@
-/* The contract of link_test.c on the TCP link, over loopback. One thread drives both ranks. */
+/* The contract of link_test.c on the TCP link, over loopback. One thread drives both ranks.
+ * If TEST_NETWORK names a fabric, the lines are braids over that. */
 #include "cast.h"
 
 #include "link/post.h"
 #include "plan/plan.h"
+#include "rail/rails.h"
+#include "support/fabric.h"
+#include "support/job.h"
 
 #define LARGE (300 * KIB)
 
+static struct network network;
 static struct member members[2];
 static struct link links[2];
 static struct remote remotes[2];
@@ -18,6 +23,7 @@ static void take_part(struct member_spec spec)
     struct member *member = &members[spec.rank];
     join(member, &spec);
     gather_ranks(member);
+    REQUIRE(rails_use_fabric(mesh_rails(member->mesh)) == network.ofi);
     REQUIRE(link_open(&links[spec.rank], &member->trace, member->areas, member->area_bytes) ==
             COVEY_OK);
     REQUIRE(remote_open(&remotes[spec.rank], member->mesh, &member->trace, PURPOSE_COLLECTIVES) ==
@@ -32,8 +38,8 @@ static int open_links(void **state)
     static struct params params;
     covey_id id;
     alarm(120);
-    params_default(&params);
-    params.links = LINKS_TCP;
+    REQUIRE(params_read(&params) == COVEY_OK);
+    params.links = network.ofi ? LINKS_OFI : LINKS_TCP;
     snprintf(params.ifname, sizeof params.ifname, "lo");
     stage(2);
     play.params = &params;
@@ -124,6 +130,8 @@ static void credit_is_bounded_and_comes_back_with_a_release(void **state)
     assert_int_equal(remote_first_backlogged(&remotes[0]), 1);
     for (unsigned number = 0; number < sent; number++)
         receive_one(LARGE, number);
+    while (network.ofi && remote_flush(&remotes[0]) >= 0) /* until its completions have come */
+        nap(MILLISECOND);
     assert_int_equal(remote_flush(&remotes[0]), -1);
     assert_true(send_one(LARGE, sent));
 }
@@ -136,7 +144,7 @@ static void another_message_is_not_written_past_the_buffer(void **state)
     assert_true(send_one(5000, 2));
     while ((arrival = remote_receive(in, &(struct signature){.sequence = 2, .count = 5000},
                                      got_bytes, 100)) == ARRIVAL_PENDING)
-        continue;
+        remote_flush(&remotes[0]);
     assert_int_equal(arrival, ARRIVAL_OTHER);
     assert_int_equal(got_bytes[100], 0);
 }
@@ -144,7 +152,7 @@ static void another_message_is_not_written_past_the_buffer(void **state)
 static struct parcel take_parcel(int rank, enum parcel_class parcel_class)
 {
     while (!post_peek(&posts[rank], 1 - rank, true))
-        continue;
+        post_flush(&posts[1 - rank], rank);
     return post_take(&posts[rank], 1 - rank, parcel_class);
 }
 
@@ -175,8 +183,10 @@ static void a_packet_past_the_limit_fails_the_communicator(void **state)
 {
     (void)state;
     assert_true(send_parcel(0, PARCEL_BULK, LINK_BULK_BYTES + 1));
-    while (trace_status(&members[1].trace) == COVEY_OK)
+    while (trace_status(&members[1].trace) == COVEY_OK) {
+        post_flush(&posts[0], 1);
         assert_null(post_peek(&posts[1], 0, true));
+    }
     REQUIRE_ERROR(trace_report(&members[1].trace), COVEY_ERR_SYSTEM, "makes no sense");
 }
 
@@ -187,6 +197,8 @@ static void a_message_wakes_whoever_is_waiting(void **state)
         struct armed_bell reader = bell_arm(&members[1].trace.mine->bell);
         mesh_arm(members[1].mesh);
         assert_true(send_one(8, number));
+        while (remote_flush(&remotes[0]) >= 0)
+            nap(MILLISECOND);
         while (atomic_load(&reader.bell->word) == reader.word)
             bell_sleep(&reader, 1, SECOND);
         receive_one(8, number);
@@ -205,5 +217,11 @@ int main(void)
         ON_TWO_RANKS(a_packet_past_the_limit_fails_the_communicator),
         ON_TWO_RANKS(a_message_wakes_whoever_is_waiting),
     };
+    const char *words = getenv("TEST_NETWORK");
+    REQUIRE(network_parse(words ? words : "", &network));
+    if (!fabric_choose(&network))
+        return EXIT_SKIPPED;
+    job_clear_environment();
+    fabric_enter(&network);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

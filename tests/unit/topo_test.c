@@ -315,6 +315,17 @@ static void caches_come_by_level(void **state)
     assert_int_equal(local.shared_cache, 105 * MIB);
 }
 
+static void the_product_is_read_without_its_newline(void **state)
+{
+    (void)state;
+    char product[32];
+    topo_probe_dmi(root, "product_name", product, sizeof product);
+    assert_string_equal(product, "");
+    put("sys/class/dmi/id/product_name", "p5.48xlarge\n");
+    topo_probe_dmi(root, "product_name", product, sizeof product);
+    assert_string_equal(product, "p5.48xlarge");
+}
+
 #define IN_A_TREE(test) cmocka_unit_test_setup_teardown(test, make_root, remove_root)
 
 int main(void)
@@ -332,6 +343,7 @@ int main(void)
         IN_A_TREE(the_tightest_quota_of_version_2_binds),
         IN_A_TREE(a_container_finds_its_quota_of_version_1),
         IN_A_TREE(caches_come_by_level),
+        IN_A_TREE(the_product_is_read_without_its_newline),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

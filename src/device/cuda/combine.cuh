@@ -18,6 +18,7 @@ struct work {
 /* This thread's place among all that share the work. */
 struct worker {
     uint32_t index, total;
+    uint64_t from = 0, to = 0; /* of a reduction: elements into the sources and the destinations */
 };
 
 template <class T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) pack {
@@ -100,7 +101,7 @@ struct span {
 template <class T, int N> INLINE pack<T, N> load(const char *operand, span s)
 {
     const T *from = (const T *)operand + s.first;
-    if (s.valid == N && (uintptr_t)operand % alignof(pack<T, N>) == 0)
+    if (s.valid == N && (uintptr_t)from % alignof(pack<T, N>) == 0)
         return *(const pack<T, N> *)from;
     pack<T, N> loaded = {};
     EACH (i, N)
@@ -112,7 +113,7 @@ template <class T, int N> INLINE pack<T, N> load(const char *operand, span s)
 template <class T, int N> INLINE void store(char *operand, span s, const pack<T, N> &value)
 {
     T *to = (T *)operand + s.first;
-    if (s.valid == N && (uintptr_t)operand % alignof(pack<T, N>) == 0) {
+    if (s.valid == N && (uintptr_t)to % alignof(pack<T, N>) == 0) {
         *(pack<T, N> *)to = value;
         return;
     }
@@ -223,12 +224,12 @@ template <class E> struct reduction {
     {
         __builtin_assume(__isShared(&w));
         for (uint64_t at = (uint64_t)me.index * N; at < w.count; at += (uint64_t)me.total * N) {
-            span s = {at, w.count - at < N ? (int)(w.count - at) : N};
-            terms x = tree(w, s);
+            int valid = w.count - at < N ? (int)(w.count - at) : N;
+            terms x = tree(w, {me.from + at, valid});
             if (w.divisor > 1)
                 EACH (i, N)
                     x.at[i] = (wide)(x.at[i] / (wide)w.divisor);
-            deliver(w, s, x);
+            deliver(w, {me.to + at, valid}, x);
         }
     }
 };

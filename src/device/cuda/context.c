@@ -2,6 +2,7 @@
 #include <pthread.h>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "device/cuda/driver.h"
 
 #define MOST_DEVICES 64
@@ -69,6 +70,17 @@ static covey_status check_ordinal(int ordinal)
     return COVEY_OK;
 }
 
+covey_status device_add_pci(struct text *text, int ordinal)
+{
+    int domain = 0, bus = 0, slot = 0;
+    TRY(check_ordinal(ordinal));
+    TRY(DRIVER(DeviceGetAttribute, &domain, CUDA_PCI_DOMAIN, ordinal));
+    TRY(DRIVER(DeviceGetAttribute, &bus, CUDA_PCI_BUS, ordinal));
+    TRY(DRIVER(DeviceGetAttribute, &slot, CUDA_PCI_SLOT, ordinal));
+    text_add(text, "%04x:%02x:%02x.0", domain, bus, slot);
+    return COVEY_OK;
+}
+
 static covey_status read_facts(struct device *facts, int ordinal)
 {
     int same_pointers = 0;
@@ -88,6 +100,9 @@ static covey_status load_kernels(struct cuda_device *device)
 {
     TRY(DRIVER(ModuleLoadData, &device->module, kernels));
     TRY(DRIVER(ModuleGetFunction, &device->run, device->module, "covey_run"));
+    TRY(DRIVER(ModuleGetFunction, &device->snippet, device->module, "covey_snippet"));
+    TRY(DRIVER(ModuleGetFunction, &device->chore, device->module, "covey_chore"));
+    TRY(DRIVER(ModuleGetFunction, &device->boxes, device->module, "covey_boxes"));
     return DRIVER(ModuleGetFunction, &device->errand, device->module, "covey_errand");
 }
 
@@ -125,6 +140,11 @@ covey_status device_open(int ordinal, struct device **out)
     }
     pthread_mutex_unlock(&opening);
     return status;
+}
+
+void device_hold(struct device *device)
+{
+    devices[device->ordinal].users++;
 }
 
 void device_close(struct device *device)

@@ -15,8 +15,14 @@ enum {
 };
 
 enum { CUDA_PROCESSORS = 16, CUDA_HOST_POINTERS_WORK = 91 };
+enum { CUDA_PCI_BUS = 33, CUDA_PCI_SLOT = 34, CUDA_PCI_DOMAIN = 50 };
 enum { CUDA_POINTER_TYPE = 2, CUDA_POINTER_ON_DEVICE = 3, CUDA_POINTER_MANAGED = 8 };
-enum { CUDA_POINTER_ORDINAL = 9, CUDA_TYPE_HOST = 1, CUDA_TYPE_DEVICE = 2 };
+enum {
+    CUDA_POINTER_BUFFER_ID = 7,
+    CUDA_POINTER_ORDINAL = 9,
+    CUDA_TYPE_HOST = 1,
+    CUDA_TYPE_DEVICE = 2
+};
 enum { CUDA_PORTABLE_AND_MAPPED = 3, CUDA_IMPORT_ENABLES_PEER = 1 };
 enum { CUDA_STREAM_NON_BLOCKING = 1, CUDA_EVENT_UNTIMED = 2, CUDA_EVENT_EXTERNAL = 1 };
 enum { CUDA_CAPTURE_RELAXED = 2, CUDA_OBJECT_NO_SYNC = 1, CUDA_OBJECT_MOVE = 1 };
@@ -52,6 +58,7 @@ struct cuda_memory_op {
     X(PointerGetAttributes, "", (unsigned, const int *, void **, const void *))              \
     X(MemAlloc, "_v2", (void **, size_t))                                                    \
     X(MemFree, "_v2", (void *))                                                              \
+    X(MemGetAddressRange, "_v2", (void **, size_t *, const void *))                          \
     X(MemAllocAsync, "", (void **, size_t, void *))                                          \
     X(MemFreeAsync, "", (void *, void *))                                                    \
     X(MemHostRegister, "_v2", (void *, size_t, unsigned))                                    \
@@ -101,8 +108,8 @@ static inline covey_status driver_check(const char *call, int result)
 
 struct cuda_device {
     struct device facts;
-    int users;
-    void *context, *module, *run, *errand;
+    _Atomic int users;
+    void *context, *module, *run, *snippet, *errand, *chore, *boxes;
 };
 
 static inline const struct cuda_device *cuda_device(const struct device *device)

@@ -1,5 +1,7 @@
-/* The two kernels: one runs a script, the other an errand. Neither traps, and every loop that
+/* The kernels, which run a script, a snippet, an errand or a chore. None traps, and every loop that
  * waits ends when the host stops it, or else a little after the operation's deadline. */
+#include "device/cuda/boxes.cuh"
+#include "device/cuda/chore.cuh"
 #include "device/cuda/combine.cuh"
 #include "device/cuda/order.cuh"
 
@@ -26,18 +28,25 @@ struct cursor {
 
 /* ---- Giving up ---- */
 
-INLINE void announce(const script &p)
+/* `P` is a script or a snippet. */
+template <class P> INLINE void describe(const P &p)
 {
     EACH (i, SIGNATURE_WORDS)
         poke(&p.beacon->signature[i], p.signature[i]);
     poke(&p.beacon->timeout, p.timeout);
+}
+
+INLINE void announce(const script &p)
+{
+    describe(p);
     release(&p.beacon->phase.part.inside, 1);
 }
 
 /* Holds the stream until the host has failed the communicator, so that the status is set before
  * any later work runs. */
-static __device__ __noinline__ void complain(const script &p, complaint what, int peer,
-                                             uint64_t count, const uint64_t *theirs)
+template <class P>
+static __device__ __noinline__ void complain(const P &p, complaint what, int peer, uint64_t count,
+                                             const uint64_t *theirs)
 {
     beacon *b = p.beacon;
     if (count_in(&p.tally->complaints) == 0) {
@@ -89,12 +98,6 @@ INLINE char *slot_of(const cursor &at, int rank, uint32_t slot)
     return at.p.pools[rank] + at.lane * at.p.block_bytes + slot * at.p.slot_bytes;
 }
 
-/* The same channel, as the peer numbers it. */
-INLINE int far_box(const script &p, script_transfer t)
-{
-    return 2 * p.rank + t.box % 2;
-}
-
 INLINE uint64_t signature_word(const script &p, script_transfer t, int i)
 {
     return p.block_counts && i == SIGNATURE_COUNT_WORD ? p.pieces[t.piece] : p.signature[i];
@@ -113,6 +116,35 @@ INLINE bool starts_stopped(const cursor &at)
     const script_round &round = at.p.rounds[at.round];
     bool looks_later = !at.p.pairwise && round.waits < round.signals;
     return wary ? acquire(&at.p.beacon->stopped) : !looks_later && is_stopped(at.p);
+}
+
+/* A peer whose stream has been released may be using its buffers again. This rank's host will soon
+ * know why. Fused, such a peer sends no second card, or else has failed the communicator. */
+static __device__ __noinline__ bool read_card(const cursor &at, int peer)
+{
+    const script &p = at.p;
+    const script_card *card = (const script_card *)slot_of(at, peer, 0);
+    const beacon *theirs =
+        (const beacon *)((const char *)p.beacon + (peer - p.rank) * (int64_t)p.beacon_stride);
+    if (peek(&card->window) != p.card.window) {
+        complain(p, COMPLAINT_OTHER_WINDOW, peer, p.signature[SIGNATURE_COUNT_WORD], nullptr);
+        return false;
+    }
+    if (p.style == SCRIPT_STEPWISE && acquire(&theirs->stopped)) {
+        await(p, &p.beacon->stopped, 1);
+        return false;
+    }
+    EACH (i, 2)
+        at.shared.slots[2 * peer + i] = p.addresses[SCRIPT_PARTS + peer] + peek(&card->offsets[i]);
+    return true;
+}
+
+INLINE void write_card(const cursor &at)
+{
+    script_card *card = (script_card *)slot_of(at, at.p.rank, 0);
+    poke(&card->window, at.p.card.window);
+    EACH (i, 2)
+        poke(&card->offsets[i], at.p.card.offsets[i]);
 }
 
 INLINE bool receive(const cursor &at, script_transfer t)
@@ -134,12 +166,15 @@ INLINE bool receive(const cursor &at, script_transfer t)
     if (difference)
         complain(p, COMPLAINT_MISMATCH, t.box / 2, signature_word(p, t, SIGNATURE_COUNT_WORD),
                  b.signature);
-    return !difference;
+    bool has_work = p.rounds[at.round].combines != p.rounds[at.round + 1].combines;
+    return !difference && (!p.windowed || !has_work || read_card(at, t.box / 2));
 }
 
 INLINE void send(const cursor &at, script_transfer t)
 {
-    box &b = rack_of(at, t.box / 2).boxes[far_box(at.p, t)];
+    box &b = rack_of(at, t.box / 2).boxes[script_far_box(&at.p, t)];
+    if (at.p.windowed)
+        write_card(at);
     poke(&rack_of(at, at.p.rank).lent[t.box], 1U);
     EACH (i, SIGNATURE_WORDS)
         poke(&b.signature[i], signature_word(at.p, t, i));
@@ -150,7 +185,7 @@ INLINE void send(const cursor &at, script_transfer t)
 INLINE void give_back(const cursor &at, script_transfer t)
 {
     poke(&rack_of(at, at.p.rank).boxes[t.box].full, 0U);
-    release(&rack_of(at, t.box / 2).lent[far_box(at.p, t)], 0);
+    release(&rack_of(at, t.box / 2).lent[script_far_box(&at.p, t)], 0);
 }
 
 /* ---- Rounds ---- */
@@ -216,11 +251,12 @@ INLINE void round_close(const cursor &at)
 
 INLINE char *operand_address(const cursor &at, script_operand operand)
 {
+    uint64_t start = at.slice * at.p.slice * at.p.width;
     if (!(operand.traits & TRAIT_SLOT))
-        return at.p.addresses[operand.index] + at.slice * at.p.slice * at.p.width;
+        return at.p.addresses[operand.index] + start;
     if (operand.index < SCRIPT_RANKS)
         return slot_of(at, at.p.rank, operand.index);
-    return at.shared.slots[operand.index - SCRIPT_RANKS];
+    return at.shared.slots[operand.index - SCRIPT_RANKS] + (at.p.windowed ? start : 0);
 }
 
 template <class E> INLINE float widened_at(const void *address)
@@ -276,8 +312,8 @@ INLINE void combine_bind(const cursor &at, script_combine c, uint64_t count)
         w.count = count;
         w.k = c.k;
         w.m = c.m;
-        w.op = p.dtype == COVEY_BOOL && p.op == COVEY_SUM ? (int)COVEY_MAX : p.op;
-        w.divisor = p.op == COVEY_AVG && c.traits & TRAIT_FINISHES ? p.ranks : 1;
+        w.op = script_op(&p);
+        w.divisor = script_divisor(&p, c);
     }
     __syncthreads();
 }
@@ -345,15 +381,19 @@ INLINE bool arrive(const cursor &at)
 }
 
 /* A broken operation does not count as finished, since peers may still need it. */
-INLINE void finish(const script &p, bool broken)
+template <class P> INLINE void count_out(const P &p, uint32_t finished, bool broken)
 {
-    p.tally->finished += !broken;
-    poke(&p.beacon->phase.whole, (uint64_t)p.tally->finished << 32);
-    if (!p.outcome)
-        return;
-    if (!broken)
+    p.tally->finished = finished += !broken;
+    poke(&p.beacon->phase.whole, (uint64_t)finished << 32);
+    if (p.outcome && !broken)
         poke(&p.outcome->succeeded, p.signature[0]);
-    release(&p.outcome->ended, p.signature[0]);
+}
+
+template <class P> INLINE void finish(const P &p, bool broken)
+{
+    count_out(p, p.tally->finished, broken);
+    if (p.outcome)
+        release(&p.outcome->ended, p.signature[0]);
 }
 
 extern "C" __global__ void __launch_bounds__(SCRIPT_THREADS, 2)
@@ -375,6 +415,111 @@ extern "C" __global__ void __launch_bounds__(SCRIPT_THREADS, 2)
     if (p.last && threadIdx.x == 0)
         finish(p, broken);
 }
+
+/* ---- Snippets ---- */
+
+/* Unrolled, a loop would have more code to fetch. */
+#define EACH_ROLLED(i, first, end, step) \
+    _Pragma("unroll 1") for (int i = (first); i < (end); i += (step))
+
+INLINE void copy_words(void *to, const void *from, int words, worker me)
+{
+    EACH_ROLLED (i, me.index, words, me.total)
+        ((uint32_t *)to)[i] = ((const uint32_t *)from)[i];
+}
+
+/* Counts through the signatures of all boxes that were waited for. */
+INLINE bool word_matches(const snippet &p, int i)
+{
+    const box *b = p.links[i / SIGNATURE_WORDS].box;
+    return peek(&b->signature[i % SIGNATURE_WORDS]) == p.signature[i % SIGNATURE_WORDS];
+}
+
+INLINE void snippet_bind(const snippet &p, work &w, char *result)
+{
+    EACH_IN_BLOCK (i, 0, p.k + 1) {
+        w.operands[i] = i < p.k ? p.operands[i] : result;
+        w.traits[i] = 0;
+    }
+    if (threadIdx.x == 0) {
+        w.count = p.count;
+        w.k = p.k;
+        w.m = 1;
+        w.op = p.op;
+        w.divisor = p.divisor;
+    }
+    __syncthreads();
+}
+
+static __device__ __noinline__ void snippet_give_up(const snippet &p)
+{
+    for (int i = 0; i < SIGNATURE_WORDS * p.waits; i++) {
+        const snippet_link &link = p.links[i / SIGNATURE_WORDS];
+        if (!word_matches(p, i) && !acquire(&p.beacon->stopped))
+            complain(p, COMPLAINT_MISMATCH, link.peer, p.signature[SIGNATURE_COUNT_WORD],
+                     link.box->signature);
+    }
+    poke(&p.tally->broken, 1U);
+    if (p.last)
+        finish(p, true);
+}
+
+/* What give_back, send, announce and finish do, around one fence. */
+INLINE void snippet_close(const snippet &p, uint32_t finished)
+{
+    EACH_ROLLED (i, 0, p.waits, 1)
+        poke(&p.links[i].box->full, 0U);
+    EACH_ROLLED (i, p.waits, p.n_links, 1) {
+        poke(p.links[i].lent, 1U);
+        EACH (word, SIGNATURE_WORDS)
+            poke(&p.links[i].box->signature[word], p.signature[word]);
+        poke(&p.links[i].box->slot, 0U);
+    }
+    if (p.announces)
+        describe(p);
+    if (p.last)
+        count_out(p, finished, false);
+    fence_releases();
+    EACH_ROLLED (i, 0, p.waits, 1)
+        release_fenced(p.links[i].lent, 0U);
+    EACH_ROLLED (i, p.waits, p.n_links, 1)
+        release_fenced(&p.links[i].box->full, 1U);
+    if (p.announces)
+        release_fenced(&p.beacon->phase.part.inside, 1U);
+    if (p.last && p.outcome)
+        release_fenced(&p.outcome->ended, p.signature[0]);
+}
+
+/* A short round takes as long as the trips to memory that follow each other, those for code
+ * included. So the first warp reads the boxes and the second `stopped`, while the last ones combine
+ * into shared memory. The result leaves it only if all is well. */
+extern "C" __global__ void __launch_bounds__(SCRIPT_THREADS, 2)
+    covey_snippet(const __grid_constant__ snippet p)
+{
+    __shared__ work w;
+    __shared__ pack<char, SNIPPET_BYTES> result;
+    worker me = {blockDim.x - 1 - threadIdx.x, blockDim.x};
+    bool is_clerk = threadIdx.x == (blockDim.x > 32 ? 32 : 0), good = true;
+    uint32_t finished = 0;
+    if (p.reduces)
+        snippet_bind(p, w, result.at);
+    if (is_clerk) {
+        finished = peek(&p.tally->finished);
+        good = !(peek(&p.beacon->stopped) | peek(&p.tally->broken));
+    }
+    EACH_ROLLED (i, threadIdx.x, SIGNATURE_WORDS * p.waits, blockDim.x)
+        good = good && word_matches(p, i);
+    if (good && me.index < p.words)
+        p.reduces ? reduce(p.dtype, w, me) : copy_words(result.at, p.operands[0], p.words, me);
+    good = __syncthreads_and(good);
+    EACH_ROLLED (i, p.k, good ? p.k + p.m : 0, 1)
+        copy_words(p.operands[i], result.at, p.words, me);
+    __syncthreads();
+    if (is_clerk)
+        good ? snippet_close(p, finished) : snippet_give_up(p);
+}
+
+/* ---- Errands ---- */
 
 extern "C" __global__ void __launch_bounds__(SCRIPT_THREADS) covey_errand(const errand *e)
 {

@@ -20,6 +20,13 @@ struct location device_locate(const void *address)
     return (struct location){pinned ? MEMORY_PINNED : MEMORY_PAGEABLE, NO_DEVICE};
 }
 
+covey_status device_allocation_at(const void *address, struct allocation *out)
+{
+    void *answer = &out->serial;
+    TRY(DRIVER(MemGetAddressRange, &out->base, &out->bytes, address));
+    return DRIVER(PointerGetAttributes, 1, &(int){CUDA_POINTER_BUFFER_ID}, &answer, address);
+}
+
 covey_status device_allocate(size_t bytes, void **out)
 {
     return DRIVER(MemAlloc, out, bytes);

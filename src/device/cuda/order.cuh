@@ -32,6 +32,17 @@ template <class T> static __device__ __forceinline__ void poke(T *word, T value)
     *(volatile T *)word = value;
 }
 
+/* A release in two parts, so that several words share one fence, which is a trip over the bus. */
+static __device__ __forceinline__ void fence_releases()
+{
+    asm volatile("fence.acq_rel.sys;" : : : "memory");
+}
+
+template <class T> static __device__ __forceinline__ void release_fenced(T *word, T value)
+{
+    poke(word, value);
+}
+
 /* Adds one and gives the count before, in order with the rest of this GPU. */
 static __device__ __forceinline__ uint32_t count_in(uint32_t *word)
 {

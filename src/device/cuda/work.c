@@ -5,7 +5,8 @@
 /* Enough loads in flight to fill the bus to the host. */
 #define ERRAND_BLOCKS 16
 
-static_assert(sizeof(struct script) <= 4 * KIB, "a kernel's arguments are limited");
+static_assert(sizeof(struct script) <= 4 * KIB && sizeof(struct boxes) <= 4 * KIB,
+              "a kernel's arguments are limited");
 
 covey_status device_stream_make(void **out)
 {
@@ -106,10 +107,28 @@ covey_status device_run(const struct device *device, void *stream, const struct 
     return launch(cuda_device(device)->run, stream, blocks, script);
 }
 
+covey_status device_run_snippet(const struct device *device, void *stream,
+                                const struct snippet *snippet)
+{
+    return launch(cuda_device(device)->snippet, stream, 1, snippet);
+}
+
 covey_status device_run_errand(const struct device *device, void *stream,
                                const struct errand *errand)
 {
     return launch(cuda_device(device)->errand, stream, ERRAND_BLOCKS, &errand);
+}
+
+covey_status device_run_chore(const struct device *device, void *stream, const struct chore *chore,
+                              size_t blocks)
+{
+    return launch(cuda_device(device)->chore, stream, blocks, chore);
+}
+
+covey_status device_run_boxes(const struct device *device, void *stream, const struct boxes *boxes,
+                              size_t blocks)
+{
+    return launch(cuda_device(device)->boxes, stream, blocks, boxes);
 }
 
 covey_status device_copy(void *stream, void *to, const void *from, size_t bytes)

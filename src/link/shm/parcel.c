@@ -1,5 +1,6 @@
 /* Slots for messages: fixed ones, which come back in any order. Eager parcels may be kept by a rank
- * that has no receive for them yet; bulk parcels go only to a rank that has asked for them. */
+ * that has no receive for them yet; bulk parcels go only to a rank that reads them at once. No rank
+ * gets all of those, so that a frozen one holds up no other. */
 #include "link/link.h"
 
 static const struct {
@@ -17,10 +18,20 @@ static char *parcel_data(const struct link *link, enum parcel_class parcel_class
     return link->parcels + classes[parcel_class].first + index * stride + CACHE_PAIR;
 }
 
+static unsigned bulk_held_by(const struct link *link, int peer)
+{
+    unsigned held = 0;
+    for (unsigned index = 0; index < LINK_BULK_PARCELS; index++)
+        held += link->bulk_readers[index] == peer &&
+                atomic_load(area_loan_word(parcel_data(link, PARCEL_BULK, index)));
+    return held;
+}
+
 bool link_reserve_parcel(struct link *link, struct link_out *out, enum parcel_class parcel_class,
                          struct link_slot *slot)
 {
-    if (!link_has_credit(link, out))
+    if (!link_has_credit(link, out) ||
+        (parcel_class == PARCEL_BULK && bulk_held_by(link, out->peer) == LINK_BULK_PARCELS - 1))
         return false;
     unsigned count = classes[parcel_class].count;
     for (unsigned tried = 0; tried < count; tried++) {
@@ -48,9 +59,5 @@ void link_recall_parcels(struct link *link, int peer)
 
 bool link_lends_to(const struct link *link, int peer)
 {
-    for (unsigned index = 0; index < LINK_BULK_PARCELS; index++)
-        if (link->bulk_readers[index] == peer &&
-            atomic_load(area_loan_word(parcel_data(link, PARCEL_BULK, index))))
-            return true;
-    return false;
+    return bulk_held_by(link, peer) > 0;
 }

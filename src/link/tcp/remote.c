@@ -92,7 +92,14 @@ static void flush(struct remote_channel *channel)
         slab_give(&channel->remote->slabs, slab);
         channel->unsent--;
     }
-    list_remove(&channel->backlogged);
+    if (line_flush(channel->line))
+        list_remove(&channel->backlogged);
+}
+
+static void note_backlog(struct remote_channel *channel)
+{
+    if (list_empty(&channel->backlogged))
+        list_append(&channel->remote->backlogged, &channel->backlogged);
 }
 
 int remote_first_backlogged(const struct remote *remote)
@@ -140,8 +147,7 @@ static void queue(struct remote_channel *channel, char *slot, const struct remot
     memcpy(start, header, HEADER_BYTES);
     slab->next = start + written;
     slab->end = slot + header->bytes;
-    if (list_empty(&channel->backlog))
-        list_append(&channel->remote->backlogged, &channel->backlogged);
+    note_backlog(channel);
     list_append(&channel->backlog, &slab->node);
 }
 
@@ -161,8 +167,11 @@ bool remote_send(struct remote_channel *channel, const struct signature *signatu
     struct remote_header header = header_for(channel, signature, bytes);
     struct iovec parts[] = {{&header, HEADER_BYTES}, {(void *)data, bytes}};
     size_t written = channel->unsent ? 0 : write_parts(channel, parts, LENGTH(parts));
-    if (written == HEADER_BYTES + bytes)
+    if (written == HEADER_BYTES + bytes) {
+        if (!line_flush(channel->line))
+            note_backlog(channel);
         return true;
+    }
     char *slot = take_slot(channel->remote, bytes);
     if (!slot) {
         channel->unsent = PLAN_LEAST_CREDIT; /* nothing may follow half a message */

@@ -210,13 +210,13 @@ static void ring(struct alarm *alarm)
 
 static covey_status check_links(const struct desk *desk, const struct contact *contact)
 {
-    static const char *const names[] = {"auto", "shm", "tcp"};
     const struct contact *first = &desk->contacts[desk->entries[0].arrival];
     if (contact->links == first->links)
         return COVEY_OK;
     return error_set(COVEY_ERR_MISMATCH,
                      "the ranks' settings differ: COVEY_LINKS is %s on rank %d but %s on rank %d",
-                     names[contact->links], contact->rank, names[first->links], first->rank);
+                     links_name((int)contact->links), contact->rank, links_name((int)first->links),
+                     first->rank);
 }
 
 static void enrol(struct guest *guest, const struct contact *contact)

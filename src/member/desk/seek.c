@@ -267,7 +267,7 @@ covey_status seek_entrance(const struct member_spec *spec, struct patience *pati
              : search.local_only ? ", and a loopback address keeps a job on one machine"
                                  : "");
     if (spec->venue.kind == VENUE_ADDRESS && spec->rank == 0) {
-        if (!ip_is_any(&ip) && spec->params->links != LINKS_TCP)
+        if (!ip_is_any(&ip) && !links_keep_apart(spec->params->links))
             return COVEY_OK;
         TRY(open_desk(spec, &ip));
         out->owns_desk = true;

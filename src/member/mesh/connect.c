@@ -50,6 +50,7 @@ struct peer *peer_get(struct mesh *mesh, int rank)
     for (size_t i = 0; i < LINES; i++)
         line_init(&peer->lines[i], peer);
     alarm_init(&peer->farewell, peer_end_parting);
+    alarm_init(&peer->suspicion, peer_consider_detour);
     list_append(&mesh->known, &peer->listed);
     atomic_store_explicit(&mesh->peers[rank], peer, memory_order_release);
     return peer;
@@ -81,10 +82,19 @@ void peer_disconnect(struct peer *peer)
     wire_close(peer->control);
     peer->control = NULL;
     alarm_clear(&peer->farewell);
+    alarm_clear(&peer->suspicion);
+    peer_end_detour(peer);
 }
 
-static void adopt(struct peer *peer, uint32_t purpose, int socket)
+void peer_adopt(struct peer *peer, uint32_t purpose, int socket)
 {
+    if (purpose >= PURPOSE_CONTROL) {
+        purpose = PURPOSE_CONTROL;
+        if (peer->control) /* a plain close would vouch that nothing came after it */
+            tcp_abandon(peer->control->source.fd);
+        wire_close(peer->control);
+        peer_end_detour(peer);
+    }
     end_call(peer, purpose);
     if (purpose < LINES) {
         line_open(&peer->lines[purpose], socket);
@@ -203,34 +213,38 @@ static void conclude(struct dial *dial, int socket)
         return;
     }
     call->peer->ip = dial->ip;
-    adopt(call->peer, dial->hello.purpose, socket);
+    peer_adopt(call->peer, dial->hello.purpose, socket);
+}
+
+covey_status peer_address(const struct peer *peer, enum purpose purpose, struct dial *dial)
+{
+    const struct roster *roster = &peer->mesh->roster;
+    const struct trace *trace = peer->mesh->trace;
+    const struct endpoint *endpoint = &roster->contacts[peer->rank].endpoint;
+    dial->endpoint = peer_is_near(peer) ? endpoint_loopback(endpoint->port) : *endpoint;
+    dial->hello = (struct hello){.rank = trace->rank, .size = trace->size, .purpose = purpose};
+    return roster_gate_key(roster, peer->rank, dial->key);
 }
 
 static covey_status start_call(struct peer *peer, enum purpose purpose)
 {
-    const struct roster *roster = &peer->mesh->roster;
-    const struct trace *trace = peer->mesh->trace;
-    const struct contact *contact = &roster->contacts[peer->rank];
-    unsigned char key[AUTH_BYTES];
-    TRY(roster_gate_key(roster, peer->rank, key));
     struct outgoing *call = calloc(1, sizeof *call);
-    if (!call)
-        return error_no_memory();
+    covey_status status = call ? peer_address(peer, purpose, &call->dial) : error_no_memory();
+    if (status != COVEY_OK) {
+        free(call);
+        return status;
+    }
     struct dial *dial = &call->dial;
-    bool near = peer_is_near(peer);
-    dial->endpoint = near ? endpoint_loopback(contact->endpoint.port) : contact->endpoint;
     /* An address that never answers would hold back the news of a death. */
     struct in6_addr ip =
         ip_is_any(&peer->ip) && purpose == PURPOSE_CONTROL ? peer->origin : peer->ip;
     if (!ip_is_any(&ip))
-        dial->endpoint = (struct endpoint){contact->endpoint.port, 1, {ip}};
-    memcpy(dial->key, key, sizeof key);
-    dial->hello = (struct hello){.rank = trace->rank, .size = trace->size, .purpose = purpose};
+        dial->endpoint = (struct endpoint){dial->endpoint.port, 1, {ip}};
     dial->done = conclude;
     call->peer = peer;
     alarm_init(&call->overdue, check_progress);
     alarm_init(&call->again, dial_out);
-    call->near = near;
+    call->near = peer_is_near(peer);
     peer->calls[purpose] = call;
     dial_out(&call->again);
     return COVEY_OK;
@@ -248,8 +262,13 @@ void peer_connect(struct peer *peer)
     if (peer->fate != FATE_HERE || peer->mesh->leaving)
         return;
     for (enum purpose purpose = 0; purpose <= PURPOSE_CONTROL; purpose++) {
-        covey_status status =
-            lacks(peer, purpose) && !peer->calls[purpose] ? start_call(peer, purpose) : COVEY_OK;
+        covey_status status = COVEY_OK;
+        if (!lacks(peer, purpose) || peer->calls[purpose])
+            continue;
+        if (purpose < LINES && peer_is_braided(peer))
+            line_braid(&peer->lines[purpose]);
+        else
+            status = start_call(peer, purpose);
         if (status != COVEY_OK)
             mesh_fail(peer->mesh, status);
     }
@@ -280,33 +299,53 @@ void peer_describe_calls(struct text *text, const struct peer *peer)
 
 /* ---- Being called ---- */
 
+static bool is_strand(uint32_t purpose)
+{
+    return purpose >= PURPOSE_STRANDS && purpose < PURPOSE_STRANDS + LINES;
+}
+
+static bool is_ready_for(struct peer *peer, uint32_t purpose)
+{
+    if (purpose == PURPOSE_DETOUR)
+        return peer_welcomes_detour(peer);
+    if (is_strand(purpose))
+        return line_braid(&peer->lines[purpose - PURPOSE_STRANDS]) != NULL;
+    bool taken = purpose < LINES ? peer->lines[purpose].open : peer->control != NULL;
+    /* If only the caller has seen the old connection break, this makes it show here too. */
+    if (taken && purpose == PURPOSE_CONTROL)
+        peer_report(peer, FRAME_NOTICE, 0);
+    return !taken && !(peer_has_knocked(peer, purpose) && peer->mesh->trace->rank < peer->rank);
+}
+
 static void judge(struct gate *gate, const struct hello *hello, struct verdict *verdict)
 {
     struct mesh *mesh = CONTAINER(gate, struct mesh, gate);
     const struct trace *trace = mesh->trace;
-    bool known = hello->version == PROTOCOL_VERSION && hello->purpose <= PURPOSE_CONTROL &&
+    uint32_t purpose = hello->purpose;
+    bool known = hello->version == PROTOCOL_VERSION &&
+                 (purpose <= PURPOSE_CONTROL || purpose == PURPOSE_DETOUR || is_strand(purpose)) &&
                  hello->rank >= 0 && hello->rank < trace->size && hello->rank != trace->rank;
     struct peer *peer = known ? peer_get(mesh, hello->rank) : NULL;
-    if (!peer || peer->fate != FATE_HERE) {
+    if (!peer || peer->fate != FATE_HERE)
         verdict->code = VERDICT_REFUSED;
-        return;
-    }
-    bool taken = hello->purpose < LINES ? peer->lines[hello->purpose].open : peer->control != NULL;
-    if (taken || (peer_has_knocked(peer, hello->purpose) && trace->rank < peer->rank))
+    else if (!is_ready_for(peer, purpose))
         verdict->code = VERDICT_LATER;
-    /* If only the caller has seen the old connection break, this makes it show here too. */
-    if (taken && hello->purpose == PURPOSE_CONTROL)
-        peer_report(peer, FRAME_NOTICE, 0);
 }
 
 static void take(struct gate *gate, const struct hello *hello, int socket)
 {
     struct mesh *mesh = CONTAINER(gate, struct mesh, gate);
     struct peer *peer = peer_if_known(mesh, hello->rank);
+    if (is_strand(hello->purpose)) {
+        braid_take_call(peer->lines[hello->purpose - PURPOSE_STRANDS].braid, hello, socket);
+        return;
+    }
     struct in6_addr origin = tcp_peer_ip(socket);
+    if (hello->purpose == PURPOSE_DETOUR)
+        peer->ip = in6addr_any; /* that way is cut */
     if (endpoint_has(&mesh->roster.contacts[peer->rank].endpoint, &origin))
         peer->origin = origin;
-    adopt(peer, hello->purpose, socket);
+    peer_adopt(peer, hello->purpose, socket);
 }
 
 static void starve(struct gate *gate)

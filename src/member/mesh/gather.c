@@ -97,20 +97,38 @@ static covey_status mind_clock(const struct round *round, struct inquiry *inquir
     return trace_fail(mesh->trace, COVEY_ERR_TIMEOUT, cause);
 }
 
+bool peer_give_from(struct peer *peer, int64_t first)
+{
+    size_t length = buffer_length(&peer->outbox), left = (size_t)(peer->bytes_given - first);
+    if (left > length)
+        return false;
+    for (size_t done = length - left; done < length; done += WIRE_FRAME_MAX)
+        wire_send(peer->control, FRAME_BYTES, buffer_front(&peer->outbox) + done,
+                  min_size(length - done, WIRE_FRAME_MAX));
+    return true;
+}
+
+/* A rank gives a peer one piece in each allgather. It has finished the last, so the peer has begun
+ * that, and has all of the one before. */
 static void send_blocks(struct round *round)
 {
-    for (size_t done = 0; done < round->bytes; done += WIRE_FRAME_MAX)
-        wire_send(round->to->control, FRAME_BYTES, round->blocks + done,
-                  min_size(round->bytes - done, WIRE_FRAME_MAX));
-    round->to->bytes_given += (int64_t)round->bytes;
-    round->sent = true;
+    struct peer *to = round->to;
+    size_t kept = (size_t)(to->bytes_given - to->given_before);
+    buffer_drop(&to->outbox, buffer_length(&to->outbox) - kept);
+    if (!buffer_append(&to->outbox, round->blocks, round->bytes)) {
+        mesh_fail(round->mesh, error_no_memory());
+        return;
+    }
+    to->given_before = to->bytes_given;
+    to->bytes_given += (int64_t)round->bytes;
+    round->sent = peer_give_from(to, to->given_before);
 }
 
 /* Gives the rank that the round still needs, or NULL. */
 static struct peer *advance(struct round *round)
 {
     struct wire *wire = round->to->control;
-    if (wire && !round->sent)
+    if (wire && round->to->greeted && !round->sent)
         send_blocks(round);
     if (!round->sent || (wire && !wire_is_flushed(wire)))
         return round->to;

@@ -55,6 +55,8 @@ static void send_letter(struct council *council, int rank, const struct letter *
     if (peer && peer->control)
         post(peer, letter_write(letter, &bytes) ? &bytes : NULL);
     buffer_free(&bytes);
+    if (peer)
+        peer_expect_answer(peer);
 }
 
 static void flood(struct council *council, const struct letter *letter)

@@ -62,8 +62,31 @@ static void add(_Atomic uint64_t *counter, size_t bytes)
                           memory_order_release);
 }
 
+static size_t use_braid(struct line *line,
+                        size_t (*verb)(struct braid *, const struct iovec *, size_t),
+                        const struct iovec *parts, size_t count, _Atomic uint64_t *counter)
+{
+    locking = true;
+    size_t bytes = verb(line->braid, parts, count);
+    locking = false;
+    add(counter, bytes);
+    return bytes;
+}
+
+bool line_flush(struct line *line)
+{
+    if (!line->braid)
+        return true;
+    locking = true;
+    bool is_flushed = braid_flush(line->braid);
+    locking = false;
+    return is_flushed;
+}
+
 size_t line_write(struct line *line, const struct iovec *parts, size_t count)
 {
+    if (line->braid)
+        return use_braid(line, braid_write, parts, count, &line->sent);
     struct msghdr message = {.msg_iov = (struct iovec *)parts, .msg_iovlen = count};
     size_t bytes = 0;
     take_lock(line);
@@ -76,6 +99,8 @@ size_t line_write(struct line *line, const struct iovec *parts, size_t count)
 
 size_t line_read(struct line *line, const struct iovec *parts, size_t count)
 {
+    if (line->braid)
+        return use_braid(line, braid_read, parts, count, &line->received);
     struct msghdr message = {.msg_iov = (struct iovec *)parts, .msg_iovlen = count};
     size_t bytes = 0;
     take_lock(line);
@@ -92,6 +117,15 @@ bool mesh_has_read_all(const struct mesh *mesh, int rank)
 {
     const struct peer *peer = peer_if_known(mesh, rank);
     return peer && peer->lines[PURPOSE_COLLECTIVES].received >= peer->sent_here;
+}
+
+bool mesh_awaits_acknowledgement(const struct mesh *mesh, int rank)
+{
+    const struct line *line = mesh_line_if_open(mesh, rank, PURPOSE_COLLECTIVES);
+    locking = true;
+    bool awaits = line && line->braid && braid_owed(line->braid);
+    locking = false;
+    return awaits;
 }
 
 bool mesh_has_mail_under_way(const struct mesh *mesh, int rank)
@@ -144,14 +178,40 @@ void line_open(struct line *line, int socket)
 
 uint64_t line_arrived(struct line *line)
 {
+    if (line->braid)
+        return braid_arrived(line->braid);
     take_lock(line);
     uint64_t bytes = line->received + buffer_length(&line->spill);
     drop_lock(line);
     return bytes;
 }
 
+/* As of the peer's latest report. */
+static uint64_t bytes_due(const struct line *line)
+{
+    const struct peer *peer = line->peer;
+    return line == &peer->lines[PURPOSE_COLLECTIVES] ? peer->sent_here : peer->mailed_here;
+}
+
+/* A braid has no end to wait for. What a dead rank had not sent, nobody will. */
+bool line_is_awaited(struct line *line)
+{
+    if (!line->braid)
+        return line->source.fd >= 0;
+    return line->peer->fate == FATE_LEFT && line_arrived(line) < bytes_due(line);
+}
+
+size_t line_owed(const struct line *line)
+{
+    if (line->braid)
+        return braid_owed(line->braid);
+    return line->source.fd >= 0 ? tcp_undelivered(line->source.fd) : 0;
+}
+
 void line_drain(struct line *line)
 {
+    if (line->braid && line_is_awaited(line))
+        braid_expect(line->braid, bytes_due(line));
     if (line->source.fd < 0)
         return;
     tcp_acknowledge(line->source.fd);
@@ -162,6 +222,8 @@ void line_drain(struct line *line)
 void line_close(struct line *line)
 {
     int socket = line->source.fd;
+    if (line->braid)
+        braid_end(line->braid);
     if (socket < 0)
         return;
     loop_forget(&line->source);

@@ -44,6 +44,7 @@ void mesh_arm(struct mesh *mesh)
         while (epoll_wait(mesh->poller.fd, seen, AT_ONCE, 0) == AT_ONCE)
             continue;
         loop_watch(&mesh->poller, EPOLLIN | EPOLLONESHOT);
+        rails_arm(mesh->rails);
     }
     loop_leave();
 }
@@ -55,6 +56,7 @@ static void close_all(struct mesh *mesh)
     gate_close(&mesh->gate);
     list_each (struct peer, peer, &mesh->known, listed)
         peer_disconnect(peer);
+    rails_close(mesh->rails);
     if (mesh->poller.fd >= 0) {
         loop_forget(&mesh->poller);
         socket_close(mesh->poller.fd);
@@ -90,7 +92,7 @@ static covey_status start(struct mesh *mesh)
     return COVEY_OK;
 }
 
-covey_status mesh_open(struct trace *trace, struct roster *roster, int64_t silence,
+covey_status mesh_open(struct trace *trace, struct roster *roster, const struct member_spec *spec,
                        struct mesh **out)
 {
     struct mesh *mesh = malloc(sizeof *mesh);
@@ -100,7 +102,7 @@ covey_status mesh_open(struct trace *trace, struct roster *roster, int64_t silen
                           .trace = trace,
                           .roster = *roster,
                           .generation = forks_generation(),
-                          .silence = silence,
+                          .silence = spec->silence,
                           .gate.source.fd = -1,
                           .poller = {-1, note_edges},
                           .peers = calloc((size_t)trace->size, sizeof *mesh->peers),
@@ -108,9 +110,10 @@ covey_status mesh_open(struct trace *trace, struct roster *roster, int64_t silen
                           .changed = PTHREAD_COND_INITIALIZER};
     *roster = (struct roster)ROSTER_INIT;
     mesh_init_council(mesh);
+    covey_status status = mesh->peers ? mesh_find_rails(mesh, spec->params) : error_no_memory();
     loop_enter();
-    covey_status status = mesh->peers ? loop_hold() : error_no_memory();
-    if (status == COVEY_OK && (status = start(mesh)) != COVEY_OK)
+    if (status == COVEY_OK && (status = loop_hold()) == COVEY_OK &&
+        (status = start(mesh)) != COVEY_OK)
         close_all(mesh);
     loop_leave();
     if (status == COVEY_OK)
@@ -128,13 +131,13 @@ static size_t owed_to(const struct peer *peer, bool lines_too)
         return 0;
     size_t bytes = buffer_length(&peer->control->out) + tcp_undelivered(peer->control->source.fd);
     for (size_t i = 0; lines_too && i < LINES; i++)
-        if (peer->lines[i].source.fd >= 0)
-            bytes += tcp_undelivered(peer->lines[i].source.fd);
+        bytes += line_owed(&peer->lines[i]);
     return bytes;
 }
 
-/* Peers that take nothing for as long as the silence are lost, and owed nothing more. */
-static void await_delivery(struct mesh *mesh, int64_t patience)
+/* Peers that take nothing for as long as the silence are lost, and owed nothing more. False if it
+ * has given up. */
+static bool await_delivery(struct mesh *mesh, int64_t patience)
 {
     size_t least = SIZE_MAX;
     int64_t start = clock_now(), moved = 0;
@@ -149,9 +152,28 @@ static void await_delivery(struct mesh *mesh, int64_t patience)
         }
         if (owed == 0 || pulse_now() - moved >= mesh->silence ||
             now - start >= (owes ? patience : FAILED_PATIENCE))
-            return;
+            return owed == 0;
         loop_wait(&mesh->changed, now + MILLISECOND + (now - start) / 8);
     }
+    return true;
+}
+
+/* A rank that is leaving takes no calls, so this is the last chance to find a way round a dead
+ * rail. A question shows whether a control connection is on one. Gives the patience that is left.
+ */
+static int64_t settle_rails(struct mesh *mesh, int64_t patience)
+{
+    int64_t start = clock_now();
+    bool has_rails = false;
+    list_each (struct peer, peer, &mesh->known, listed) {
+        has_rails |= peer_is_braided(peer);
+        if (peer->control && peer_has_other_ways(peer))
+            peer_ask(peer);
+    }
+    if (!has_rails || mesh->has_spread)
+        return patience;
+    int64_t left = await_delivery(mesh, patience) ? patience - (clock_now() - start) : 0;
+    return left > FAILED_PATIENCE ? left : FAILED_PATIENCE;
 }
 
 /* The notice has each peer's service thread take what is still in the sockets. A socket that was
@@ -172,6 +194,8 @@ void mesh_leave(struct mesh *mesh, int64_t patience)
     if (mesh->generation != forks_generation())
         return;
     loop_enter();
+    if (!mesh->leaving)
+        patience = settle_rails(mesh, patience);
     if (!mesh->leaving) {
         mesh->leaving = true;
         stop_listening(mesh);
@@ -188,7 +212,18 @@ void mesh_note_exit(struct mesh *mesh, int64_t patience)
         return;
     loop_enter();
     if (!mesh->leaving)
+        patience = settle_rails(mesh, patience);
+    if (!mesh->leaving)
         give_notice(mesh, patience);
+    loop_leave();
+}
+
+void mesh_halt_fabrics(void)
+{
+    ofi_halt();
+    if (line_is_entered())
+        return;
+    loop_enter(); /* waits for any call that the service thread is in */
     loop_leave();
 }
 
@@ -200,10 +235,13 @@ void mesh_free(struct mesh *mesh)
         for (size_t i = 0; i < LINES; i++)
             buffer_free(&peer->lines[i].spill);
         buffer_free(&peer->inbox);
+        buffer_free(&peer->outbox);
         buffer_free(&peer->letter);
         free(peer->refusal);
         free(peer);
     }
+    rails_free(mesh->rails);
+    free(mesh->cards);
     council_free(&mesh->council);
     roster_free(&mesh->roster);
     free(mesh->peers);

@@ -3,7 +3,8 @@
  *
  * Each rank has a control connection to those at distance 2^k on either side. They carry set-up,
  * and failures to all ranks, by so many ways that no death cuts anyone off. Any other pair connects
- * on first use: a control connection, and then a *line* for each kind of data.
+ * on first use: a control connection, and then a *line* for each kind of data. A line is one TCP
+ * connection, or where there is a fabric or a choice of interfaces, a braid of rail/rails.h.
  *
  * Of each rank that it is connected to, the mesh keeps a copy of the trace record. The copy is
  * refreshed when a stalled call asks for it, and when that rank leaves.
@@ -21,14 +22,21 @@ struct mesh;
 struct line;
 
 /* Takes over the roster and begins to connect; it waits for nobody. */
-covey_status mesh_open(struct trace *trace, struct roster *roster, int64_t silence,
+covey_status mesh_open(struct trace *trace, struct roster *roster, const struct member_spec *spec,
                        struct mesh **out);
+/* The first allgather, and before any line. A failure that has not failed the communicator has set
+ * the last error. */
+covey_status mesh_agree_on_rails(struct mesh *mesh, struct patience *patience);
+const struct rails *mesh_rails(const struct mesh *mesh);
 
 /* Tells the connected ranks that this one has left, or that its process is ending. Both wait, for
  * `patience` at most, until what it sent has reached them, which takes no call of theirs. After the
  * first the mesh holds no connection. */
 void mesh_leave(struct mesh *mesh, int64_t patience);
 void mesh_note_exit(struct mesh *mesh, int64_t patience);
+
+/* For the whole process, which is ending: libfabric is not to be called any more. */
+void mesh_halt_fabrics(void);
 
 /* After mesh_leave. NULL is accepted. */
 void mesh_free(struct mesh *mesh);
@@ -54,6 +62,8 @@ struct line *mesh_line_if_open(const struct mesh *mesh, int rank, enum purpose p
  * rank's record tells why. */
 size_t line_write(struct line *line, const struct iovec *parts, size_t count);
 size_t line_read(struct line *line, const struct iovec *parts, size_t count);
+/* Whether what it has taken needs this thread no more. */
+bool line_flush(struct line *line);
 
 /* Has the bell rung once, when some line may have more to read or room to write. */
 void mesh_arm(struct mesh *mesh);
@@ -106,6 +116,9 @@ void mesh_describe_refusal(struct text *text, struct mesh *mesh, int rank);
 /* Whether this rank has read all that `rank` sent it in the calls that its record shows finished.
  */
 bool mesh_has_read_all(const struct mesh *mesh, int rank);
+/* Whether a braid still keeps data of collectives for it. A call may then wait to hand over a frame
+ * that the rank has already got by another rail. */
+bool mesh_awaits_acknowledgement(const struct mesh *mesh, int rank);
 /* Whether it has yet to read messages that `rank` had sent by its latest report. */
 bool mesh_has_mail_under_way(const struct mesh *mesh, int rank);
 

@@ -38,6 +38,7 @@ void peer_ask(struct peer *peer)
     if (peer->control)
         send_question(peer);
     peer_connect(peer);
+    peer_expect_answer(peer);
 }
 
 void peer_greet(struct peer *peer)
@@ -51,7 +52,7 @@ void peer_greet(struct peer *peer)
         wire_send(peer->control, FRAME_FAILURE, trace_failure(mesh->trace), sizeof(struct failure));
     if (mesh->leaving || mesh->trace->mine->exiting)
         peer_report(peer, FRAME_NOTICE, 0);
-    wire_send(peer->control, FRAME_GREETING, &peer->bytes_given, sizeof peer->bytes_given);
+    wire_send(peer->control, FRAME_GREETING, &peer->bytes_taken, sizeof peer->bytes_taken);
     if (peer->asked_at)
         send_question(peer);
 }
@@ -141,8 +142,6 @@ static void take_report(struct peer *peer, enum frame_type type, const struct re
 
 static void take_bytes(struct peer *peer, const struct wire_frame *heard)
 {
-    if (peer->bytes_taken < 0)
-        return;
     if (buffer_length(&peer->inbox) > INBOX_MAX ||
         !buffer_append(&peer->inbox, heard->data, heard->bytes))
         mesh_fail(peer->mesh, error_no_memory());
@@ -150,16 +149,12 @@ static void take_bytes(struct peer *peer, const struct wire_frame *heard)
     pthread_cond_broadcast(&peer->mesh->changed);
 }
 
-/* After a gap, the next allgather's bytes would pass for this one's. */
-static void take_greeting(struct peer *peer, int64_t bytes_given)
+/* It makes up for what an earlier connection has lost. */
+static bool take_greeting(struct peer *peer, int64_t bytes_taken)
 {
     peer->greeted = true;
-    if (bytes_given == peer->bytes_taken)
-        return;
-    peer->bytes_taken = -1;
-    mesh_fail(peer->mesh,
-              error_set(COVEY_ERR_PEER_LOST,
-                        "its connection to rank %d has been reset during set-up", peer->rank));
+    pthread_cond_broadcast(&peer->mesh->changed);
+    return peer_give_from(peer, bytes_taken);
 }
 
 static void take_death(struct mesh *mesh, int rank)
@@ -167,6 +162,13 @@ static void take_death(struct mesh *mesh, int rank)
     struct peer *dead = rank == mesh->trace->rank ? NULL : peer_get(mesh, rank);
     if (dead)
         peer_hear_of_death(dead);
+}
+
+static void take_note(struct peer *peer, const struct line_note *note)
+{
+    struct braid *braid = line_braid(&peer->lines[note->line]);
+    if (braid)
+        braid_hear(braid, &note->note);
 }
 
 /* False if the frame has no business here. */
@@ -189,7 +191,9 @@ static bool obey(struct peer *peer, const struct wire_frame *heard)
     else if (heard->type == FRAME_DEATH)
         take_death(mesh, (int)frame.number);
     else if (heard->type == FRAME_GREETING)
-        take_greeting(peer, frame.number);
+        return take_greeting(peer, frame.number);
+    else if (heard->type == FRAME_BRAID)
+        take_note(peer, &frame.note);
     else
         return false;
     return true;
@@ -203,6 +207,7 @@ void peer_hear(struct wire *wire, const struct wire_frame *heard)
         return;
     }
     peer->has_met = true;
+    peer_note_life(peer);
     peer_note_contact(peer, heard->type == FRAME_ANSWER);
     if (!obey(peer, heard))
         mesh_fail(peer->mesh, error_set(COVEY_ERR_SYSTEM,

@@ -16,10 +16,10 @@
 #define MOST_DEATHS_TOLD 8
 
 /* The peer may have used a line whose welcome is still on its way here. */
-static bool has_open_lines(const struct peer *peer)
+static bool has_open_lines(struct peer *peer)
 {
     for (enum purpose purpose = 0; purpose < LINES; purpose++)
-        if (peer->lines[purpose].source.fd >= 0 || peer_has_knocked(peer, purpose))
+        if (line_is_awaited(&peer->lines[purpose]) || peer_has_knocked(peer, purpose))
             return true;
     return false;
 }

@@ -16,6 +16,7 @@ struct line {
     _Atomic uint64_t sent, received;
     _Atomic int64_t broken_at; /* when a read or write met its end, or 0 */
     struct peer *peer;
+    struct braid *braid; /* set before `open`, if it is one; then it has no use for the rest */
 
     pthread_mutex_t lock; /* the rest, which the service thread takes over when the peer goes */
     struct source source;
@@ -30,6 +31,9 @@ struct peer {
     struct wire *control;
     struct line lines[LINES];
     struct outgoing *calls[LINES + 1]; /* under way, by purpose */
+    struct detour *detour;
+    struct alarm suspicion; /* that the control connection's interface is cut */
+    int64_t spoke_at;       /* when its last frame came */
     bool has_met; /* it has spoken, so it holds the connection and would tell of its leave */
     struct in6_addr ip, origin; /* its addresses that this rank has called, and been called from */
     char *refusal;              /* what was tried, if it was gone at the first call */
@@ -44,8 +48,9 @@ struct peer {
     _Atomic uint64_t sent_here, mailed_here;
     uint64_t asked_about;
     struct suspect suspect;
-    struct buffer inbox;              /* of allgathers */
-    int64_t bytes_given, bytes_taken; /* the second is -1 after a gap */
+    struct buffer inbox;  /* of allgathers */
+    struct buffer outbox; /* the last of those given, which a new connection may have to repeat */
+    int64_t bytes_given, bytes_taken, given_before; /* the last: before the latest allgather */
 
     struct acquaintance acquaintance;
     struct buffer letter; /* the parts that have come */
@@ -60,6 +65,9 @@ struct mesh {
     struct roster roster;
     unsigned generation;
     int64_t silence; /* after which a rank is lost */
+    struct rails *rails;
+    struct rail_card *cards; /* by rank; NULL until the ranks have agreed on them */
+    int64_t detour_after;
     struct gate gate;
     struct source poller;        /* an epoll descriptor for the lines' edges */
     struct peer *_Atomic *peers; /* by rank; NULL until there is something to know */
@@ -93,6 +101,10 @@ extern const struct gatekeeper mesh_gatekeeper;
 struct peer *peer_get(struct mesh *mesh, int rank);
 /* Starts the calls that are wanted and not under way. */
 void peer_connect(struct peer *peer);
+/* Fills in the caller's part of a dial to any of its addresses, except `done`. */
+covey_status peer_address(const struct peer *peer, enum purpose purpose, struct dial *dial);
+/* Takes over a connection, whichever end has called. */
+void peer_adopt(struct peer *peer, uint32_t purpose, int socket);
 /* Whether a call has got so far that the peer may have taken it. */
 bool peer_has_knocked(const struct peer *peer, enum purpose purpose);
 /* Closes all its connections, and ends its calls. */
@@ -119,6 +131,31 @@ uint64_t line_arrived(struct line *line);
 /* Whether this thread may have the lock of some line. */
 bool line_is_entered(void);
 
+/* Whether more may come by it, now that the peer is gone. */
+bool line_is_awaited(struct line *line);
+/* The bytes that the peer has yet to acknowledge. */
+size_t line_owed(const struct line *line);
+
+/* ---- braided.c ---- */
+
+covey_status mesh_find_rails(struct mesh *mesh, const struct params *params);
+/* Whether several interfaces lead to it, and whether its lines are braids. */
+bool peer_has_other_ways(const struct peer *peer);
+bool peer_is_braided(const struct peer *peer);
+/* Opens it if need be. NULL if the line is to be none, or it is too early or too late. */
+struct braid *line_braid(struct line *line);
+/* For each frame. */
+void peer_note_life(struct peer *peer);
+
+/* ---- detour.c ---- */
+
+/* Comes with each question. */
+void peer_expect_answer(struct peer *peer);
+void peer_consider_detour(struct alarm *suspicion);
+void peer_end_detour(struct peer *peer);
+bool peer_detour_has_knocked(const struct peer *peer);
+bool peer_welcomes_detour(const struct peer *peer);
+
 /* ---- parting.c ---- */
 
 /* Notes why the peer is gone. Its record shows that once its lines have been read to their ends. */
@@ -141,6 +178,11 @@ void peer_ask(struct peer *peer);
 void peer_report(struct peer *peer, enum frame_type type, uint64_t asked_about);
 void mesh_tell_all(struct mesh *mesh, enum frame_type type, const void *data, size_t bytes);
 void mesh_spread(struct abroad *abroad);
+
+/* ---- gather.c ---- */
+
+/* Sends the allgathers' bytes from that one on. False unless it is in the outbox, or the next. */
+bool peer_give_from(struct peer *peer, int64_t first);
 
 /* ---- letters.c ---- */
 

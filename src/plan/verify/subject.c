@@ -17,6 +17,7 @@ static const uint8_t buffers[CALL_KIND_END][2] = {
     [CALL_ALLGATHERV] = {0, PER_RANK},
     [CALL_SPLIT] = {0, PER_RANK},
     [CALL_GROW] = {0, PER_RANK},
+    [CALL_WINDOW] = {0, PER_RANK},
     [CALL_GATHER] = {0, PER_RANK | ROOT_ONLY},
     [CALL_GATHERV] = {0, PER_RANK | ROOT_ONLY},
     [CALL_SCATTER] = {PER_RANK | ROOT_ONLY, 0},

@@ -52,6 +52,16 @@ template <class T> static void poke(T *word, T value)
     __atomic_store_n(word, value, __ATOMIC_RELAXED);
 }
 
+/* ThreadSanitizer knows no fences. */
+static void fence_releases()
+{
+}
+
+template <class T> static void release_fenced(T *word, T value)
+{
+    release(word, value);
+}
+
 static uint32_t count_in(uint32_t *word)
 {
     return __atomic_fetch_add(word, 1, __ATOMIC_ACQ_REL);
@@ -64,6 +74,56 @@ static int64_t nanoseconds()
     return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
+/* In place of those of covey_device.cuh. */
+#define COVEY_DEVICE_PRIMITIVES
+
+namespace covey_detail
+{
+
+using ::nanoseconds, ::peek, ::poke, ::release;
+
+static uint64_t acquire(const uint64_t *word)
+{
+    return __atomic_load_n(word, __ATOMIC_ACQUIRE);
+}
+
+static uint64_t fetch_add(uint64_t *word, uint64_t value)
+{
+    return __atomic_fetch_add(word, value, __ATOMIC_ACQ_REL);
+}
+
+static void add(uint64_t *word, uint64_t value)
+{
+    fetch_add(word, value);
+}
+
+static bool swap_if(uint64_t *word, uint64_t expected, uint64_t value)
+{
+    return __atomic_compare_exchange_n(word, &expected, value, false, __ATOMIC_ACQUIRE,
+                                       __ATOMIC_RELAXED);
+}
+
+static void fence()
+{
+    __sync_synchronize();
+}
+
+template <int scope> struct team {
+    unsigned me = 0, size = 1;
+
+    void sync() const
+    {
+    }
+
+    uint64_t share(uint64_t value) const
+    {
+        return value;
+    }
+};
+
+} // namespace covey_detail
+
+#include "../window_kernels.cu"
 #include "device/cuda/kernels.cu"
 
 template <class Argument, void body(Argument)>
@@ -79,5 +139,13 @@ standin::kernel *standin::kernel_named(const char *name)
 {
     if (std::string(name) == "covey_run")
         return bind<script, covey_run>;
+    if (std::string(name) == "covey_snippet")
+        return bind<snippet, covey_snippet>;
+    if (std::string(name) == "covey_chore")
+        return bind<chore, covey_chore>;
+    if (std::string(name) == "covey_boxes")
+        return bind<boxes, covey_boxes>;
+    if (std::string(name) == "play")
+        return bind<part, play>;
     return std::string(name) == "covey_errand" ? bind<const errand *, covey_errand> : nullptr;
 }

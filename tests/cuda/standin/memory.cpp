@@ -14,12 +14,13 @@
 namespace
 {
 
-constexpr int DEVICES = 2, PROCESSORS = 8, HOST = -1;
+constexpr int DEVICES = 2, PROCESSORS = 8, HOST = -1, FIRST_BUS = 0xe0;
 constexpr size_t MEMORY_BYTES = size_t{1} << 36;
 
 struct region {
     size_t bytes;
     int device, file;
+    unsigned long long serial{};
 };
 
 struct exported {
@@ -41,6 +42,8 @@ int current()
 CUresult note(CUdeviceptr start, region what)
 {
     std::lock_guard guard(lock);
+    static unsigned long long serials;
+    what.serial = ++serials;
     regions[start] = what;
     return depth ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
 }
@@ -49,6 +52,14 @@ region forget(CUdeviceptr start)
 {
     std::lock_guard guard(lock);
     return regions.extract(start).mapped();
+}
+
+/* The caller has the lock. */
+auto find(CUdeviceptr address)
+{
+    auto found = regions.upper_bound(address);
+    bool misses = found == regions.begin() || address - (--found)->first >= found->second.bytes;
+    return misses ? regions.end() : found;
 }
 
 CUresult map(CUdeviceptr *out, region what)
@@ -103,8 +114,12 @@ CUresult cuDeviceGetUuid_v2(CUuuid *out, CUdevice device)
     return CUDA_SUCCESS;
 }
 
-CUresult cuDeviceGetAttribute(int *out, CUdevice_attribute attribute, CUdevice)
+CUresult cuDeviceGetAttribute(int *out, CUdevice_attribute attribute, CUdevice device)
 {
+    if (attribute == CU_DEVICE_ATTRIBUTE_PCI_BUS_ID) {
+        *out = FIRST_BUS + device;
+        return CUDA_SUCCESS;
+    }
     *out = attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT
                ? PROCESSORS
                : attribute == CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM;
@@ -178,8 +193,8 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes,
                                 CUdeviceptr address)
 {
     std::lock_guard guard(lock);
-    auto found = regions.upper_bound(address);
-    if (found == regions.begin() || address - (--found)->first >= found->second.bytes)
+    auto found = find(address);
+    if (found == regions.end())
         return CUDA_SUCCESS;
     int device = found->second.device;
     for (unsigned i = 0; i < count; i++)
@@ -189,6 +204,19 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes,
             *(int *)answers[i] = device;
         else if (attributes[i] == CU_POINTER_ATTRIBUTE_DEVICE_POINTER)
             *(CUdeviceptr *)answers[i] = address;
+        else if (attributes[i] == CU_POINTER_ATTRIBUTE_BUFFER_ID)
+            *(unsigned long long *)answers[i] = found->second.serial;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemGetAddressRange(CUdeviceptr *base, size_t *bytes, CUdeviceptr address)
+{
+    std::lock_guard guard(lock);
+    auto found = find(address);
+    if (found == regions.end())
+        return CUDA_ERROR_NOT_FOUND;
+    *base = found->first;
+    *bytes = found->second.bytes;
     return CUDA_SUCCESS;
 }
 
@@ -259,14 +287,14 @@ CUresult cuIpcGetMemHandle(CUipcMemHandle *out, CUdeviceptr memory)
     std::lock_guard guard(lock);
     exported handle = {getpid(), regions.at(memory)};
     memcpy(out, &handle, sizeof handle);
-    return CUDA_SUCCESS;
+    return handle.what.file < 0 ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
 }
 
 /* STANDIN_NO_IPC plays a sandbox that forbids it. */
 CUresult cuIpcOpenMemHandle(CUdeviceptr *out, CUipcMemHandle opaque, unsigned)
 {
     exported handle;
-    memcpy(&handle, &opaque, sizeof handle);
+    memcpy((void *)&handle, &opaque, sizeof handle);
     auto path = "/proc/" + std::to_string(handle.pid) + "/fd/" + std::to_string(handle.what.file);
     if (handle.pid == getpid() || getenv("STANDIN_NO_IPC") ||
         (handle.what.file = open(path.c_str(), O_RDWR | O_CLOEXEC)) < 0)

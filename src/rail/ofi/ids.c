@@ -1,0 +1,44 @@
+#include "rail/ofi/ids.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define FIRST_CAPACITY 64
+
+static bool grow(struct ids *ids)
+{
+    size_t capacity = ids->capacity ? 2 * ids->capacity : FIRST_CAPACITY;
+    void **objects =
+        capacity <= IDS_MOST ? realloc(ids->objects, capacity * sizeof *objects) : NULL;
+    if (!objects)
+        return false;
+    memset(objects + ids->capacity, 0, (capacity - ids->capacity) * sizeof *objects);
+    ids->next = ids->capacity;
+    ids->objects = objects;
+    ids->capacity = capacity;
+    return true;
+}
+
+bool ids_take(struct ids *ids, void *object, uint16_t *out)
+{
+    if (ids->used == ids->capacity && !grow(ids))
+        return false;
+    while (ids->objects[ids->next %= ids->capacity])
+        ids->next++;
+    *out = (uint16_t)ids->next;
+    ids->objects[ids->next++] = object;
+    ids->used++;
+    return true;
+}
+
+void ids_give(struct ids *ids, uint16_t id)
+{
+    ids->objects[id] = NULL;
+    ids->used--;
+}
+
+void ids_destroy(struct ids *ids)
+{
+    free(ids->objects);
+    *ids = (struct ids){0};
+}

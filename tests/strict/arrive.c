@@ -1,0 +1,164 @@
+/* Packets on their way in. A write lands piece by piece. A message is gathered, and then goes to
+ * the first receive that matches, or waits for one. A peer's packets come one operation at a time.
+ */
+#include <stdlib.h>
+#include <string.h>
+
+#include "strict/strict.h"
+
+struct arrival {
+    struct list link;
+    struct header header;
+    size_t gathered;
+    char bytes[]; /* of a message */
+};
+
+static bool is_write(const struct header *header)
+{
+    return header->flags & FI_WRITE;
+}
+
+/* A write comes here only if it uses up a receive (FI_RX_CQ_DATA). */
+static bool matches(const struct endpoint *endpoint, const struct op *receive,
+                    const struct header *header)
+{
+    return (receive->flags & FI_TAGGED) == (header->flags & FI_TAGGED) &&
+           !((receive->tag ^ header->tag) & ~receive->ignore) &&
+           (receive->peer == FI_ADDR_UNSPEC ||
+            endpoint->av->names[receive->peer].number == header->from);
+}
+
+static void fill(struct op *receive, const struct arrival *message)
+{
+    receive->received = min_size(message->header.size, receive->size);
+    receive->cut_off = message->header.size - receive->received;
+    receive->error = receive->cut_off ? FI_ETRUNC : 0;
+    receive->tag = message->header.tag;
+    require_mapped(receive->buffer, receive->received, receive->call, "while it is in flight");
+    if (receive->received)
+        memcpy(receive->buffer, message->bytes, receive->received);
+}
+
+static void deliver(struct endpoint *endpoint, struct op *receive, struct arrival *arrival)
+{
+    if (is_write(&arrival->header)) {
+        receive->flags = FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA;
+        receive->data = arrival->header.data;
+    } else {
+        fill(receive, arrival);
+    }
+    cq_finish(endpoint->rx_cq, endpoint, receive);
+    list_remove(&arrival->link);
+    free(arrival);
+}
+
+void arrive_expect(struct endpoint *endpoint, struct op *receive)
+{
+    list_each (struct arrival, arrival, &endpoint->early, link) {
+        if (matches(endpoint, receive, &arrival->header)) {
+            deliver(endpoint, receive, arrival);
+            return;
+        }
+    }
+    list_append(&endpoint->receives, &receive->link);
+}
+
+static void offer(struct endpoint *endpoint, struct arrival *arrival)
+{
+    list_each (struct op, receive, &endpoint->receives, link) {
+        if (matches(endpoint, receive, &arrival->header)) {
+            deliver(endpoint, receive, arrival);
+            return;
+        }
+    }
+    list_append(&endpoint->early, &arrival->link);
+}
+
+static void conclude(struct endpoint *endpoint, struct arrival *arrival)
+{
+    const struct header *header = &arrival->header;
+    bool has_data = header->flags & FI_REMOTE_CQ_DATA;
+    if (!is_write(header) || (has_data && endpoint->mode & FI_RX_CQ_DATA)) {
+        offer(endpoint, arrival);
+        return;
+    }
+    if (has_data) {
+        struct op notice = {.flags = FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA,
+                            .data = header->data};
+        cq_finish(endpoint->rx_cq, endpoint, op_new(notice));
+    }
+    free(arrival);
+}
+
+static bool land(struct endpoint *endpoint, const struct header *write, const void *piece,
+                 size_t size)
+{
+    REQUIRE(endpoint->caps & FI_REMOTE_WRITE,
+            "a peer writes to an endpoint whose hints did not ask for FI_REMOTE_WRITE");
+    REQUIRE(!endpoint->domain->is->target_knows_initiator || av_holds(endpoint->av, write->from),
+            "a peer writes before this target has it in the AV");
+    char *target = region_target(endpoint, write);
+    if (!target)
+        return false;
+    require_mapped(target + write->offset, size, "a peer's write", "while its region is open");
+    memcpy(target + write->offset, piece, size);
+    return true;
+}
+
+/* Takes out the operation that the packet continues. One that broke off is dropped. */
+static struct arrival *resume(struct endpoint *endpoint, const struct header *header)
+{
+    list_each (struct arrival, arrival, &endpoint->fragments, link) {
+        if (arrival->header.from != header->from)
+            continue;
+        list_remove(&arrival->link);
+        if (arrival->header.serial == header->serial && arrival->gathered == header->offset)
+            return arrival;
+        free(arrival);
+        break;
+    }
+    return NULL;
+}
+
+static struct arrival *begin(const struct header *header)
+{
+    struct arrival *arrival = malloc(sizeof *arrival + (is_write(header) ? 0 : header->size));
+    REQUIRE(arrival, "out of memory");
+    list_init(&arrival->link);
+    arrival->header = *header;
+    arrival->gathered = 0;
+    return arrival;
+}
+
+void arrive_packet(struct endpoint *endpoint, const void *packet, size_t size)
+{
+    const struct header *header = packet;
+    if (size < sizeof *header || header->to != endpoint->name.number)
+        return;
+    struct arrival *arrival = resume(endpoint, header);
+    if (!arrival && header->offset == 0)
+        arrival = begin(header);
+    if (!arrival)
+        return;
+
+    size -= sizeof *header;
+    if (!is_write(&arrival->header)) {
+        memcpy(arrival->bytes + arrival->gathered, header + 1, size);
+    } else if (!land(endpoint, header, header + 1, size)) {
+        free(arrival);
+        return;
+    }
+    arrival->gathered += size;
+    if (arrival->gathered == header->size)
+        conclude(endpoint, arrival);
+    else
+        list_append(&endpoint->fragments, &arrival->link);
+}
+
+void arrive_discard(struct endpoint *endpoint)
+{
+    list_each (struct arrival, arrival, &endpoint->early, link)
+        free(arrival);
+    list_each (struct arrival, arrival, &endpoint->fragments, link)
+        free(arrival);
+}

@@ -1,0 +1,188 @@
+/* The objects of the strict fabric, and what its files call in each other. fabric.c is the manual.
+ * Whatever belongs to a domain is touched only between domain_enter and domain_leave.
+ */
+#ifndef STRICT_STRICT_H
+#define STRICT_STRICT_H
+
+#include <netinet/in.h>
+#include <pthread.h>
+#include <rdma/fabric.h>
+#include <rdma/fi_cm.h>
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_rma.h>
+#include <rdma/fi_tagged.h>
+
+#include "base/list.h"
+#include "strict/faults.h"
+#include "strict/personality.h"
+#include "strict/rule.h"
+#include "strict/wire.h"
+
+#define NEVER UINT64_MAX
+
+/* What fi_getname stands for. The number tells an endpoint from a later one on the same port. */
+struct name {
+    in_addr_t host;
+    in_port_t port;
+    uint16_t mark;
+    uint64_t number;
+};
+
+struct fabric {
+    struct fid_fabric fid;
+    const struct personality *is;
+    struct faults faults;
+    atomic_int domains;
+};
+
+struct domain {
+    struct fid_domain fid;
+    struct fabric *fabric;
+    const struct personality *is;
+    in_addr_t host;
+    int mr_mode;
+    bool locks;
+    pthread_mutex_t lock;
+    _Atomic(const char *) inside; /* the call that a thread is in */
+    int children;
+    struct list regions, endpoints;
+    uint64_t key_seed, keys_issued;
+};
+
+struct region {
+    struct fid_mr fid;
+    struct list link;
+    struct domain *domain;
+    struct endpoint *bound;
+    char *start;
+    size_t size;
+    uint64_t access, key;
+    bool enabled;
+};
+
+struct av {
+    struct fid_av fid;
+    struct domain *domain;
+    struct name *names; /* by fi_addr_t; a removed one has no mark */
+    size_t count;
+    int users;
+};
+
+struct cq {
+    struct fid_cq fid;
+    struct domain *domain;
+    size_t entry_size;
+    struct list finished;
+    int users;
+    int poller, timer; /* -1 without a wait descriptor */
+    uint64_t alarm;    /* when the timer fires */
+};
+
+/* An operation lives from the call that posts it until the client reads its completion. */
+struct op {
+    struct list link;          /* in the queue of the stage that it is at */
+    struct list flight;        /* in its endpoint's `ops` */
+    struct endpoint *endpoint; /* NULL for a peer's write, and once the endpoint is closed */
+    const char *call;
+    uint64_t flags; /* as in its completion */
+    char *buffer;
+    size_t size;
+    struct region *region;
+    void *context;
+    fi_addr_t peer;
+    uint64_t tag, ignore, data, address, key;
+
+    uint64_t due; /* it stays at its stage until then */
+    uint64_t serial;
+    size_t sent;
+    int packets; /* on the wire */
+    bool all_sent, lost;
+
+    int error;
+    size_t received, cut_off;
+};
+
+struct endpoint {
+    struct fid_ep fid;
+    struct list link;
+    struct domain *domain;
+    struct av *av;
+    struct cq *tx_cq, *rx_cq;
+    struct wire *wire; /* NULL until it is enabled */
+    struct name name;
+    uint64_t caps, mode;
+    bool ordered, acknowledged;
+    size_t tx_room, rx_room;
+    uint64_t dice, serial;
+    bool refused;         /* a call got -FI_EAGAIN that no completion will follow */
+    const char *stranded; /* the call whose region was closed under it */
+    struct list ops;
+    struct list held, lanes, packets;       /* transmit.c */
+    struct list receives, early, fragments; /* arrive.c */
+};
+
+/* What precedes each piece of an operation on the wire. */
+struct header {
+    uint64_t from, to; /* the endpoints' numbers */
+    uint64_t serial, flags, size, offset;
+    uint64_t tag, data, address, key;
+};
+
+#define PIECE_SIZE (WIRE_PACKET_SIZE - sizeof(struct header))
+
+/* domain.c */
+int domain_open(struct fid_fabric *fid, struct fi_info *info, struct fid_domain **out,
+                void *context);
+void domain_enter(struct domain *domain, const char *call);
+void domain_leave(struct domain *domain);
+
+/* info.c */
+int info_list(const struct personality *is, const struct fi_info *hints, struct fi_info **list);
+
+/* av.c */
+int av_open(struct fid_domain *fid, struct fi_av_attr *attr, struct fid_av **out, void *context);
+void name_write(const struct personality *is, struct name name, void *bytes);
+struct name name_read(const struct personality *is, const void *bytes);
+const struct name *av_name(const struct av *av, fi_addr_t peer, const char *call);
+bool av_holds(const struct av *av, uint64_t number);
+
+/* region.c */
+extern struct fi_ops_mr region_calls;
+struct region *region_of_buffer(struct endpoint *endpoint, const struct op *op, void *descriptor);
+/* Where a peer's write begins, or NULL if its region has been closed. */
+char *region_target(struct endpoint *endpoint, const struct header *write);
+
+/* cq.c */
+int cq_open(struct fid_domain *fid, struct fi_cq_attr *attr, struct fid_cq **out, void *context);
+int cq_trywait(struct fid_fabric *fabric, struct fid **fids, int count);
+void cq_watch(struct cq *cq, int descriptor, bool watch);
+void cq_wake_by(struct cq *cq, uint64_t time);
+void cq_finish(struct cq *cq, struct endpoint *endpoint, struct op *op);
+
+/* endpoint.c */
+int endpoint_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep **out, void *context);
+/* Says whether the wire had any news. */
+bool endpoint_progress(struct endpoint *endpoint);
+
+/* post.c */
+extern struct fi_ops_msg message_calls;
+extern struct fi_ops_tagged tagged_calls;
+extern struct fi_ops_rma rma_calls;
+struct op *op_new(struct op fields);
+/* Gives the operation's context and its place in the queue back to the client, and frees it. */
+void op_retire(struct op *op);
+
+/* transmit.c */
+void transmit_start(struct endpoint *endpoint, struct op *op);
+void transmit_progress(struct endpoint *endpoint);
+void transmit_sent(struct endpoint *endpoint, void *context, bool failed);
+uint64_t transmit_next_due(struct endpoint *endpoint);
+void transmit_discard(struct endpoint *endpoint);
+
+/* arrive.c */
+void arrive_expect(struct endpoint *endpoint, struct op *receive);
+void arrive_packet(struct endpoint *endpoint, const void *packet, size_t size);
+void arrive_discard(struct endpoint *endpoint);
+
+#endif
