@@ -50,6 +50,7 @@ enum { ncclScalarDevice, ncclScalarHostImmediate };
 enum { ncclStatGpuMemSuspend, ncclStatGpuMemSuspended, ncclStatGpuMemPersist, ncclStatGpuMemTotal };
 
 typedef struct nccl_comm *ncclComm_t;
+typedef struct nccl_window *ncclWindow_t;
 typedef const struct nccl_setting *ncclParamHandle_t;
 
 typedef struct {
@@ -59,6 +60,10 @@ typedef struct {
 typedef struct {
     int nRanks, rank, stride;
 } ncclTeam_t;
+
+typedef struct {
+    int opCnt, peer, sigIdx, ctx;
+} ncclWaitSignalDesc_t;
 
 /* What every struct that grows begins with. */
 struct nccl_header {
@@ -76,8 +81,10 @@ typedef struct {
     const char *netName;
     int splitShare, trafficClass;
     const char *commName; /* from 2.27 */
-    int hints[15];        /* for NVIDIA's kernels and networks */
+    int hints[15];        /* for NVIDIA's kernels and networks, but for the three below */
 } ncclConfig_t;
+
+enum { HINT_NUM_RMA_CTX = 7, HINT_NUM_RMA_SIG = 11, HINT_RMA_EAGER_INIT = 12 };
 
 typedef struct {
     struct nccl_header header;
@@ -204,6 +211,23 @@ ncclResult_t ncclGroupStart(void);
 ncclResult_t ncclGroupEnd(void);
 ncclResult_t ncclGroupSimulateEnd(ncclSimInfo_t *out);
 
+/* ---- Windows and one-sided calls ---- */
+
+ncclResult_t ncclCommWindowRegister(ncclComm_t comm, void *buffer, size_t bytes, ncclWindow_t *out,
+                                    int flags);
+ncclResult_t ncclCommWindowDeregister(ncclComm_t comm, ncclWindow_t window);
+ncclResult_t ncclWinGetUserPtr(ncclComm_t comm, ncclWindow_t window, void **out);
+ncclResult_t ncclGetPeerDevicePointer(ncclWindow_t window, size_t offset, int peer, void **out);
+ncclResult_t ncclGetLsaDevicePointer(ncclWindow_t window, size_t offset, int rank, void **out);
+ncclResult_t ncclGetLsaMultimemDevicePointer(ncclWindow_t window, size_t offset, void **out);
+ncclResult_t ncclPutSignal(const void *send, size_t count, int type, int peer, ncclWindow_t window,
+                           size_t offset, int index, int context, unsigned flags, ncclComm_t comm,
+                           void *stream);
+ncclResult_t ncclSignal(int peer, int index, int context, unsigned flags, ncclComm_t comm,
+                        void *stream);
+ncclResult_t ncclWaitSignal(int count, const ncclWaitSignalDesc_t *waits, ncclComm_t comm,
+                            void *stream);
+
 /* ---- Parameters ---- */
 
 ncclResult_t ncclParamBind(ncclParamHandle_t *out, const char *key);
@@ -235,19 +259,9 @@ int ncclLLA2ACalcSlots(int elements, int element_bytes);
 /* ---- What Covey lacks ---- */
 
 ncclResult_t ncclSetEncryption(const ncclEncryptionConfig_t *config);
-ncclResult_t ncclCommWindowRegister(ncclComm_t comm, void *buffer, size_t bytes, void **out,
-                                    int flags);
-ncclResult_t ncclCommWindowDeregister(ncclComm_t comm, void *window);
 
 /* These read no argument, so their parameters are left out. X(name after nccl, what it needs) */
 #define NCCL_REFUSED(X)                                 \
-    X(WinGetUserPtr, "windows")                         \
-    X(PutSignal, "windows")                             \
-    X(Signal, "windows")                                \
-    X(WaitSignal, "windows")                            \
-    X(GetLsaDevicePointer, "windows")                   \
-    X(GetPeerDevicePointer, "windows")                  \
-    X(GetLsaMultimemDevicePointer, "NVLink multicast")  \
     X(GetMultimemDevicePointer, "NVLink multicast")     \
     X(GetMultimemDeviceLeInfo, "NVLink multicast")      \
     X(GetPeerDeviceLeInfo, "NCCL's device API")         \

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "nccl/call.h"
+#include "nccl/window.h"
 
 /* ---- Operators ---- */
 
@@ -88,6 +89,7 @@ ncclResult_t ncclCommRegister(ncclComm_t comm, void *buffer, size_t bytes, void 
     return registration ? ncclSuccess : error_no_memory();
 }
 
+/* Before an abort, PyTorch passes its windows here too. */
 ncclResult_t ncclCommDeregister(ncclComm_t comm, void *handle)
 {
     TRY(comm_lock(comm, NEED_OPEN));
@@ -98,7 +100,7 @@ ncclResult_t ncclCommDeregister(ncclComm_t comm, void *handle)
     if (found)
         *link = found->next;
     comm_unlock(comm);
-    bool is_known = found || !handle;
+    bool is_known = found || !handle || window_remove(handle, comm);
     free(found);
     return is_known ? ncclSuccess
                     : FAIL(ncclInvalidUsage, "the handle is not registered with this communicator");

@@ -1,9 +1,11 @@
-/* The collectives and messages. Their arguments are checked here, since a call that NCCL refuses
- * takes no place in the order, and one that Covey refuses does. */
+/* The collectives, messages and one-sided calls. Their arguments are checked here, since a call
+ * that NCCL refuses takes no place in the order, and one that Covey refuses does. */
 #include "nccl/call.h"
 
 #include "nccl/gpu.h"
 #include "nccl/group.h"
+#include "nccl/signals.h"
+#include "nccl/window.h"
 
 #define FIRST_WITH_LAUNCH_EVENT 23200
 
@@ -140,4 +142,89 @@ ncclResult_t ncclRecv(void *recv, size_t count, int type, int peer, ncclComm_t c
 {
     const void *send = NULL;
     return NOTE(RECV, ncclSum, peer, NULL);
+}
+
+/* ---- One-sided calls ---- */
+
+static ncclResult_t find_lane(struct call *call, int context, int index)
+{
+    TRY(comm_lock(call->comm, NEED_USABLE));
+    ncclResult_t result = read_against(call->comm, call);
+    if (result == ncclSuccess)
+        result = signals_find_lane(call->comm, context, index, &call->lane);
+    comm_unlock(call->comm);
+    return result;
+}
+
+static ncclResult_t check_put(const struct call *put)
+{
+    struct window *window = NULL;
+    size_t bytes = 0;
+    TRY(type_check(put->type));
+    if (put->count && !put->send)
+        return FAIL(ncclInvalidArgument, "the buffer of the put is NULL");
+    if (__builtin_mul_overflow(put->count, type_size(put->type), &bytes))
+        return FAIL(ncclInvalidArgument, "%zu elements fit no window", put->count);
+    TRY(window_hold(put->window, put->comm, &window));
+    ncclResult_t result = window_check_range(window, put->offset, bytes);
+    window_drop(window);
+    return result;
+}
+
+static ncclResult_t note_put(struct call put, int context, int index, unsigned flags)
+{
+    if (flags)
+        return FAIL(ncclInvalidArgument, "the flags are %u; give 0", flags);
+    TRY(find_lane(&put, context, index));
+    return note(put, NULL);
+}
+
+ncclResult_t ncclPutSignal(const void *send, size_t count, int type, int peer, ncclWindow_t window,
+                           size_t offset, int index, int context, unsigned flags, ncclComm_t comm,
+                           void *stream)
+{
+    struct call put = {.verb = PUT,
+                       .send = send,
+                       .count = count,
+                       .type = type,
+                       .peer = peer,
+                       .comm = comm,
+                       .stream = stream,
+                       .window = window,
+                       .offset = offset};
+    TRY(check_put(&put));
+    return note_put(put, context, index, flags);
+}
+
+ncclResult_t ncclSignal(int peer, int index, int context, unsigned flags, ncclComm_t comm,
+                        void *stream)
+{
+    return note_put((struct call){.verb = PUT, .peer = peer, .comm = comm, .stream = stream},
+                    context, index, flags);
+}
+
+static ncclResult_t read_wait(const ncclWaitSignalDesc_t *given, struct call *wait)
+{
+    if (given->opCnt < 1)
+        return FAIL(ncclInvalidArgument, "a wait's opCnt is %d; give 1 or more", given->opCnt);
+    wait->count = (size_t)given->opCnt;
+    wait->peer = given->peer;
+    return find_lane(wait, given->ctx, given->sigIdx);
+}
+
+/* All are checked first, so that a call that is refused takes no signal. */
+ncclResult_t ncclWaitSignal(int count, const ncclWaitSignalDesc_t *waits, ncclComm_t comm,
+                            void *stream)
+{
+    struct call wait = {.verb = WAIT, .comm = comm, .stream = stream};
+    NEED(waits);
+    if (count < 1)
+        return FAIL(ncclInvalidArgument, "there are %d descriptors; give 1 or more", count);
+    for (int i = 0; i < count; i++)
+        TRY(read_wait(&waits[i], &wait));
+    for (int i = 0; i < count; i++) {
+        TRY(read_wait(&waits[i], &wait));
+        TRY(note(wait, NULL));
+    }
+    return ncclSuccess;
 }

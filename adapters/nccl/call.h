@@ -1,4 +1,5 @@
-/* A collective or a message, checked and noted, which its group then hands to Covey. */
+/* A collective, a message or a one-sided call, checked and noted, which its group then hands to
+ * Covey. */
 #ifndef NCCL_CALL_H
 #define NCCL_CALL_H
 
@@ -14,7 +15,9 @@ enum verb {
     ALLGATHER,
     ALLTOALL,
     SEND,
-    RECV
+    RECV,
+    PUT, /* with no elements, a signal alone */
+    WAIT /* for `count` signals */
 };
 
 struct call {
@@ -28,11 +31,17 @@ struct call {
     void *stream;           /* NULL with no GPU */
     void *event;            /* to be recorded behind it, or NULL */
     struct factor factor;
-    bool is_void; /* it moves nothing, and no peer counts on it */
+    bool is_void; /* it moves nothing, and no peer counts on it; or it has been issued */
+
+    ncclWindow_t window;
+    size_t offset;
+    int lane;
 };
 
 /* Runs the calls as one group, and gives the first failure. */
 ncclResult_t calls_run(struct call *calls, size_t count);
+/* The first part of that: the one-sided calls. */
+ncclResult_t accesses_run(struct call *calls, size_t count);
 
 ncclResult_t type_check(int type);
 size_t type_size(int type);

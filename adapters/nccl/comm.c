@@ -4,6 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "nccl/signals.h"
+#include "nccl/window.h"
+
 struct nccl_comm *comm_new(int device, bool blocking)
 {
     static struct nccl_comm *_Atomic newest;
@@ -75,6 +78,9 @@ static void empty(struct nccl_comm *comm)
 {
     covey_comm_destroy(comm->core);
     covey_comm_destroy(comm->spare);
+    while (window_remove(NULL, comm))
+        continue;
+    signals_close(comm->counters);
     free(comm->sentence);
     free(comm->factors);
     for (struct registration *next; comm->registrations; comm->registrations = next) {
@@ -142,7 +148,8 @@ static ncclResult_t read_facts(struct nccl_comm *comm, ncclCommProperties_t *out
                                   .nRanks = comm->size,
                                   .cudaDev = comm->device,
                                   .nvmlDev = comm->device,
-                                  .nLsaTeams = comm->size,
+                                  .nLsaTeams = comm->has_pointers ? 1 : comm->size,
+                                  .hostRmaSupport = comm->has_windows,
                                   .commHash = comm->hash};
     comm_unlock(comm);
     return ncclSuccess;

@@ -21,10 +21,16 @@ struct registration {
     struct registration *next;
 };
 
+struct signal_config {
+    int contexts, indices;
+    bool is_eager; /* they need no window to be registered first */
+};
+
 struct nccl_comm {
     struct nccl_comm *older; /* among the process's handles */
     int device;              /* or NO_GPU */
     bool blocking;
+    struct signal_config signals;
     _Atomic bool aborted;
 
     pthread_mutex_t lock; /* the rest. It is never held across a wait or a call of the driver */
@@ -32,6 +38,8 @@ struct nccl_comm {
     covey_comm *core;  /* NULL until it is made */
     covey_comm *spare; /* after a revoke: a healthy one of the live ranks, to make children from */
     int rank, size, holders;
+    bool has_windows, has_pointers;
+    covey_window **counters; /* of signals.h, up to a NULL; or NULL */
     uint64_t hash, children;
     uint64_t tasks_begun, tasks_ended;
     int in_progress; /* tasks that a non-blocking program polls for */

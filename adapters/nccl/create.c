@@ -7,6 +7,7 @@
 
 #include "nccl/gpu.h"
 #include "nccl/settings.h"
+#include "nccl/signals.h"
 
 #define FIRST_WITH_NAME 22700
 #define SPENDING_MS 5000
@@ -32,6 +33,8 @@ uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t count)
 static ncclResult_t read_config(const ncclConfig_t *given, ncclConfig_t *config)
 {
     *config = (ncclConfig_t){.blocking = NCCL_UNSET};
+    for (size_t i = 0; i < LENGTH(config->hints); i++)
+        config->hints[i] = NCCL_UNSET;
     TRY(settings_apply());
     TRY(read_versioned(given, "ncclConfig_t", config, sizeof *config));
     if (config->blocking != NCCL_UNSET && config->blocking != 0 && config->blocking != 1)
@@ -39,8 +42,25 @@ static ncclResult_t read_config(const ncclConfig_t *given, ncclConfig_t *config)
                     config->blocking);
     if (settings()[SETTING_COMM_BLOCKING].flag != NCCL_UNSET)
         config->blocking = settings()[SETTING_COMM_BLOCKING].flag;
+    if (settings()[SETTING_RMA_EAGER_INIT].flag != NCCL_UNSET)
+        config->hints[HINT_RMA_EAGER_INIT] = settings()[SETTING_RMA_EAGER_INIT].flag;
     if (config->header.version < FIRST_WITH_NAME)
         config->commName = NULL;
+    return ncclSuccess;
+}
+
+static ncclResult_t read_signals(const ncclConfig_t *config, const struct nccl_comm *parent,
+                                 struct signal_config *out)
+{
+    int contexts = config->hints[HINT_NUM_RMA_CTX], indices = config->hints[HINT_NUM_RMA_SIG];
+    int eager = config->hints[HINT_RMA_EAGER_INIT];
+    *out = parent ? parent->signals : (struct signal_config){.contexts = 1, .indices = 1};
+    out->contexts = contexts > 0 ? contexts : out->contexts;
+    out->indices = indices > 0 ? indices : out->indices;
+    out->is_eager = eager == NCCL_UNSET ? out->is_eager : eager == 1;
+    if (out->contexts > MOST_LANES / out->indices)
+        return FAIL(ncclInvalidArgument, "numRmaCtx (%d) times numRmaSig (%d) is more than %d",
+                    out->contexts, out->indices, MOST_LANES);
     return ncclSuccess;
 }
 
@@ -50,11 +70,14 @@ ncclResult_t creation_new(size_t bytes, ncclResult_t (*run)(struct task *),
 {
     ncclConfig_t config;
     struct task *task = NULL;
+    struct signal_config signals;
     TRY(read_config(given, &config));
+    TRY(read_signals(&config, parent, &signals));
     bool blocking = config.blocking == NCCL_UNSET ? !parent || parent->blocking : config.blocking;
     struct nccl_comm *made = comm_new(parent ? parent->device : device, blocking);
     if (!made)
         return error_no_memory();
+    made->signals = signals;
     TRY(task_new(bytes, run, parent ? parent : made, parent ? NEED_ACTIVE : NEED_OPEN, &task));
     if (parent) {
         task->child = made;
@@ -93,8 +116,14 @@ covey_config creation_config(const struct creation *creation)
 void creation_install(struct creation *creation, covey_comm *core)
 {
     struct nccl_comm *made = made_by(creation);
+    bool has_windows = core && covey_comm_supports(core, COVEY_WINDOWS) == COVEY_OK;
+    bool has_pointers = has_windows && covey_comm_supports(core, COVEY_PEER_POINTERS) == COVEY_OK;
+    if (has_windows && made->signals.is_eager)
+        signals_open(made, core); /* a failure shows in the first call that needs them */
     pthread_mutex_lock(&made->lock);
     made->core = core;
+    made->has_windows = has_windows;
+    made->has_pointers = has_pointers;
     made->rank = covey_rank(core);
     made->size = covey_size(core);
     made->hash = creation->hash;

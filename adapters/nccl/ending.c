@@ -58,7 +58,7 @@ static ncclResult_t run_farewell(struct task *task)
 
 static ncclResult_t bid_farewell(struct task *task)
 {
-    task->is_farewell = true;
+    task->is_farewell = task->always_blocks = true;
     return group_add_task(task);
 }
 

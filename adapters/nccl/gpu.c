@@ -2,13 +2,11 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "nccl/error.h"
 
 #define UNTIMED_EVENT 2
-#define HOST_ALIGNMENT 4096
 
 /* X(name after cu, the suffix of its symbol, parameters) */
 #define DRIVER_CALLS(X)                                                                 \
@@ -19,8 +17,6 @@
     X(CtxGetDevice, "", (int *))                                                        \
     X(CtxPushCurrent, "_v2", (void *))                                                  \
     X(CtxPopCurrent, "_v2", (void **))                                                  \
-    X(MemAlloc, "_v2", (void **, size_t))                                               \
-    X(MemFree, "_v2", (void *))                                                         \
     X(EventCreate, "", (void **, unsigned))                                             \
     X(EventDestroy, "_v2", (void *))                                                    \
     X(EventRecordWithFlags, "", (void *, void *, unsigned))                             \
@@ -131,18 +127,14 @@ ncclResult_t ncclMemAlloc(void **out, size_t bytes)
     *out = NULL;
     if (!bytes)
         return ncclSuccess;
-    if (!gpu_count())
-        return posix_memalign(out, HOST_ALIGNMENT, bytes) == 0 ? ncclSuccess : error_no_memory();
-    TRY(enter(gpu_current()));
-    return leave(DRIVER(MemAlloc, out, bytes));
+    int device = gpu_current();
+    return error_from(
+        covey_mem_alloc(device == NO_GPU ? COVEY_HOST : COVEY_CUDA(device), bytes, out));
 }
 
+/* NCCL's programs have pools of their own, and free memory to have it for something else. */
 ncclResult_t ncclMemFree(void *memory)
 {
-    if (!memory || !gpu_count()) {
-        free(memory);
-        return ncclSuccess;
-    }
-    TRY(enter(gpu_current()));
-    return leave(DRIVER(MemFree, memory));
+    TRY(error_from(covey_mem_free(memory)));
+    return error_from(covey_mem_trim());
 }

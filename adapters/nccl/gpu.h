@@ -6,6 +6,7 @@
 
 #define NO_GPU (-1)
 #define LEGACY_STREAM ((void *)1)
+#define THREAD_STREAM ((void *)2)
 
 /* 0 if there is no driver, or it sees no GPU. */
 int gpu_count(void);

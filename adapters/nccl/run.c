@@ -50,17 +50,21 @@ static ncclResult_t pair_with_self(struct call *calls, size_t count)
 
 /* ---- Running ---- */
 
-/* NCCL scales before it sums, so that an average never overflows. The narrower floats are summed in
- * float32, where scaling first would double their bytes on the way. */
+/* NCCL scales before it sums, so that an average never overflows. A sum of float16 or float8 always
+ * fits the float32 that it is made in, and scaling first would widen their terms on the way. */
 static struct factor factor_of(const struct call *call)
 {
     struct factor factor = call->factor;
-    if (call->op != ncclAvg || (call->type != ncclFloat32 && call->type != ncclFloat64))
+    bool may_overflow =
+        call->type == ncclBfloat16 || call->type == ncclFloat32 || call->type == ncclFloat64;
+    if (call->op != ncclAvg || !may_overflow)
         return factor;
+    /* Not a bfloat16, in which a third is off by 0.2%. */
+    factor.type = call->type == ncclFloat64 ? ncclFloat64 : ncclFloat32;
     double wide = 1.0 / call->comm->size;
     float single = (float)wide;
-    memcpy(&factor.value, call->type == ncclFloat32 ? (void *)&single : &wide,
-           type_size(call->type));
+    memcpy(&factor.value, factor.type == ncclFloat32 ? (void *)&single : &wide,
+           type_size(factor.type));
     factor.in_use = true;
     return factor;
 }
@@ -77,7 +81,7 @@ static covey_status issue(const struct call *call, void *stream)
     covey_op op = factor.in_use ? COVEY_PREMUL_SUM : ops[call->op];
     if (factor.in_use) {
         opts->scale = factor.far ? factor.far : &factor.value;
-        opts->flags = COVEY_SCALE_IS_ELEMENT;
+        opts->flags = factor.type == call->type ? COVEY_SCALE_IS_ELEMENT : 0;
     }
     covey_comm *core = call->comm->core;
     const void *send = call->send;
@@ -114,7 +118,7 @@ static ncclResult_t issue_all(const struct call *calls, size_t count)
     if (count > 1)
         covey_group_begin();
     for (const struct call *call = calls; call < calls + count; call++)
-        if (!call->is_void)
+        if (!call->is_void && call->verb < PUT)
             KEEP_FIRST(result, error_from(issue(call, streams_track(call, calls))));
     if (count > 1)
         KEEP_FIRST(result, error_from(covey_group_end()));
@@ -125,7 +129,8 @@ ncclResult_t calls_run(struct call *calls, size_t count)
 {
     TRY(pair_with_self(calls, count));
     TRY(streams_fork(calls, count));
-    ncclResult_t result = issue_all(calls, count);
+    ncclResult_t result = accesses_run(calls, count);
+    KEEP_FIRST(result, issue_all(calls, count));
     KEEP_FIRST(result, streams_join(calls, count));
     for (const struct call *call = calls; call < calls + count; call++)
         if (call->event && call->stream)

@@ -6,14 +6,15 @@
 #include "nccl/abi.h"
 
 /* X(name after NCCL_, whether it is on or off) */
-#define SETTINGS(X)        \
-    X(COMM_BLOCKING, true) \
-    X(COMM_ID, false)      \
-    X(CONF_FILE, false)    \
-    X(DEBUG, false)        \
-    X(DEBUG_FILE, false)   \
-    X(P2P_DISABLE, true)   \
-    X(SHM_DISABLE, true)   \
+#define SETTINGS(X)         \
+    X(COMM_BLOCKING, true)  \
+    X(COMM_ID, false)       \
+    X(CONF_FILE, false)     \
+    X(DEBUG, false)         \
+    X(DEBUG_FILE, false)    \
+    X(P2P_DISABLE, true)    \
+    X(RMA_EAGER_INIT, true) \
+    X(SHM_DISABLE, true)    \
     X(SOCKET_IFNAME, false)
 
 #define SETTING_NAME(name, is_flag) SETTING_##name,

@@ -1,5 +1,5 @@
 /* A suspended communicator is one of the same ranks on the host, which holds no GPU memory. Graphs
- * must replay after a resume, so one that any rank has captured keeps its memory instead. */
+ * and windows must work after a resume, so one that has had either keeps its memory instead. */
 #include "nccl/gpu.h"
 #include "nccl/group.h"
 
@@ -33,10 +33,9 @@ static ncclResult_t run_suspend(struct task *task)
 {
     struct nccl_comm *comm = task->comm;
     TRY(error_from(covey_comm_flush(comm->core)));
-    uint8_t captured = usage_of(comm->core).captured != 0;
-    TRY(error_from(
-        covey_allreduce(comm->core, &captured, &captured, 1, COVEY_BOOL, COVEY_OR, NULL)));
-    if (!captured)
+    uint8_t stays = usage_of(comm->core).captured || comm->counters;
+    TRY(error_from(covey_allreduce(comm->core, &stays, &stays, 1, COVEY_BOOL, COVEY_OR, NULL)));
+    if (!stays)
         TRY(move_to(comm, COVEY_HOST));
     mark(comm, true);
     return ncclSuccess;
@@ -83,10 +82,11 @@ ncclResult_t ncclCommMemStats(ncclComm_t comm, int statistic, uint64_t *out)
                     statistic);
     TRY(comm_lock(comm, NEED_READY));
     covey_usage usage = usage_of(comm->core);
+    bool stays = usage.captured || comm->counters;
     const uint64_t values[] = {
-        [ncclStatGpuMemSuspend] = usage.captured ? 0 : usage.device_bytes,
+        [ncclStatGpuMemSuspend] = stays ? 0 : usage.device_bytes,
         [ncclStatGpuMemSuspended] = comm->suspended,
-        [ncclStatGpuMemPersist] = usage.captured ? usage.device_bytes : 0,
+        [ncclStatGpuMemPersist] = stays ? usage.device_bytes : 0,
         [ncclStatGpuMemTotal] = usage.device_bytes,
     };
     comm_unlock(comm);

@@ -21,7 +21,7 @@ ncclResult_t task_new(size_t bytes, ncclResult_t (*run)(struct task *), struct n
 
 static bool is_polled(const struct task *task)
 {
-    return !task->comm->blocking && !task->is_farewell;
+    return !task->comm->blocking && !task->always_blocks;
 }
 
 /* A blocking caller is told of a failure, so there it stays only with a handle that was never made.

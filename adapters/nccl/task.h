@@ -11,7 +11,8 @@ struct task {
     ncclResult_t (*run)(struct task *);
     struct nccl_comm *comm;  /* held */
     struct nccl_comm *child; /* held; the one that it makes, if that is not `comm`. Or NULL */
-    bool is_farewell;        /* it blocks even on a non-blocking communicator */
+    bool always_blocks;      /* even on a non-blocking communicator */
+    bool is_farewell;        /* it runs even if its group fails */
 
     struct task *next;
     uint64_t turn;

@@ -187,6 +187,8 @@ static void run_thirds(struct rank *self)
         uint64_t got = average(type, 1 << self->rank);
         CHECK(got + 2 >= wanted && got <= wanted + 2);
     }
+    /* With a third that was rounded to bfloat16, this would be 256. */
+    CHECK_EQUAL(average(ncclBfloat16, 255), reference_encode(COVEY_BFLOAT16, 255));
 }
 
 TEST(a_float_average_is_within_two_ulp_and_the_same_on_all_ranks)
@@ -194,12 +196,11 @@ TEST(a_float_average_is_within_two_ulp_and_the_same_on_all_ranks)
     HOST_JOB(3, run_thirds);
 }
 
-/* bfloat16 is summed first, in float32, so its sum must fit there. */
 static void run_huge_average(UNUSED struct rank *self)
 {
     static const int top_exponents[ncclNumTypes] = {
         [ncclFloat16] = 15,   [ncclFloat32] = 127,  [ncclFloat64] = 1023,
-        [ncclBfloat16] = 126, [ncclFloat8e4m3] = 8, [ncclFloat8e5m2] = 15};
+        [ncclBfloat16] = 127, [ncclFloat8e4m3] = 8, [ncclFloat8e5m2] = 15};
     for (int type = ncclFloat16; type < ncclNumTypes; type++) {
         double huge = ldexp(1, top_exponents[type]);
         CHECK_EQUAL(average(type, huge), reference_encode(dtype_of(type), huge));

@@ -120,20 +120,6 @@ TEST(memory_is_allocated_and_registered_without_a_gpu)
     HOST_JOB(2, run_memory);
 }
 
-static void run_window(UNUSED struct rank *self)
-{
-    _Alignas(4096) static char buffer[4096];
-    void *window = buffer;
-    CHECK_SUCCESS(ncclCommWindowRegister(world, buffer, sizeof buffer, &window, 1));
-    CHECK(!window);
-    CHECK_SUCCESS(ncclCommWindowDeregister(world, window));
-}
-
-TEST(a_window_is_null)
-{
-    HOST_JOB(2, run_window);
-}
-
 static const ncclCommProperties_t *query(ncclComm_t comm, size_t size, unsigned version)
 {
     ncclCommProperties_t blank;
@@ -155,7 +141,7 @@ static void run_property_sizes(struct rank *self)
         CHECK(got->header.size == releases[i].size && got->header.magic == NCCL_MAGIC);
         CHECK(got->rank == self->rank && got->nRanks == 2 && got->cudaDev == -1);
         CHECK(!got->deviceApiSupport && !got->multimemSupport && !got->ginType);
-        CHECK(i < 1 || (!got->hostRmaSupport && !got->railedGinType));
+        CHECK(i < 1 || (got->hostRmaSupport && !got->railedGinType));
         CHECK(i < 2 || (!got->ginSupport[63] && !got->cftSupport && !got->cftCountedSupport));
     }
     ncclCommProperties_t alien = {{sizeof alien, 0, NCCL_VERSION}};
@@ -215,7 +201,6 @@ int main(int argc, char **argv)
         cmocka_unit_test(after_finalize_a_destroy_is_local),
         cmocka_unit_test(a_suspended_communicator_is_unusable_until_it_resumes),
         cmocka_unit_test(memory_is_allocated_and_registered_without_a_gpu),
-        cmocka_unit_test(a_window_is_null),
         cmocka_unit_test(properties_are_written_no_further_than_their_size),
         cmocka_unit_test(ranks_share_a_hash_only_within_one_communicator),
         cmocka_unit_test(teams_agree_with_the_communicator),

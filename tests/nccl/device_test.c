@@ -8,7 +8,7 @@
 
 #define DEVICE_JOB(mode, ...) mode_job(mode, nccl_job((struct job){__VA_ARGS__}))
 
-enum { FEW = 5000, MANY = SCALED(3000001, 300001), BEYOND_GRACE_MS = 1300 };
+enum { FEW = 5000, MANY = SCALED(3000001, 300001), BEYOND_GRACE_MS = 1300, CHAIN = 4 };
 
 /* An allreduce of bytes, in which rank r of two gives 1 + r. */
 struct sum {
@@ -245,9 +245,11 @@ static void run_allocated(struct rank *self)
     sum_run(&sum, world, NULL);
     CHECK_SUCCESS(ncclCommDeregister(world, handle));
     CHECK_SUCCESS(ncclMemFree(sum.recv));
-    kind = 0;
-    CU(cuPointerGetAttributes, 1, &attribute, (void *[]){&kind}, (CUdeviceptr)sum.recv);
-    CHECK_EQUAL(kind, 0);
+    while (kind) { /* Covey puts the freeing off while a stream seems busy */
+        sleep_ms(1);
+        kind = 0;
+        CU(cuPointerGetAttributes, 1, &attribute, (void *[]){&kind}, (CUdeviceptr)sum.recv);
+    }
 }
 
 TEST(allocated_memory_is_the_devices)
@@ -316,6 +318,239 @@ static void run_suspend_captured(struct rank *self)
 TEST(a_suspend_keeps_what_a_graph_needs)
 {
     DEVICE_JOB(PROCESSES(2), .body = run_suspend_captured);
+}
+
+/* ---- Windows ---- */
+
+struct box {
+    ncclComm_t comm;
+    int peer;
+    void *out, *in, *copy; /* `in` is the window's */
+    ncclWindow_t window;
+    CUstream stream;
+};
+
+static struct box box_make(ncclComm_t comm, int peer, bool is_nccls)
+{
+    struct box box = {comm, peer, gpu_allocate(FEW), .copy = gpu_allocate(FEW),
+                      .stream = gpu_stream()};
+    if (is_nccls)
+        CHECK_SUCCESS(ncclMemAlloc(&box.in, FEW));
+    else
+        box.in = gpu_allocate(FEW);
+    CHECK_SUCCESS(ncclCommWindowRegister(comm, box.in, FEW, &box.window, 1));
+    CHECK(box.window);
+    return box;
+}
+
+static void box_put(const struct box *box)
+{
+    CHECK_SUCCESS(ncclPutSignal(box->out, FEW, ncclUint8, box->peer, box->window, 0, 0, 0, 0,
+                                box->comm, box->stream));
+}
+
+static void box_wait(const struct box *box)
+{
+    CHECK_SUCCESS(ncclWaitSignal(1, &(ncclWaitSignalDesc_t){1, box->peer}, box->comm, box->stream));
+}
+
+/* The second signal tells the peer that it may overwrite the window. */
+static void box_swap(const struct box *box)
+{
+    box_put(box);
+    box_wait(box);
+    CU(cuMemcpyAsync, (CUdeviceptr)box->copy, (CUdeviceptr)box->in, FEW, box->stream);
+    CHECK_SUCCESS(ncclSignal(box->peer, 0, 0, 0, box->comm, box->stream));
+    box_wait(box);
+}
+
+static void swap_and_replay(struct rank *self, bool is_nccls)
+{
+    struct box box = box_make(world, !self->rank, is_nccls);
+    CUgraphExec graph = NULL;
+    for (int round = 0; round < 6; round++) {
+        if (round == 1) {
+            gpu_capture(box.stream);
+            box_swap(&box);
+            graph = gpu_instantiate(box.stream);
+        }
+        gpu_fill(box.out, 2 * round + 1 + self->rank, FEW, box.stream);
+        job_meet(self);
+        if (round % 3)
+            CU(cuGraphLaunch, graph, box.stream);
+        else
+            box_swap(&box);
+        gpu_drain(box.stream);
+        check_bytes(box.copy, FEW, 2 * round + 1 + box.peer);
+        job_meet(self);
+    }
+    CU(cuGraphExecDestroy, graph);
+    CHECK_SUCCESS(state_of(world));
+    CHECK_SUCCESS(ncclCommWindowDeregister(world, box.window));
+    CHECK_SUCCESS(ncclMemFree(is_nccls ? box.in : NULL));
+    job_meet(self);
+}
+
+static void run_swaps(struct rank *self)
+{
+    swap_and_replay(self, true);
+    swap_and_replay(self, false);
+}
+
+TEST(window_calls_run_on_a_stream_and_from_a_graph)
+{
+    DEVICE_JOB(PROCESSES(2), .body = run_swaps);
+    DEVICE_JOB(THREADS(2), .body = run_swaps, .env = MANY_QUEUES);
+    DEVICE_JOB(MODE(2, 1, "host", ""), .body = run_swaps, .network = "tcp", .env = MANY_QUEUES);
+}
+
+/* Each rank passes on what it gets, and the group names the last of the chain first. */
+static void pass_along(const struct box *boxes)
+{
+    CHECK_SUCCESS(ncclGroupStart());
+    for (int i = 0; i < CHAIN; i++) {
+        if (i < CHAIN - 1)
+            CHECK_SUCCESS(ncclWaitSignal(1, &(ncclWaitSignalDesc_t){1, i + 1}, boxes[i].comm,
+                                         boxes[i].stream));
+        if (i > 0)
+            box_put(&boxes[i]);
+    }
+    CHECK_SUCCESS(ncclGroupEnd());
+}
+
+static void run_driven_windows(UNUSED struct rank *self)
+{
+    ncclComm_t comms[CHAIN];
+    struct box boxes[CHAIN];
+    CHECK_SUCCESS(ncclCommInitAll(comms, CHAIN, (int[CHAIN]){0}));
+    CHECK_SUCCESS(ncclGroupStart());
+    for (int i = 0; i < CHAIN; i++) {
+        boxes[i] = box_make(comms[i], i - 1, true);
+        boxes[i].out = boxes[i].in;
+    }
+    CHECK_SUCCESS(ncclGroupEnd());
+    for (int round = 1; round <= 2; round++) {
+        gpu_fill(boxes[CHAIN - 1].out, round, FEW, boxes[CHAIN - 1].stream);
+        pass_along(boxes);
+        gpu_drain(boxes[0].stream);
+        check_bytes(boxes[0].in, FEW, round);
+        for (int i = 0; i < CHAIN; i++)
+            boxes[i].stream = NULL; /* which all share */
+    }
+    destroy_all(comms, CHAIN);
+}
+
+TEST(window_calls_of_all_ranks_come_from_one_thread)
+{
+    DEVICE_JOB(MODE(1, 1, "meet", ""), .body = run_driven_windows, .bare = true,
+               .env = MANY_QUEUES);
+}
+
+static void run_peer_pointer(struct rank *self)
+{
+    ncclCommProperties_t facts = {NCCL_HEADER(ncclCommProperties_t)};
+    struct box box = box_make(world, !self->rank, true);
+    void *theirs = NULL;
+    CHECK_SUCCESS(ncclCommQueryProperties(world, &facts));
+    CHECK(facts.hostRmaSupport && facts.nLsaTeams == 1 && !facts.deviceApiSupport);
+    CHECK_SUCCESS(ncclCommSuspend(world, NCCL_SUSPEND_MEM));
+    CHECK_EQUAL(statistic(ncclStatGpuMemSuspend), 0);
+    CHECK_SUCCESS(ncclCommResume(world));
+    CHECK_SUCCESS(ncclGetPeerDevicePointer(box.window, 8, box.peer, &theirs));
+    gpu_fill(theirs, 1 + self->rank, FEW - 8, box.stream);
+    gpu_drain(box.stream);
+    job_meet(self);
+    check_bytes((char *)box.in + 8, FEW - 8, 1 + box.peer);
+}
+
+TEST(window_pointers_reach_the_peer_even_after_a_suspend)
+{
+    DEVICE_JOB(PROCESSES(2), .body = run_peer_pointer);
+    DEVICE_JOB(THREADS(2), .body = run_peer_pointer);
+}
+
+static void run_unequal_windows(struct rank *self)
+{
+    struct box box = box_make(world, !self->rank, true);
+    void *larger = NULL;
+    size_t bytes = (size_t)FEW << self->rank;
+    CHECK_SUCCESS(ncclMemAlloc(&larger, bytes));
+    CHECK_SUCCESS(ncclCommWindowRegister(world, box.in = larger, bytes, &box.window, 0));
+    gpu_fill(box.out, 1 + self->rank, FEW, box.stream);
+    box_swap(&box);
+    gpu_drain(box.stream);
+    check_bytes(box.copy, FEW, 1 + box.peer);
+
+    CHECK_SUCCESS(ncclCommWindowRegister(world, gpu_allocate_pinned(FEW), FEW, &box.window, 0));
+    CHECK_RESULT(ncclPutSignal(box.out, 1, ncclUint8, 0, box.window, 0, 0, 0, 0, world, NULL),
+                 ncclInvalidUsage, "not device memory");
+}
+
+TEST(window_registration_takes_unequal_sizes_and_pinned_memory)
+{
+    DEVICE_JOB(PROCESSES(2), .body = run_unequal_windows);
+}
+
+/* As vLLM does with a pool that grows while it captures. */
+static void run_registered_in_capture(struct rank *self)
+{
+    struct sum sum = sum_make(self->rank, FEW);
+    struct box box = {world,    !self->rank,       sum.send,
+                      sum.recv, gpu_allocate(FEW), .stream = gpu_stream()};
+    gpu_capture(box.stream);
+    CHECK_SUCCESS(ncclCommWindowRegister(world, box.in, FEW, &box.window, 1));
+    CHECK_SUCCESS(sum_issue(&sum, world, box.stream));
+    CUgraphExec graph = gpu_instantiate(box.stream);
+    CU(cuGraphLaunch, graph, box.stream);
+    sum_check(&sum, box.stream);
+    job_meet(self);
+    box_swap(&box);
+    gpu_drain(box.stream);
+    check_bytes(box.copy, FEW, 1 + box.peer);
+    CU(cuGraphExecDestroy, graph);
+}
+
+TEST(window_registration_leaves_a_capture_unharmed)
+{
+    DEVICE_JOB(PROCESSES(2), .body = run_registered_in_capture);
+}
+
+/* Leaves rank 0 with a wait on the stream for a signal that never comes. */
+static struct box wait_alone(struct rank *self)
+{
+    struct box box = box_make(world, !self->rank, true);
+    if (self->rank == 0)
+        box_wait(&box);
+    job_meet(self);
+    return box;
+}
+
+static void run_wait_on_dead(struct rank *self)
+{
+    struct box box = wait_alone(self);
+    if (self->rank == 1)
+        raise(SIGKILL);
+    gpu_drain(box.stream);
+    CHECK_RESULT(state_of(world), ncclRemoteError, "rank 1");
+}
+
+static void run_wait_aborted(struct rank *self)
+{
+    struct box box = wait_alone(self);
+    if (self->rank == 0) {
+        CHECK_SUCCESS(ncclCommWindowDeregister(world, box.window));
+        CHECK_SUCCESS(ncclCommAbort(world));
+        world = NULL;
+        gpu_drain(box.stream);
+    } else {
+        CHECK_RESULT(await_failure(world), ncclRemoteError, "rank 0"); /* and no timeout */
+    }
+}
+
+TEST(window_waits_end_with_a_death_or_an_abort)
+{
+    DEVICE_JOB(PROCESSES(2), .body = run_wait_on_dead, .killed = BIT(1));
+    DEVICE_JOB(PROCESSES(2), .body = run_wait_aborted);
 }
 
 /* ---- Failures and endings ---- */
@@ -429,6 +664,12 @@ int main(int argc, char **argv)
         cmocka_unit_test(allocated_memory_is_the_devices),
         cmocka_unit_test(a_suspend_frees_gpu_memory),
         cmocka_unit_test(a_suspend_keeps_what_a_graph_needs),
+        cmocka_unit_test(window_calls_run_on_a_stream_and_from_a_graph),
+        cmocka_unit_test(window_calls_of_all_ranks_come_from_one_thread),
+        shm_test(window_pointers_reach_the_peer_even_after_a_suspend),
+        cmocka_unit_test(window_registration_takes_unequal_sizes_and_pinned_memory),
+        cmocka_unit_test(window_registration_leaves_a_capture_unharmed),
+        cmocka_unit_test(window_waits_end_with_a_death_or_an_abort),
         cmocka_unit_test(a_death_and_a_mismatch_free_the_stream_and_become_the_state),
         cmocka_unit_test(a_destroy_waits_for_a_late_peer),
         cmocka_unit_test(an_abort_frees_a_stuck_stream),

@@ -79,8 +79,9 @@ TEST(a_mismatch_is_invalid_usage_for_good)
 /* As PyTorch does, the survivors deregister before they abort. */
 static void run_death(struct rank *self)
 {
-    char buffer[64];
-    void *handle, *window;
+    uint64_t buffer[8];
+    void *handle;
+    ncclWindow_t window;
     CHECK_SUCCESS(ncclCommRegister(world, buffer, sizeof buffer, &handle));
     CHECK_SUCCESS(ncclCommWindowRegister(world, buffer, sizeof buffer, &window, 0));
     job_meet(self);

@@ -143,7 +143,7 @@ static void init_driven(struct rank *self, ncclComm_t *comms)
 static void run_driven_life(struct rank *self)
 {
     ncclComm_t comms[DRIVEN], halves[DRIVEN];
-    void *windows[DRIVEN];
+    ncclWindow_t windows[DRIVEN];
     init_driven(self, comms);
     GROUP_OF(DRIVEN, ncclCommSplit(comms[i], i / 2, 0, &halves[i], NULL));
     check_all_work(halves, 2);

@@ -255,8 +255,9 @@ TEST(a_wrong_type_or_key_is_an_invalid_argument)
 static void run_keys(UNUSED struct rank *self)
 {
     static const char *const honoured[] = {
-        "NCCL_DEBUG",       "NCCL_DEBUG_FILE",  "NCCL_CONF_FILE",     "NCCL_COMM_BLOCKING",
-        "NCCL_P2P_DISABLE", "NCCL_SHM_DISABLE", "NCCL_SOCKET_IFNAME", "NCCL_COMM_ID"};
+        "NCCL_DEBUG",         "NCCL_DEBUG_FILE",  "NCCL_CONF_FILE",
+        "NCCL_COMM_BLOCKING", "NCCL_P2P_DISABLE", "NCCL_SHM_DISABLE",
+        "NCCL_SOCKET_IFNAME", "NCCL_COMM_ID",     "NCCL_RMA_EAGER_INIT"};
     const char **keys = NULL;
     int count = 0, found = 0;
     CHECK_SUCCESS(ncclParamGetAllParameterKeys(&keys, &count));
