@@ -117,6 +117,29 @@ print("went on with", count.item())
         assert f"[{rank}] went on with 2.0" in job.stdout, job.stderr
 
 
+def test_a_wait_for_a_dead_peers_signal_names_it_and_the_memory_outlives_the_script():
+    script = """
+import torch.distributed._symmetric_memory as symm_mem
+tensor = symm_mem.empty(4)
+handle = symm_mem.rendezvous(tensor, dist.group.WORLD)
+if os.fork() == 0:
+    raise SystemExit(0)
+assert os.wait()[1] == 0
+handle.barrier()
+if rank == 1:
+    handle.wait_signal(0)
+    signal.raise_signal(signal.SIGKILL)
+try:
+    handle.put_signal(1)
+    handle.wait_signal(1)
+except dist.DistBackendError as error:
+    print(error)
+"""
+    job = run_job("-W", "ignore", "-c", START + script, options=["--grace", "never"])
+    assert re.search(r"\[0\] comm .*rank 1 \(pid \d+ on .*\) has died", job.stdout), job
+    assert "[0]" not in job.stderr and "rank 0" not in job.stderr
+
+
 @needs_gpu
 @pytest.mark.parametrize("ending", ["dist.destroy_process_group()", ""])
 def test_a_failure_on_a_stream_is_told_even_after_the_last_call(ending):

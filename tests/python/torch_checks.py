@@ -37,7 +37,7 @@ def serve(namespace, backend="covey", **options):
             namespace[name](device)
             if dist.is_initialized():
                 dist.destroy_process_group()
-            print("passed", name)
+            print("passed", name, flush=True)
         except BaseException:
             print(f"{name}: {traceback.format_exc()}", file=sys.stderr)
             if dist.is_initialized():
@@ -56,13 +56,16 @@ def meet(store, key):
 
 
 @functools.cache
-def _job(script, device, ranks, options):
+def _job(script, device, ranks, options, checks, env):
     timeout = int(os.environ.get("JOB_TIMEOUT", 400))
-    return run_job(script, device, ranks=ranks, timeout=timeout, options=options)
+    return run_job(
+        script, device, *checks, ranks=ranks, env=dict(env), timeout=timeout, options=options
+    )
 
 
-def assert_passed(script, name, device, ranks, options=()):
-    job = _job(script, device, ranks, options)
+def assert_passed(script, name, device, ranks, options=(), checks=(), env=None):
+    """The job runs `checks`, or else all of them."""
+    job = _job(script, device, ranks, options, tuple(checks), tuple((env or {}).items()))
     for rank in range(ranks):
         assert f"[{rank}] passed {name}\n" in job.stdout, job.stderr
     assert job.returncode == 0, job.stderr

@@ -5,8 +5,16 @@ from typing import Any
 from _covey_autoload import register
 from covey.torch._backend import create_backend, shim
 from covey.torch._elastic import Elastic
+from covey.torch._symmetric import Exchange, all_to_all_nd, on_window, reduce_scatter_offset
 
-__all__ = ["Elastic", "create_backend"]
+__all__ = [
+    "Elastic",
+    "Exchange",
+    "all_to_all_nd",
+    "create_backend",
+    "on_window",
+    "reduce_scatter_offset",
+]
 
 register()
 

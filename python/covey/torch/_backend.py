@@ -8,6 +8,7 @@ import threading
 from types import ModuleType
 from typing import Any
 
+import torch
 import torch.distributed as dist
 
 from covey.torch import _build, _patches
@@ -20,8 +21,16 @@ ELASTIC = "covey.torch.Elastic"
 def shim() -> ModuleType:
     module = _build.load()
     _patches.apply(module.Backend)
+    module.Backend.mem_allocator = property(lambda _: _pool_allocator())
     atexit.register(_end_process, module, os.getpid())
     return module
+
+
+@functools.cache
+def _pool_allocator() -> Any:
+    """For torch.cuda.MemPool. It is kept for ever, since a pool may not hold it."""
+    names = "covey_pool_alloc", "covey_pool_free"
+    return torch.cuda.memory.CUDAPluggableAllocator(shim().__file__, *names).allocator()
 
 
 def _end_process(module: ModuleType, owner: int) -> None:

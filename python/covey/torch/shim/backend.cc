@@ -133,13 +133,13 @@ std::vector<std::shared_ptr<Communicator>> Backend::State::streaming() const
     return all;
 }
 
-/* The current stream may be replaying a graph of ours. */
+/* The current stream may be replaying a graph of ours, or running a kernel that uses a window. */
 bool Backend::drain(Waiting &waiting)
 {
     State now = state();
-    if (!now.stream)
+    if (!now.stream && !(now.gpu && now.gpu->windows_made))
         return true;
-    c10::Stream current = cuda().getStream(now.stream->device());
+    c10::Stream current = cuda().getStream(*now.device);
     if (is_capturing(current))
         return true;
     for (const auto &end : {now.last_on_stream, mark(current)})

@@ -75,6 +75,17 @@ class Backend : public c10d::Backend
     /* The arguments tell of a call that is given up beside those of the batch. */
     void drop_batch(bool with_collective, bool on_gpu);
     void eagerConnectSingleDevice(at::Device device) override;
+    /* The one for tensors on `device`. The first makes it if it has to, and the second gives null.
+     */
+    std::shared_ptr<Communicator> communicator(at::Device device);
+    std::shared_ptr<Communicator> connected(at::Device device) const;
+
+#ifdef C10D_BACKEND_HAS_WINDOW
+    /* ---- one_sided.cc ---- */
+
+    bool supportsWindow() const override;
+    c10::intrusive_ptr<c10d::Window> new_window(const std::optional<Tensor> &tensor) override;
+#endif
 
     /* ---- backend.cc ---- */
 
@@ -113,6 +124,8 @@ class Backend : public c10d::Backend
 #endif
 
   private:
+    friend class Window;
+
     /* What has come about since the group was made. */
     struct State {
         std::shared_ptr<Communicator> host, gpu;

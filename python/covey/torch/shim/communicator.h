@@ -46,6 +46,7 @@ class Communicator
     Ranks ranks;
     /* Held to issue a collective. A signal handler may issue one while its thread waits. */
     std::recursive_mutex issuing;
+    std::atomic<uint64_t> windows_made{0};
 
     /* Throws once it is closed. */
     Lease lease() const;

@@ -5,8 +5,8 @@
 #include <c10/core/DeviceGuard.h>
 #include <c10/core/StreamGuard.h>
 
-#include "backend.h"
 #include "streams.h"
+#include "window.h"
 
 namespace covey
 {
@@ -127,12 +127,23 @@ std::shared_ptr<Communicator> Backend::connect(at::Device device)
     return state_.gpu = gpu;
 }
 
+std::shared_ptr<Communicator> Backend::communicator(at::Device device)
+{
+    if (!device.is_cuda())
+        return host();
+    use(device);
+    return connect(device);
+}
+
+std::shared_ptr<Communicator> Backend::connected(at::Device device) const
+{
+    return device.is_cuda() ? state().gpu : state().host;
+}
+
 void Backend::eagerConnectSingleDevice(at::Device device)
 {
-    if (!device.is_cuda() || !state().host)
-        return;
-    use(device);
-    connect(device);
+    if (state().host)
+        communicator(device);
 }
 
 /* Covey takes every address for the host's unless the driver was loaded when a communicator was
@@ -204,6 +215,7 @@ std::vector<covey_request *> Backend::issue(const Operation &operation, Communic
         opts.timeout_ms = timeout.count() > 0 ? timeout.count() : COVEY_NEVER;
         opts.scale = call.scale;
         opts.shape = call.shape;
+        opts.window = call.is_message ? nullptr : Window::chosen_for(collectives);
         note(call.make((call.is_message && of_host ? of_host : of_collectives).get(), &opts));
         if (request)
             requests.push_back(request);
@@ -258,7 +270,7 @@ WorkHandle Backend::launch_on_stream(Operation &&operation, c10::Stream current)
     std::shared_ptr<Communicator> messages = host(), comm = messages;
     State now = state();
     bool captures = is_capturing(current), wants_work = operation.async;
-    if (has_collectives(operation)) {
+    if (has_collectives(operation) || operation.is_one_sided) {
         if (captures && !now.gpu)
             operation.refuse("a group's first CUDA collective cannot be captured; make one before "
                              "the capture, or give init_process_group a device_id");
@@ -275,7 +287,8 @@ WorkHandle Backend::launch_on_stream(Operation &&operation, c10::Stream current)
     {
         std::lock_guard lock(mutex_);
         state_.stream = side;
-        state_.has_streamed_messages |= operation.calls.size() > count_collectives(operation);
+        state_.has_streamed_messages |=
+            !operation.is_one_sided && operation.calls.size() > count_collectives(operation);
         if (!captures)
             state_.last_on_stream = end;
     }

@@ -2,10 +2,11 @@
 #include <pybind11/chrono.h>
 #include <torch/csrc/utils/pybind.h>
 
-#include "backend.h"
+#include "window.h"
 
 namespace py = pybind11;
 using covey::Backend;
+using covey::Window;
 
 /* Python is still whole, so tensors can be freed and futures completed. */
 static void end_process(bool has_daemons)
@@ -43,4 +44,22 @@ PYBIND11_MODULE(covey_shim, module)
          */
         .def("perform_nocolor_split", [](Backend &, const py::object &) {});
     module.def("end_process", end_process, unlocked());
+
+    py::class_<Window, std::shared_ptr<Window>>(module, "Window")
+        .def_readonly("serial", &Window::serial)
+        .def_readonly("is_direct", &Window::is_direct)
+        .def_property_readonly("address",
+                               [](const Window &window) {
+                                   return reinterpret_cast<uintptr_t>(window.pointer(window.rank));
+                               })
+        .def_property_readonly("on_device", &Window::on_device)
+        .def("fence", &Window::fence, unlocked())
+        .def("fetch", &Window::fetch, unlocked())
+        .def("alltoallv", &Window::alltoallv, unlocked());
+    module.def("window_of", covey::window_of, unlocked());
+    module.def("symmetric_bytes", covey::symmetric_bytes, unlocked());
+    module.def("choose_window", [](std::shared_ptr<Window> window) {
+        return std::exchange(Window::chosen, std::move(window));
+    });
+    covey::offer_symmetric_memory();
 }

@@ -64,6 +64,7 @@ class Operation
     const char *title; /* for the profiler: "covey:" and the name */
     milliseconds timeout;
     bool async;
+    bool is_one_sided = false; /* its calls count as messages, but are on a window */
     std::optional<at::Device> device;
     c10::SmallVector<Call, 1> calls;
     Tensors inputs, results, held;
