@@ -1,19 +1,21 @@
-add_library(race STATIC race.c gauge.c)
+add_library(race STATIC race.c gauge.c sums.c)
 target_include_directories(race PUBLIC .)
-target_link_libraries(race PUBLIC covey m)
+target_link_libraries(race PUBLIC covey m Threads::Threads)
 # The rewriting is part of every contender's time, so it should take as little as it can.
-target_compile_options(race PUBLIC -O3)
+target_compile_options(race PUBLIC -O3 -Wno-missing-field-initializers)
 
 add_executable(versus_hand versus_hand.c)
 target_link_libraries(versus_hand PRIVATE race)
 
 find_package(MPI QUIET COMPONENTS C)
 if(MPI_C_FOUND)
-  add_executable(versus_mpi versus_mpi.c)
-  target_link_libraries(versus_mpi PRIVATE race MPI::MPI_C)
+  foreach(name versus_mpi put_signal)
+    add_executable(${name} ${name}.c)
+    target_link_libraries(${name} PRIVATE race MPI::MPI_C)
+  endforeach()
 endif()
 
-foreach(name footprint line_rate startup)
+foreach(name footprint line_rate rail_cut startup window_allreduce)
   add_executable(${name} ${name}.c)
   target_link_libraries(${name} PRIVATE race)
 endforeach()
@@ -22,14 +24,8 @@ add_subdirectory(recovery)
 
 # Ordinary CUDA programs, which nvcc builds on request: ninja cuda_bench
 if(COVEY_KERNELS)
-  set(program ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/cuda_allreduce)
-  add_custom_command(
-    OUTPUT ${program}
-    COMMAND ${COVEY_NVCC} -O2 -std=c++17 ${COVEY_CUDA_TARGETS} -I${PROJECT_SOURCE_DIR}/include
-            ${CMAKE_CURRENT_SOURCE_DIR}/cuda_allreduce.cu -L$<TARGET_FILE_DIR:covey> -lcovey
-            -Xlinker=-rpath,$<TARGET_FILE_DIR:covey> -o ${program}
-    DEPENDS cuda_allreduce.cu covey
-    VERBATIM)
+  add_cuda_program(cuda_allreduce cuda_allreduce.cu)
+  add_cuda_program(cuda_window cuda_window.cu)
   set(floor ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/cuda_switch)
   add_custom_command(
     OUTPUT ${floor}
@@ -37,5 +33,6 @@ if(COVEY_KERNELS)
             ${CMAKE_CURRENT_SOURCE_DIR}/cuda_switch.cu -lcuda -o ${floor}
     DEPENDS cuda_switch.cu
     VERBATIM)
-  add_custom_target(cuda_bench DEPENDS ${program} ${floor})
+  add_custom_target(cuda_bench DEPENDS ${floor})
+  add_dependencies(cuda_bench cuda_allreduce_program cuda_window_program)
 endif()

@@ -1,10 +1,11 @@
 /* Times float32 sum allreduces of cudaMalloc memory between ranks that share GPU 0.
  *
- *     cuda_allreduce processes|threads RANKS [stream|graph|blocking|bare]
+ *     cuda_allreduce processes|threads RANKS [stream|graph|blocking|bare|window]
  *
  * Each rank runs a tiny kernel of its own before each allreduce, as a training step would; `bare`
- * is `blocking` without that. A figure is the median, over rounds, of a round's wall time per call,
- * up to when the stream has drained.
+ * is `blocking` without that, and `window` is `stream` and then the same on a window of those
+ * buffers. A figure is the median, over rounds, of a round's wall time per call, up to when the
+ * stream has drained.
  */
 #include <covey.h>
 #include <sys/wait.h>
@@ -68,11 +69,13 @@ struct bench {
     cudaStream_t stream;
     float *input, *output;
     int *wrong;
+    covey_window *window; /* of both buffers, or NULL */
 
     void issue(size_t count, int calls) const
     {
         covey_opts opts = COVEY_OPTS_INIT;
         opts.stream = manner == "blocking" || manner == "bare" ? nullptr : stream;
+        opts.window = window;
         for (int i = 0; i < calls; i++) {
             if (manner != "bare")
                 fill<<<1, 32, 0, (cudaStream_t)opts.stream>>>(input, 32, rank);
@@ -139,13 +142,21 @@ static double free_mib(covey_comm *host)
     return (double)free / (1 << 20);
 }
 
+static void report(const bench &b, size_t bytes)
+{
+    std::vector<double> times = b.time(bytes / sizeof(float));
+    if (b.rank == 0)
+        printf("%10zu B %10.1f us  (%.1f to %.1f)%s\n", bytes, times[ROUNDS / 2], times.front(),
+               times.back(), b.window ? " on a window" : "");
+}
+
 static void run_rank(const covey_id &id, int rank, int ranks, const std::string &manner)
 {
     bench b = {manner, rank, ranks};
     size_t most = *std::max_element(std::begin(SIZES), std::end(SIZES));
     check(cudaStreamCreateWithFlags(&b.stream, cudaStreamNonBlocking));
-    check(cudaMalloc(&b.input, most));
-    check(cudaMalloc(&b.output, most));
+    check(cudaMalloc(&b.input, 2 * most));
+    b.output = b.input + most / sizeof(float);
     check(cudaMallocHost(&b.wrong, sizeof *b.wrong));
     *b.wrong = 0;
     fill<<<256, 256, 0, b.stream>>>(b.input, most / sizeof(float), rank);
@@ -159,13 +170,16 @@ static void run_rank(const covey_id &id, int rank, int ranks, const std::string 
     config.device = COVEY_CUDA(0);
     check(covey_comm_split(host, 0, 0, &config, &b.comm));
     double idle = free_mib(host);
+    bench windowed = b;
+    if (manner == "window")
+        check(covey_window_register(b.comm, b.input, 2 * most, &windowed.window));
     for (size_t bytes : SIZES) {
-        std::vector<double> times = b.time(bytes / sizeof(float));
-        if (rank == 0)
-            printf("%10zu B %10.1f us  (%.1f to %.1f)\n", bytes, times[ROUNDS / 2], times.front(),
-                   times.back());
+        report(b, bytes);
+        if (windowed.window)
+            report(windowed, bytes);
     }
     double after = free_mib(host);
+    check(covey_window_free(windowed.window));
     if (rank == 0)
         printf("GPU memory per rank: %.0f MiB idle, %.0f MiB in the end\n", (before - idle) / ranks,
                (before - after) / ranks);
@@ -204,8 +218,9 @@ int main(int argc, char **argv)
     std::string kind = argc > 1 ? argv[1] : "", manner = argc > 3 ? argv[3] : "stream";
     int ranks = argc > 2 ? atoi(argv[2]) : 0;
     check((kind == "processes" || kind == "threads") && ranks >= 1 && ranks <= 32 &&
-              (manner == "stream" || manner == "graph" || manner == "blocking" || manner == "bare"),
-          "usage: cuda_allreduce processes|threads RANKS [stream|graph|blocking|bare]");
+              (manner == "stream" || manner == "graph" || manner == "blocking" ||
+               manner == "bare" || manner == "window"),
+          "usage: cuda_allreduce processes|threads RANKS [stream|graph|blocking|bare|window]");
     covey_id id;
     check(covey_id_make(&id));
     setvbuf(stdout, nullptr, _IOLBF, 0);

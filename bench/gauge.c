@@ -58,3 +58,10 @@ double gauge_bytes_sent(const char *interface)
     }
     errx(1, "there is no interface %s", interface);
 }
+
+double gauge_rail_bytes(int rail)
+{
+    char name[16];
+    snprintf(name, sizeof name, "eth%d", rail);
+    return gauge_bytes_sent(name);
+}

@@ -8,5 +8,7 @@ double gauge_resident_mib(void);
 int gauge_connections(void);
 /* By all processes of this network namespace, so far. */
 double gauge_bytes_sent(const char *interface);
+/* The same, of eth<rail>. */
+double gauge_rail_bytes(int rail);
 
 #endif

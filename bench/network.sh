@@ -2,10 +2,14 @@
 # Runs the network benchmarks of docs/performance.md, in network namespaces that have no name and
 # no way out. Let nothing else run meanwhile. Covey's variables are passed on.
 #
-#     bench/network.sh build/bin                            all three
+#     bench/network.sh build/bin                            all but rail_cut
 #     bench/network.sh build/bin line_rate 1+1 3+1 ABAB     layouts; BYTES=... picks the size
 #     bench/network.sh build/bin versus_mpi 2 4             ranks; SIZES="8 1024" picks the sizes
 #     bench/network.sh build/bin startup 16 64 256          ranks
+#     bench/network.sh build/bin rails 1+1 1+0.25           each rail's Gbit/s; LAYOUT=2+2 picks ranks
+#     bench/network.sh build/bin rail_cut 100               runs; PAIRS=4 of machines work at once
+#
+# The last two take BYTES too, and run over each of LINKS="tcp ofi".
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
 
@@ -17,40 +21,20 @@ fi
 bin=${2:?give the folder of the programs}
 shift 2
 
-rate=1000000000
-near=10.77.0.1
-far=10.77.0.2
+# shellcheck source=machines.sh
+. "$(dirname "$0")/machines.sh"
+
+gigabit=1000000000
+bytes=${BYTES:-33554432}
+read -r -a links <<<"${LINKS:-tcp ofi}"
 
 die() {
     echo "$*" >&2
     exit 2
 }
 
-# on A|B COMMAND...
-on() {
-    if [ "$1" = A ]; then "${@:2}"; else nsenter --net="/proc/$holder/ns/net" "${@:2}"; fi
-}
-
-# The bucket holds a millisecond, and counts the Ethernet, IP and TCP headers of every segment.
-plug_in() {
-    on "$1" ip address add "$2/24" dev eth0
-    on "$1" ip link set eth0 mtu 1500 up
-    on "$1" tc qdisc add dev eth0 root tbf rate "${rate}bit" burst 125000 latency 10ms
-}
-
-# This namespace is machine A. B lasts as long as its holder, who ends with this script.
-make_machines() {
-    coproc unshare --net sh -c 'echo; exec cat'
-    holder=$COPROC_PID
-    read -r -u "${COPROC[0]}"
-    on B ip link set lo up
-    ip link add name eth0 index 100 type veth peer name eth0 netns "$holder"
-    plug_in A $near
-    plug_in B $far
-    for side in A B; do
-        until [[ $(on $side ip link show eth0) = *'state UP'* ]]; do sleep 0.01; done
-    done
-}
+# Runs one of the parts below, in namespaces of its own.
+apart() { "$0" "$bin" "$@"; }
 
 # Gives each rank's machine: 3+1 is AAAB.
 letters_of() {
@@ -64,26 +48,97 @@ letters_of() {
     fi
 }
 
+# run_layout LABEL LAYOUT BITS_PER_SECOND...
 run_layout() {
-    local letters ranks=()
-    letters=$(letters_of "$1")
+    local letters
+    letters=$(letters_of "$2")
     local before_far=${letters%%B*}
-    for ((rank = 0; rank < ${#letters}; rank++)); do
-        on "${letters:rank:1}" env RANK=$rank WORLD_SIZE=${#letters} COVEY_ADDR=$near:29500 \
-            COVEY_SECRET="bench $$" timeout 100 \
-            "$bin/line_rate" "$1" $rate "$2" $near ${#before_far} &
-        ranks+=($!)
-    done
-    for pid in "${ranks[@]}"; do wait "$pid"; done
+    run_ranks "$letters" 100 "$bin/line_rate" "$1" "$bytes" ${#before_far} "${@:3}"
+}
+
+rate_heading() {
+    printf '%-12s %8s %10s %-14s %10s %14s\n' "$1" ms 'line rate' '(range)' 'bare TCP' crossed/bytes
 }
 
 line_rate() {
-    local bytes=${BYTES:-33554432}
     (($#)) || set -- 1+1 2+2 3+1
-    make_machines
+    make_machines cable $gigabit
     echo "== An allreduce of $bytes bytes across 1 Gbit/s"
-    printf '%-8s %8s %10s %-14s %10s %14s\n' ranks ms 'line rate' '(range)' 'bare TCP' crossed/bytes
-    for layout; do run_layout "$layout" "$bytes"; done
+    rate_heading ranks
+    for layout; do run_layout "$layout" "$layout" $gigabit; done
+}
+
+# Runs a command with that link between the machines, and fails if the ranks took another. Without
+# RDMA, ofi needs a provider's name; `net` of libfabric 1.17 is `tcp` of later ones.
+over() {
+    local log status=0 provider=''
+    log=$(mktemp)
+    if [ "$1" = ofi ]; then
+        provider=${COVEY_OFI_PROVIDER:-$(fi_info -p net &>/dev/null && echo net || echo tcp)}
+    fi
+    COVEY_OFI_PROVIDER=$provider COVEY_DEBUG=info "${@:2}" 2>"$log" || status=$?
+    if ((status)) || grep -q 'falls back to TCP' "$log" || ! grep -qE "(link|and) $1 \(" "$log"; then
+        tail -n 20 "$log" >&2
+        status=1
+    fi
+    rm "$log"
+    ((status == 0)) || die "the ranks failed, or did not stay on the link $1"
+}
+
+one_set_of_rails() {
+    local rates
+    [[ $1 =~ ^[0-9.]+(\+[0-9.]+)*$ ]] || die "'$1' is no list of Gbit/s, such as 1+0.25"
+    mapfile -t rates < <(tr + '\n' <<<"$1" | awk '{ printf "%.0f\n", $1 * 1e9 }')
+    make_machines cable "${rates[@]}"
+    for link in "${links[@]}"; do
+        over "$link" run_layout "$1 $link" "${LAYOUT:-1+1}" "${rates[@]}"
+    done
+}
+
+rails() {
+    (($#)) || set -- 1+1 1+0.25
+    echo "== An allreduce of $bytes bytes across several rails, against the sum of their rates"
+    rate_heading Gbit/s
+    for rates; do apart one_set_of_rails "$rates"; done
+}
+
+# one_pair LINK RUNS
+one_pair() {
+    make_machines switch $gigabit $gigabit
+    over "$1" run_ranks AB $((60 + 20 * $2)) "$bin/rail_cut" "$2" "$bytes" /proc/$$/ns/net
+}
+
+# all_pairs LINK RUNS
+all_pairs() {
+    local pairs=${PAIRS:-4} pair pids=() pid status=0
+    for ((pair = 0; pair < pairs && pair < $2; pair++)); do
+        apart one_pair "$1" $((($2 + pairs - 1 - pair) / pairs)) &
+        pids+=($!)
+        sleep 1.3 # so that each has the cores to itself while it times its uncut calls
+    done
+    for pid in "${pids[@]}"; do wait "$pid" || status=$?; done
+    return $status
+}
+
+# Prints the median and the largest of one column of its input.
+summarise() {
+    cut -d ' ' -f "$1" | sort -n |
+        awk '{ all[NR] = $1 } END { printf " %10d %8d", all[int(NR / 2) + 1], all[NR] }'
+}
+
+rail_cut() {
+    local runs=${1:-100} results
+    [[ $runs =~ ^[1-9][0-9]*$ ]] || die "'$runs' is no number of runs"
+    echo "== One of two rails of 1 Gbit/s is cut in an allreduce of $bytes bytes; all bits checked"
+    printf '%-11s %19s %19s\n' '' 'extra ms of the call' 'ms until it is back'
+    printf '%-5s %5s %10s %8s %10s %8s\n' link cuts median worst median worst
+    for link in "${links[@]}"; do
+        results=$(all_pairs "$link" "$runs")
+        printf '%-5s %5d' "$link" "$(wc -l <<<"$results")"
+        summarise 1 <<<"$results"
+        summarise 2 <<<"$results"
+        echo
+    done
 }
 
 # Open MPI gets TCP alone, and only the collectives that are built on its messages.
@@ -106,10 +161,10 @@ versus_mpi() {
 
 startup() {
     (($#)) || set -- 16 64 256
-    for links in tcp auto; do
+    for link in tcp auto; do
         for ranks; do
-            echo "== $ranks ranks with COVEY_LINKS=$links and 1024 descriptors"
-            (ulimit -n 1024 && COVEY_LINKS=$links exec timeout 300 \
+            echo "== $ranks ranks with COVEY_LINKS=$link and 1024 descriptors"
+            (ulimit -n 1024 && COVEY_LINKS=$link exec timeout 300 \
                 "$bin/covey" run -n "$ranks" --no-prefix -- "$bin/startup")
         done
     done
@@ -117,13 +172,12 @@ startup() {
 
 ip link set lo up
 case ${1:-all} in
-line_rate) line_rate "${@:2}" ;;
-versus_mpi) versus_mpi "${@:2}" ;;
-startup) startup "${@:2}" ;;
+line_rate | versus_mpi | startup | rails | rail_cut | one_set_of_rails | one_pair) "$@" ;;
 all)
     versus_mpi
     startup
     line_rate
+    rails
     ;;
-*) die "'$1' is none of line_rate, versus_mpi and startup" ;;
+*) die "'$1' is none of line_rate, versus_mpi, startup, rails and rail_cut" ;;
 esac

@@ -1,5 +1,6 @@
 #include "race.h"
 
+#include <err.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -8,13 +9,6 @@
 #define RACE_SECONDS 0.8
 #define LEAST_ROUNDS 7
 #define MOST_ROUNDS 101
-
-struct track {
-    covey_comm *comm;
-    float *input, *output;
-    size_t count;
-    unsigned call;
-};
 
 void must(covey_status status)
 {
@@ -42,53 +36,25 @@ size_t bytes_from(const char *text)
     return bytes;
 }
 
-/* Small whole numbers, whose sum is exact in any order. */
-static float value_of(unsigned call, int rank)
+static double run_round(covey_comm *comm, struct course *course, int contender, long calls)
 {
-    return (float)(call % 1024 + (unsigned)rank);
-}
-
-static void check(const struct track *track, const char *name)
-{
-    float expected = 0;
-    for (int rank = 0; rank < covey_size(track->comm); rank++)
-        expected += value_of(track->call, rank);
-    for (size_t i = 0; i < track->count; i++)
-        if (track->output[i] != expected) {
-            fprintf(stderr, "%s: element %zu is %g, not %g\n", name, i, track->output[i], expected);
-            exit(1);
-        }
-}
-
-static void rewrite(float *input, size_t count, float value)
-{
-    for (size_t i = 0; i < count; i++)
-        input[i] = value;
-}
-
-static double run_round(struct track *track, const struct contender *contender, long calls)
-{
-    int rank = covey_rank(track->comm);
-    must(covey_barrier(track->comm, NULL));
+    must(covey_barrier(comm, NULL));
     double start = seconds_of(CLOCK_MONOTONIC);
-    for (long i = 0; i < calls; i++) {
-        rewrite(track->input, track->count, value_of(++track->call, rank));
-        contender->allreduce(track->input, track->output, track->count);
-    }
+    course->run(course, contender, calls);
     double each = (seconds_of(CLOCK_MONOTONIC) - start) / (double)calls;
-    must(covey_allreduce(track->comm, &each, &each, 1, COVEY_FLOAT64, COVEY_MAX, NULL));
-    check(track, contender->name);
+    must(covey_allreduce(comm, &each, &each, 1, COVEY_FLOAT64, COVEY_MAX, NULL));
+    course->check(course, contender);
     return each;
 }
 
 /* Warms the contender up, and gives the calls that fill a round. */
-static long calibrate(struct track *track, const struct contender *contender, double *seconds)
+static long calibrate(covey_comm *comm, struct course *course, int contender, double *seconds)
 {
-    run_round(track, contender, 1);
+    run_round(comm, course, contender, 1);
     for (long calls = 1;; calls *= 2) {
-        *seconds = run_round(track, contender, calls) * (double)calls;
+        *seconds = run_round(comm, course, contender, calls) * (double)calls;
         if (*seconds >= ROUND_SECONDS &&
-            run_round(track, contender, calls) * (double)calls >= ROUND_SECONDS)
+            run_round(comm, course, contender, calls) * (double)calls >= ROUND_SECONDS)
             return calls;
     }
 }
@@ -121,18 +87,12 @@ static struct race_result summarise(double times[RACE_CONTENDERS][MOST_ROUNDS], 
     };
 }
 
-struct race_result race(covey_comm *comm, const struct contender contenders[RACE_CONTENDERS],
-                        size_t bytes)
+struct race_result race_on(covey_comm *comm, struct course *course)
 {
-    struct track track = {comm, malloc(bytes), malloc(bytes), bytes / sizeof(float), 0};
-    if (!track.input || !track.output) {
-        fprintf(stderr, "no memory for two buffers of %zu bytes\n", bytes);
-        exit(1);
-    }
     long calls[RACE_CONTENDERS];
     double per_round = 0, seconds;
     for (int c = 0; c < RACE_CONTENDERS; c++) {
-        calls[c] = calibrate(&track, &contenders[c], &seconds);
+        calls[c] = calibrate(comm, course, c, &seconds);
         per_round += seconds;
     }
     int rounds = (int)(RACE_SECONDS / per_round) | 1;
@@ -142,9 +102,86 @@ struct race_result race(covey_comm *comm, const struct contender contenders[RACE
     for (int round = 0; round < rounds; round++)
         for (int turn = 0; turn < RACE_CONTENDERS; turn++) {
             int c = (round + turn) % RACE_CONTENDERS;
-            times[c][round] = run_round(&track, &contenders[c], calls[c]) * 1e6;
+            times[c][round] = run_round(comm, course, c, calls[c]) * 1e6;
         }
-    free(track.input);
-    free(track.output);
     return summarise(times, rounds);
+}
+
+void race_heading(const char *first, const char *second)
+{
+    printf("%12s %12s %12s %8s %s\n", "bytes", first, second, "speed-up", "(quartiles)");
+}
+
+void race_row(const char *size, struct race_result result)
+{
+    printf("%12s %12.3f %12.3f %8.2f (%.2f to %.2f)\n", size, result.time[0], result.time[1],
+           result.ratio, result.ratio_low, result.ratio_high);
+}
+
+/* ---- The usual course ---- */
+
+struct track {
+    struct course course;
+    covey_comm *comm;
+    const struct contender *contenders;
+    float *inputs[RACE_CONTENDERS], *outputs[RACE_CONTENDERS];
+    size_t count;
+    unsigned call;
+};
+
+/* Small whole numbers, whose sum is exact in any order. */
+static float value_of(unsigned call, int rank)
+{
+    return (float)(call % 1024 + (unsigned)rank);
+}
+
+static void check_sums(struct course *course, int contender)
+{
+    const struct track *track = (struct track *)course;
+    const float *output = track->outputs[contender];
+    float expected = 0;
+    for (int rank = 0; rank < covey_size(track->comm); rank++)
+        expected += value_of(track->call, rank);
+    for (size_t i = 0; i < track->count; i++)
+        if (output[i] != expected)
+            errx(1, "%s: element %zu is %g, not %g", track->contenders[contender].name, i,
+                 output[i], expected);
+}
+
+static void rewrite(float *input, size_t count, float value)
+{
+    for (size_t i = 0; i < count; i++)
+        input[i] = value;
+}
+
+static void run_sums(struct course *course, int contender, long calls)
+{
+    struct track *track = (struct track *)course;
+    float *input = track->inputs[contender], *output = track->outputs[contender];
+    int rank = covey_rank(track->comm);
+    for (long i = 0; i < calls; i++) {
+        rewrite(input, track->count, value_of(++track->call, rank));
+        track->contenders[contender].allreduce(input, output, track->count);
+    }
+}
+
+struct race_result race(covey_comm *comm, const struct contender contenders[RACE_CONTENDERS],
+                        size_t bytes)
+{
+    struct track track = {.course = {run_sums, check_sums},
+                          .comm = comm,
+                          .contenders = contenders,
+                          .count = bytes / sizeof(float)};
+    float *input = malloc(bytes), *output = malloc(bytes);
+    if (!input || !output)
+        errx(1, "no memory for two buffers of %zu bytes", bytes);
+    for (int c = 0; c < RACE_CONTENDERS; c++) {
+        float *own = contenders[c].buffers;
+        track.inputs[c] = own ? own : input;
+        track.outputs[c] = own ? own + track.count : output;
+    }
+    struct race_result result = race_on(comm, &track.course);
+    free(input);
+    free(output);
+    return result;
 }

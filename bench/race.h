@@ -1,6 +1,6 @@
-/* Times contenders on one loop: rewrite the input, then a float32 sum allreduce, on malloc buffers.
- * They take turns in short rounds, so that a machine which changes speed slows all alike. A round's
- * time is its slowest rank's, includes the rewriting, and ends with a check of the result. */
+/* Times two contenders. They take turns in short rounds, so that a machine which changes speed
+ * slows both alike. A round's time is its slowest rank's, and it ends with a check of the result.
+ */
 #ifndef BENCH_RACE_H
 #define BENCH_RACE_H
 
@@ -9,9 +9,16 @@
 
 #define RACE_CONTENDERS 2
 
+struct course {
+    void (*run)(struct course *course, int contender, long calls);
+    void (*check)(struct course *course, int contender); /* after the clock has stopped */
+};
+
+/* For the usual course: rewrite the input, then a float32 sum allreduce. */
 struct contender {
     const char *name;
     void (*allreduce)(const float *input, float *output, size_t count);
+    float *buffers; /* room for its input and its output, or NULL for malloc's */
 };
 
 /* Microseconds per call. Each is the median over the rounds. */
@@ -22,8 +29,13 @@ struct race_result {
 };
 
 /* `comm` keeps the ranks in step between rounds. Ends the process on any failure. */
+struct race_result race_on(covey_comm *comm, struct course *course);
 struct race_result race(covey_comm *comm, const struct contender contenders[RACE_CONTENDERS],
                         size_t bytes);
+
+/* Prints a line of a table under race_heading's: the size, both times, and the ratio. */
+void race_heading(const char *first, const char *second);
+void race_row(const char *size, struct race_result result);
 
 /* Ends the process unless `status` is COVEY_OK. */
 void must(covey_status status);

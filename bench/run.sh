@@ -11,6 +11,10 @@ cores=$(nproc)
 echo "== What plans cost"
 timeout 120 "$bin/covey" run -n 2 --bind --no-prefix -- "$bin/versus_hand"
 
+echo "== Put and signal"
+timeout 120 mpirun --allow-run-as-root --mca pml ob1 --mca btl self,vader --mca osc sm \
+    --use-hwthread-cpus --bind-to hwthread -n 2 "$bin/put_signal"
+
 for ranks in "$@"; do
     # Open MPI gets its shared-memory transport and a core per rank; with more ranks than cores it
     # yields while it waits, as Covey does.
@@ -22,4 +26,5 @@ for ranks in "$@"; do
     timeout 600 mpirun --allow-run-as-root --mca pml ob1 --mca btl self,vader "${placing[@]}" \
         -n "$ranks" "$bin/versus_mpi"
     timeout 600 "$bin/covey" run -n "$ranks" --no-prefix -- "$bin/footprint"
+    timeout 600 "$bin/covey" run -n "$ranks" --bind --no-prefix -- "$bin/window_allreduce"
 done

@@ -12,7 +12,7 @@
 #include <string.h>
 
 #include "gauge.h"
-#include "race.h"
+#include "join_mpi.h"
 
 static covey_comm *comm;
 
@@ -26,25 +26,13 @@ static void through_mpi(const float *input, float *output, size_t count)
     MPI_Allreduce(input, output, (int)count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
 }
 
-static void join(void)
-{
-    int rank, size;
-    covey_id id;
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &size);
-    if (rank == 0)
-        must(covey_id_make(&id));
-    MPI_Bcast(&id, sizeof id, MPI_BYTE, 0, MPI_COMM_WORLD);
-    must(covey_comm_from_id(&id, rank, size, NULL, &comm));
-}
-
 static void print_heading(void)
 {
     char version[MPI_MAX_LIBRARY_VERSION_STRING];
     int length;
     MPI_Get_library_version(version, &length);
     printf("%d ranks, against %.*s\n", covey_size(comm), (int)strcspn(version, ",\n"), version);
-    printf("%12s %12s %12s %8s %s\n", "bytes", "Covey, us", "MPI, us", "speed-up", "(quartiles)");
+    race_heading("Covey, us", "MPI, us");
 }
 
 /* Every rank must get a whole buffer's worth from the others, or it could not know the sum. */
@@ -72,7 +60,7 @@ int main(int argc, char **argv)
     static char *usual[] = {"8", "1024", "65536", "1048576", "16777216", "134217728"};
     static const struct contender contenders[] = {{"Covey", through_covey}, {"MPI", through_mpi}};
     MPI_Init(&argc, &argv);
-    join();
+    comm = join_mpi();
     const char *interface = argc > 2 && strcmp(argv[1], "--through") == 0 ? argv[2] : NULL;
     if (interface) {
         argc -= 2;
@@ -91,8 +79,7 @@ int main(int argc, char **argv)
         struct race_result result = race(comm, contenders, bytes);
         logs += log(result.ratio);
         if (first)
-            printf("%12s %12.3f %12.3f %8.2f (%.2f to %.2f)\n", sizes[i], result.time[0],
-                   result.time[1], result.ratio, result.ratio_low, result.ratio_high);
+            race_row(sizes[i], result);
     }
     if (first)
         printf("%38s %8.2f\n", "geometric mean", exp(logs / n_sizes));
