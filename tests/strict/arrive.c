@@ -34,9 +34,8 @@ static void fill(struct op *receive, const struct arrival *message)
     receive->cut_off = message->header.size - receive->received;
     receive->error = receive->cut_off ? FI_ETRUNC : 0;
     receive->tag = message->header.tag;
-    require_mapped(receive->buffer, receive->received, receive->call, "while it is in flight");
-    if (receive->received)
-        memcpy(receive->buffer, message->bytes, receive->received);
+    bus_write(receive->region, receive->buffer, message->bytes, receive->received, receive->call,
+              "while it is in flight");
 }
 
 static void deliver(struct endpoint *endpoint, struct op *receive, struct arrival *arrival)
@@ -93,16 +92,13 @@ static void conclude(struct endpoint *endpoint, struct arrival *arrival)
 static bool land(struct endpoint *endpoint, const struct header *write, const void *piece,
                  size_t size)
 {
-    REQUIRE(endpoint->caps & FI_REMOTE_WRITE,
-            "a peer writes to an endpoint whose hints did not ask for FI_REMOTE_WRITE");
-    REQUIRE(!endpoint->domain->is->target_knows_initiator || av_holds(endpoint->av, write->from),
-            "a peer writes before this target has it in the AV");
-    char *target = region_target(endpoint, write);
-    if (!target)
-        return false;
-    require_mapped(target + write->offset, size, "a peer's write", "while its region is open");
-    memcpy(target + write->offset, piece, size);
-    return true;
+    char *target;
+    region_require_welcome(endpoint, write);
+    struct region *region = region_target(endpoint, write, &target);
+    if (region)
+        bus_write(region, target + write->offset, piece, size, "a peer's write",
+                  "while its region is open");
+    return region;
 }
 
 /* Takes out the operation that the packet continues. One that broke off is dropped. */
@@ -130,18 +126,14 @@ static struct arrival *begin(const struct header *header)
     return arrival;
 }
 
-void arrive_packet(struct endpoint *endpoint, const void *packet, size_t size)
+static void gather(struct endpoint *endpoint, const struct header *header, size_t size)
 {
-    const struct header *header = packet;
-    if (size < sizeof *header || header->to != endpoint->name.number)
-        return;
     struct arrival *arrival = resume(endpoint, header);
     if (!arrival && header->offset == 0)
         arrival = begin(header);
     if (!arrival)
         return;
 
-    size -= sizeof *header;
     if (!is_write(&arrival->header)) {
         memcpy(arrival->bytes + arrival->gathered, header + 1, size);
     } else if (!land(endpoint, header, header + 1, size)) {
@@ -153,6 +145,19 @@ void arrive_packet(struct endpoint *endpoint, const void *packet, size_t size)
         conclude(endpoint, arrival);
     else
         list_append(&endpoint->fragments, &arrival->link);
+}
+
+void arrive_packet(struct endpoint *endpoint, const void *packet, size_t size)
+{
+    const struct header *header = packet;
+    if (size < sizeof *header || header->to != endpoint->name.number)
+        return;
+    if (header->flags & FI_READ)
+        read_request(endpoint, header);
+    else if (header->flags & FI_REMOTE_READ)
+        read_response(endpoint, header, header + 1, size - sizeof *header);
+    else
+        gather(endpoint, header, size - sizeof *header);
 }
 
 void arrive_discard(struct endpoint *endpoint)

@@ -1,5 +1,6 @@
 #include "strict/client.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -16,6 +17,7 @@
 #include <cmocka.h>
 
 struct side a, b;
+uint32_t client_api = FI_VERSION(1, 9);
 static void (*prologue)(void);
 
 void check_failed(const char *condition, const char *file, int line)
@@ -32,9 +34,21 @@ struct fi_info *hints_for(uint64_t caps)
     hints->mode = FI_CONTEXT | FI_CONTEXT2;
     hints->ep_attr->type = FI_EP_RDM;
     hints->domain_attr->threading = FI_THREAD_DOMAIN;
-    hints->domain_attr->mr_mode =
-        FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
+    hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY |
+                                  FI_MR_ENDPOINT | FI_MR_HMEM;
     return hints;
+}
+
+int side_register_as(struct side *side, struct fi_mr_attr attr, uint64_t flags, struct fid_mr **mr)
+{
+    struct {
+        struct fi_mr_attr attr;
+        void *hmem_data; /* the headers may be older than the API */
+    } whole = {attr, NULL};
+    int error = fi_mr_regattr(side->domain, &whole.attr, flags, mr);
+    if (!error && side->info->domain_attr->mr_mode & FI_MR_ENDPOINT)
+        CHECK(fi_mr_bind(*mr, &side->ep->fid, 0) == 0 && fi_mr_enable(*mr) == 0);
+    return error;
 }
 
 struct fid_mr *side_register(struct side *side, void *buffer, size_t size, uint64_t access)
@@ -42,9 +56,7 @@ struct fid_mr *side_register(struct side *side, void *buffer, size_t size, uint6
     struct fid_mr *mr;
     struct iovec bytes = {buffer, size};
     struct fi_mr_attr attr = {.mr_iov = &bytes, .iov_count = 1, .access = access};
-    CHECK(fi_mr_regattr(side->domain, &attr, 0, &mr) == 0);
-    if (side->info->domain_attr->mr_mode & FI_MR_ENDPOINT)
-        CHECK(fi_mr_bind(mr, &side->ep->fid, 0) == 0 && fi_mr_enable(mr) == 0);
+    CHECK(side_register_as(side, attr, 0, &mr) == 0);
     return mr;
 }
 
@@ -65,7 +77,7 @@ static void open_cq(struct side *side)
 void side_open(struct side *side, struct fi_info *hints)
 {
     struct fi_av_attr av = {.type = FI_AV_TABLE};
-    CHECK(fi_getinfo(FI_VERSION(1, 9), NULL, NULL, 0, hints, &side->info) == 0);
+    CHECK(fi_getinfo(client_api, NULL, NULL, 0, hints, &side->info) == 0);
     fi_freeinfo(hints);
     CHECK(fi_fabric(side->info->fabric_attr, &side->fabric, NULL) == 0);
     CHECK(fi_domain(side->fabric, side->info, &side->domain, NULL) == 0);
@@ -82,13 +94,25 @@ void side_open(struct side *side, struct fi_info *hints)
     side->desc = fi_mr_desc(side->mr);
 }
 
-void side_meet(struct side *side, struct side *other)
+static fi_addr_t insert(struct side *side, struct side *other)
 {
     char name[FI_NAME_MAX];
     size_t size = sizeof name;
+    fi_addr_t peer;
     CHECK(fi_getname(&other->ep->fid, name, &size) == 0);
-    CHECK(fi_av_insert(side->av, name, 1, &side->peer, 0, NULL) == 1);
+    CHECK(fi_av_insert(side->av, name, 1, &peer, 0, NULL) == 1);
+    return peer;
+}
+
+void side_meet(struct side *side, struct side *other)
+{
+    side->peer = insert(side, other);
     side->other = other;
+}
+
+fi_addr_t side_self(struct side *side)
+{
+    return insert(side, side);
 }
 
 void side_close(struct side *side)
@@ -159,6 +183,14 @@ struct fi_cq_err_entry side_next(struct side *side)
     }
 }
 
+int open_descriptors(void)
+{
+    int count = 0;
+    for (int descriptor = 0; descriptor < 256; descriptor++)
+        count += fcntl(descriptor, F_GETFD) >= 0;
+    return count;
+}
+
 double seconds_now(void)
 {
     struct timespec now;
@@ -187,6 +219,7 @@ static _Noreturn void perform(const struct scene *scene, int output)
     setenv("STRICT_FAULTS", scene->faults ? scene->faults : "", 1);
     setenv("STRICT_NICS", "lo", 1);
     unsetenv("FI_CXI_ENABLE_WRITEDATA");
+    unsetenv("STRICT_HMEM");
     alarm(30);
     if (prologue)
         prologue();

@@ -60,6 +60,9 @@ int domain_open(struct fid_fabric *fid, struct fi_info *info, struct fid_domain 
     REQUIRE(info->src_addr && info->src_addrlen == is->name_size &&
                 !(is->mr_mode & ~info->domain_attr->mr_mode),
             "fi_domain is given an address or an mr_mode that fi_getinfo did not return");
+    REQUIRE(!(info->caps & FI_HMEM) ||
+                (fabric->hmem != HMEM_NONE && info->domain_attr->mr_mode & FI_MR_HMEM),
+            "fi_domain is given an FI_HMEM that fi_getinfo did not return");
     struct domain *domain = allocate(sizeof *domain);
     domain->fid.fid = (struct fid){FI_CLASS_DOMAIN, context, &domain_basics};
     domain->fid.ops = &domain_calls;
@@ -69,8 +72,10 @@ int domain_open(struct fid_fabric *fid, struct fi_info *info, struct fid_domain 
     domain->host = name_read(is, info->src_addr).host;
     domain->mr_mode = info->domain_attr->mr_mode;
     domain->locks = info->domain_attr->threading != FI_THREAD_DOMAIN;
+    domain->has_hmem = info->caps & FI_HMEM;
     domain->key_seed = dice_mix(faults_now(), (uint64_t)getpid());
     pthread_mutex_init(&domain->lock, NULL);
+    list_init(&domain->posted);
     list_init(&domain->regions);
     list_init(&domain->endpoints);
     fabric->domains++;

@@ -5,8 +5,8 @@
 #include "strict/strict.h"
 #include "support/dice.h"
 
-/* FI_OPT_MAX_MSG_SIZE and those after it, which the headers of 1.17 lack. */
-enum { OPTION_MAX_MSG_SIZE = 12, OPTION_MAX_TAGGED_SIZE, OPTION_MAX_RMA_SIZE };
+/* Options that the headers of 1.17 lack. */
+enum { OPTION_CUDA_API_PERMITTED = 10, OPTION_MAX_MSG_SIZE = 12, OPTION_MAX_RMA_SIZE = 14 };
 
 static struct endpoint *endpoint_of(struct fid *fid)
 {
@@ -87,12 +87,22 @@ static int endpoint_control(struct fid *fid, int command, void *argument)
     return error;
 }
 
+/* This is the last moment at which a response may land, so one that is held does. */
+static void last_touch(struct endpoint *endpoint, struct op *op)
+{
+    if (op->region || !hmem_is_on_gpu(endpoint->domain, op->buffer))
+        bus_require_present(op->region, op->buffer, op->size, op->call,
+                            "before its endpoint is closed");
+    if (!endpoint->stranded)
+        read_land_held(op);
+}
+
 /* Completions that are queued already stay in their CQ, as in the real providers. */
 static void abandon(struct endpoint *endpoint)
 {
     struct cq *cqs[] = {endpoint->tx_cq, endpoint->rx_cq};
     list_each (struct op, op, &endpoint->ops, flight) {
-        require_mapped(op->buffer, op->size, op->call, "before its endpoint is closed");
+        last_touch(endpoint, op);
         op->endpoint = NULL;
     }
     for (size_t i = 0; i < LENGTH(cqs); i++)
@@ -175,8 +185,13 @@ static int endpoint_getopt(struct fid *fid, int level, int option, void *value, 
 
 static int endpoint_setopt(struct fid *fid, int level, int option, const void *value, size_t size)
 {
-    (void)fid, (void)level, (void)option, (void)value, (void)size;
-    return -FI_ENOPROTOOPT;
+    (void)value;
+    bool p2p = option == FI_OPT_FI_HMEM_P2P;
+    if (level != FI_OPT_ENDPOINT || !(p2p || option == OPTION_CUDA_API_PERMITTED))
+        return -FI_ENOPROTOOPT;
+    REQUIRE(!endpoint_of(fid)->wire, "fi_setopt of %s comes after fi_enable",
+            p2p ? "FI_OPT_FI_HMEM_P2P" : "FI_OPT_CUDA_API_PERMITTED");
+    return size == (p2p ? sizeof(int) : sizeof(bool)) ? 0 : -FI_EINVAL;
 }
 
 static struct fi_ops endpoint_basics = {.size = sizeof endpoint_basics,
@@ -214,7 +229,8 @@ static void configure(struct endpoint *endpoint, const struct fi_info *info)
 int endpoint_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep **out, void *context)
 {
     struct domain *domain = CONTAINER(fid, struct domain, fid);
-    REQUIRE(!(info->caps & ~domain->is->caps) && !(domain->is->mode & ~info->mode) &&
+    uint64_t caps = domain->is->caps | (domain->has_hmem ? FI_HMEM : 0);
+    REQUIRE(!(info->caps & ~caps) && !(domain->is->mode & ~info->mode) &&
                 info->tx_attr->size <= MAX_DEPTH && info->rx_attr->size <= MAX_DEPTH,
             "fi_endpoint is given caps, a mode or depths that fi_getinfo did not return");
     struct endpoint *endpoint = allocate(sizeof *endpoint);
@@ -226,9 +242,9 @@ int endpoint_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep **
                                     .tagged = &tagged_calls};
     endpoint->domain = domain;
     configure(endpoint, info);
-    struct list *lists[] = {&endpoint->ops,      &endpoint->held,  &endpoint->lanes,
-                            &endpoint->packets,  &endpoint->early, &endpoint->receives,
-                            &endpoint->fragments};
+    struct list *lists[] = {&endpoint->ops,       &endpoint->held,    &endpoint->lanes,
+                            &endpoint->packets,   &endpoint->early,   &endpoint->receives,
+                            &endpoint->fragments, &endpoint->replies, &endpoint->looped};
     for (size_t i = 0; i < LENGTH(lists); i++)
         list_init(lists[i]);
     domain_enter(domain, "fi_endpoint");

@@ -121,7 +121,7 @@ bool faults_stuck(const struct faults *faults)
 static uint64_t whole_pages(const void *buffer, size_t size)
 {
     size_t page = (size_t)getpagesize();
-    return ((uintptr_t)buffer % page + size + page - 1) / page * page;
+    return size ? ((uintptr_t)buffer % page + size + page - 1) / page * page : 0;
 }
 
 int faults_pin(const struct faults *faults, const void *buffer, size_t size)

@@ -16,14 +16,14 @@ struct personality {
     uint64_t mode, mode_if_offered;
     int mr_mode, mr_mode_if_offered;
     size_t key_size, cq_data_size;
-    size_t max_send, max_write;
+    size_t max_send, max_write; /* the second is that of reads too */
     int tag_bits;
     size_t tx_depth, rx_depth; /* unless the hints ask for more */
     int error;                 /* of an operation that fails */
     bool wait_descriptor;
     bool cancels;
     bool acknowledged;            /* an operation completes only once its target makes progress */
-    bool target_knows_initiator;  /* of a write, from its address vector */
+    bool target_knows_initiator;  /* of a read or write, from its address vector */
     const char *writedata_switch; /* a variable without which there is no fi_writedata */
     bool hides_switch;            /* fi_getinfo promises CQ data all the same */
 };

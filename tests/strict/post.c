@@ -38,6 +38,7 @@ void op_retire(struct op *op)
     }
     list_remove(&op->link);
     list_remove(&op->flight);
+    free(op->response);
     free(op);
 }
 
@@ -54,7 +55,7 @@ static void check_context(struct endpoint *endpoint, const struct op *op)
 
 static void check_limits(const struct personality *is, const struct op *op)
 {
-    size_t most = op->flags & FI_WRITE ? is->max_write : is->max_send;
+    size_t most = op->flags & FI_RMA ? is->max_write : is->max_send;
     REQUIRE(op->flags & FI_RECV || op->size <= most, "%s has %zu bytes, and %s takes at most %zu",
             op->call, op->size, is->word, most);
     REQUIRE(is->tag_bits == 64 || op->tag >> is->tag_bits == 0,
@@ -149,6 +150,13 @@ static ssize_t post_trecv(struct fid_ep *fid, void *buffer, size_t size, void *d
     return post(fid, buffer, size, descriptor, peer, context, op);
 }
 
+static ssize_t post_read(struct fid_ep *fid, void *buffer, size_t size, void *descriptor,
+                         fi_addr_t peer, uint64_t address, uint64_t key, void *context)
+{
+    struct op op = {.call = "fi_read", .flags = FI_RMA | FI_READ, .address = address, .key = key};
+    return post(fid, buffer, size, descriptor, peer, context, op);
+}
+
 static ssize_t post_write(struct fid_ep *fid, const void *buffer, size_t size, void *descriptor,
                           fi_addr_t peer, uint64_t address, uint64_t key, void *context)
 {
@@ -182,7 +190,7 @@ struct fi_ops_tagged tagged_calls = {
     .size = sizeof tagged_calls, .recv = post_trecv, .send = post_tsend, OTHER_SENDS_AND_RECEIVES};
 
 struct fi_ops_rma rma_calls = {.size = sizeof rma_calls,
-                               .read = LACKING,
+                               .read = post_read,
                                .readv = LACKING,
                                .readmsg = LACKING,
                                .write = post_write,

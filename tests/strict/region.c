@@ -32,6 +32,8 @@ static void require_usable(const struct region *region, const struct endpoint *e
             user);
     REQUIRE(!region->bound || region->bound == endpoint,
             "%s uses a region that is bound to another endpoint", user);
+    REQUIRE(!region_on_gpu(region) || endpoint->caps & FI_HMEM,
+            "%s uses CUDA memory on an endpoint whose hints did not ask for FI_HMEM", user);
 }
 
 static struct region *described_by(struct domain *domain, const void *descriptor, const char *call)
@@ -42,11 +44,21 @@ static struct region *described_by(struct domain *domain, const void *descriptor
     violation("the descriptor of %s is not that of an open region of its domain", call);
 }
 
+static const char *access_name(uint64_t flags)
+{
+    return flags & FI_SEND   ? "FI_SEND"
+           : flags & FI_RECV ? "FI_RECV"
+           : flags & FI_READ ? "FI_READ"
+                             : "FI_WRITE";
+}
+
 struct region *region_of_buffer(struct endpoint *endpoint, const struct op *op, void *descriptor)
 {
     if (op->size == 0)
         return NULL;
     if (!descriptor) {
+        REQUIRE(!hmem_is_on_gpu(endpoint->domain, op->buffer),
+                "%s has CUDA memory and no descriptor (FI_MR_HMEM)", op->call);
         REQUIRE(!(endpoint->domain->mr_mode & FI_MR_LOCAL), "%s has no descriptor (FI_MR_LOCAL)",
                 op->call);
         return NULL;
@@ -56,35 +68,62 @@ struct region *region_of_buffer(struct endpoint *endpoint, const struct op *op, 
     REQUIRE(covers(region, (uintptr_t)op->buffer - (uintptr_t)region->start, op->size),
             "the descriptor of %s, for %zu bytes at %p, does not cover its %zu bytes at %p",
             op->call, region->size, (void *)region->start, op->size, (void *)op->buffer);
-    const char *access = op->flags & FI_WRITE ? "WRITE" : op->flags & FI_SEND ? "SEND" : "RECV";
-    REQUIRE(region->access & op->flags & (FI_SEND | FI_RECV | FI_WRITE),
-            "the region of %s is registered without FI_%s", op->call, access);
+    REQUIRE(region->access & op->flags & (FI_SEND | FI_RECV | FI_READ | FI_WRITE),
+            "the region of %s is registered without %s", op->call, access_name(op->flags));
     return region;
 }
 
-static char *target_within(struct endpoint *endpoint, struct region *region,
-                           const struct header *write)
+struct remote_access {
+    uint64_t right;
+    const char *right_name, *user, *verb, *preposition;
+};
+
+static const struct remote_access *kind_of(const struct header *access)
 {
+    static const struct remote_access writing = {FI_REMOTE_WRITE, "FI_REMOTE_WRITE",
+                                                 "a peer's write", "writes", "to"},
+                                      reading = {FI_REMOTE_READ, "FI_REMOTE_READ", "a peer's read",
+                                                 "reads", "from"};
+    return access->flags & FI_WRITE ? &writing : &reading;
+}
+
+void region_require_welcome(const struct endpoint *endpoint, const struct header *access)
+{
+    const struct remote_access *kind = kind_of(access);
+    REQUIRE(endpoint->caps & kind->right, "a peer %s %s an endpoint whose hints did not ask for %s",
+            kind->verb, kind->preposition, kind->right_name);
+    REQUIRE(!endpoint->domain->is->target_knows_initiator || av_holds(endpoint->av, access->from),
+            "a peer %s before this target has it in the AV", kind->verb);
+}
+
+static char *target_within(struct endpoint *endpoint, struct region *region,
+                           const struct header *access)
+{
+    const struct remote_access *kind = kind_of(access);
     bool addresses = endpoint->domain->mr_mode & FI_MR_VIRT_ADDR;
-    uint64_t offset = write->address - (addresses ? (uintptr_t)region->start : 0);
-    require_usable(region, endpoint, "a peer's write");
-    REQUIRE(region->access & FI_REMOTE_WRITE,
-            "a peer writes to a region that is registered without FI_REMOTE_WRITE");
-    REQUIRE(covers(region, offset, write->size),
-            "a peer writes %" PRIu64 " bytes to %s 0x%" PRIx64
+    uint64_t offset = access->address - (addresses ? (uintptr_t)region->start : 0);
+    require_usable(region, endpoint, kind->user);
+    REQUIRE(region->access & kind->right, "a peer %s %s a region that is registered without %s",
+            kind->verb, kind->preposition, kind->right_name);
+    REQUIRE(covers(region, offset, access->size),
+            "a peer %s %" PRIu64 " bytes %s %s 0x%" PRIx64
             ", outside the region of %zu bytes at %p",
-            write->size, addresses ? "address" : "offset", write->address, region->size,
-            (void *)region->start);
+            kind->verb, access->size, kind->preposition, addresses ? "address" : "offset",
+            access->address, region->size, (void *)region->start);
     return region->start + offset;
 }
 
-char *region_target(struct endpoint *endpoint, const struct header *write)
+struct region *region_target(struct endpoint *endpoint, const struct header *access, char **start)
 {
-    list_each (struct region, region, &endpoint->domain->regions, link)
-        if (region->key == write->key)
-            return target_within(endpoint, region, write);
-    REQUIRE(was_issued(endpoint->domain, write->key),
-            "a peer writes with key 0x%" PRIx64 ", which this domain never issued", write->key);
+    list_each (struct region, region, &endpoint->domain->regions, link) {
+        if (region->key == access->key) {
+            *start = target_within(endpoint, region, access);
+            return region;
+        }
+    }
+    REQUIRE(was_issued(endpoint->domain, access->key),
+            "a peer %s with key 0x%" PRIx64 ", which this domain never issued",
+            kind_of(access)->verb, access->key);
     return NULL;
 }
 
@@ -99,6 +138,12 @@ static void leave_operations(struct region *region, struct endpoint *endpoint)
     }
 }
 
+/* A GPU's memory does not count as locked. */
+static size_t pinned(size_t size, struct gpu_memory memory)
+{
+    return memory.device == NO_GPU ? size : 0;
+}
+
 static int region_close(struct fid *fid)
 {
     struct region *region = CONTAINER(fid, struct region, fid.fid);
@@ -106,10 +151,11 @@ static int region_close(struct fid *fid)
     domain_enter(domain, "fi_close");
     list_each (struct endpoint, endpoint, &domain->endpoints, link)
         leave_operations(region, endpoint);
+    bus_release(region);
     list_remove(&region->link);
     domain->children--;
     domain_leave(domain);
-    faults_unpin(region->start, region->size);
+    faults_unpin(region->start, pinned(region->size, region->memory));
     free(region);
     return 0;
 }
@@ -148,14 +194,15 @@ static struct fi_ops region_basics = {.size = sizeof region_basics,
                                       .control = region_control,
                                       .ops_open = LACKING};
 
-static struct region *add_region(struct domain *domain, const void *buffer, size_t size,
-                                 uint64_t access, void *context)
+static struct region *add_region(struct domain *domain, struct iovec bytes,
+                                 struct gpu_memory memory, uint64_t access, void *context)
 {
     struct region *region = allocate(sizeof *region);
     region->fid.fid = (struct fid){FI_CLASS_MR, context, &region_basics};
     region->domain = domain;
-    region->start = (char *)buffer;
-    region->size = size;
+    region->start = bytes.iov_base;
+    region->size = bytes.iov_len;
+    region->memory = memory;
     region->access = access;
     region->key = nth_key(domain, domain->keys_issued++);
     region->enabled = !(domain->mr_mode & FI_MR_ENDPOINT);
@@ -167,31 +214,39 @@ static struct region *add_region(struct domain *domain, const void *buffer, size
     return region;
 }
 
+static int enrol(struct domain *domain, const struct fi_mr_attr *attr, struct iovec bytes,
+                 struct fid_mr **out)
+{
+    REQUIRE(bytes.iov_len && !attr->offset, "fi_mr_reg takes some bytes and no offset");
+    struct gpu_memory memory = attr->iface == FI_HMEM_CUDA
+                                   ? hmem_require_cuda(attr->device.cuda, bytes)
+                                   : hmem_require_host(domain, bytes);
+    domain_enter(domain, "fi_mr_reg");
+    int error = faults_pin(&domain->fabric->faults, bytes.iov_base, pinned(bytes.iov_len, memory));
+    if (!error)
+        *out = &add_region(domain, bytes, memory, attr->access, attr->context)->fid;
+    domain_leave(domain);
+    return error;
+}
+
 static int region_register(struct fid *fid, const void *buffer, size_t size, uint64_t access,
                            uint64_t offset, uint64_t requested_key, uint64_t flags,
                            struct fid_mr **out, void *context)
 {
     (void)requested_key;
-    struct domain *domain = CONTAINER(fid, struct domain, fid.fid);
-    REQUIRE(size && !offset && !flags, "fi_mr_reg takes some bytes, no offset and no flags");
-    require_mapped(buffer, size, "fi_mr_reg", "(FI_MR_ALLOCATED)");
-    domain_enter(domain, "fi_mr_reg");
-    int error = faults_pin(&domain->fabric->faults, buffer, size);
-    if (!error)
-        *out = &add_region(domain, buffer, size, access, context)->fid;
-    domain_leave(domain);
-    return error;
+    REQUIRE(!flags, "fi_mr_reg takes no flags");
+    struct fi_mr_attr attr = {.access = access, .offset = offset, .context = context};
+    return enrol(CONTAINER(fid, struct domain, fid.fid), &attr,
+                 (struct iovec){(void *)buffer, size}, out);
 }
 
 static int region_register_attr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t flags,
                                 struct fid_mr **out)
 {
-    REQUIRE(attr->iov_count == 1, "fi_mr_regattr has %zu buffers, and mr_iov_limit is 1",
-            attr->iov_count);
-    if (attr->iface != FI_HMEM_SYSTEM)
-        return -FI_ENOSYS;
-    return region_register(fid, attr->mr_iov->iov_base, attr->mr_iov->iov_len, attr->access,
-                           attr->offset, attr->requested_key, flags, out, attr->context);
+    struct domain *domain = CONTAINER(fid, struct domain, fid.fid);
+    struct iovec bytes;
+    int error = hmem_read_request(domain, attr, flags, &bytes);
+    return error ? error : enrol(domain, attr, bytes, out);
 }
 
 struct fi_ops_mr region_calls = {.size = sizeof region_calls,

@@ -330,10 +330,6 @@ static void locked_memory_runs_out(void)
     CHECK(try_to_register(MEMORY_SIZE / 2) == 0);
 }
 
-#define BREAKS(play, fabric, violation)                  \
-    {                                                    \
-#play " on " fabric, play, fabric, "", violation \
-    }
 #define PASSES(play, fabric, faults)      \
     {                                     \
 #play, play, fabric, faults, NULL \

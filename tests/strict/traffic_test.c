@@ -1,5 +1,4 @@
 /* A client that keeps the rules gets its data on every personality, and each fault shows. */
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -254,14 +253,6 @@ static void peer_closes(void)
     side_close(&a);
 }
 
-static int open_descriptors(void)
-{
-    int count = 0;
-    for (int descriptor = 0; descriptor < 256; descriptor++)
-        count += fcntl(descriptor, F_GETFD) >= 0;
-    return count;
-}
-
 static void closing_in_flight(void)
 {
     int before = open_descriptors();
@@ -317,10 +308,6 @@ static void two_processes(void)
 }
 
 #define ALL "reorder,delay,again"
-#define SCENE(play, fabric, faults)                                \
-    {                                                              \
-#play " on " fabric " " faults, play, fabric, faults, NULL \
-    }
 
 int main(void)
 {

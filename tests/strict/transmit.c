@@ -1,5 +1,6 @@
-/* Sends and writes on their way out. One is held until it is due, waits in the lane of its peer,
- * and goes in packets, each of which is read from the client's buffer as it goes.
+/* Operations on their way out. One is held until it is due, waits in the lane of its peer, and goes
+ * in packets, each of which is read from the client's memory as it goes. An endpoint's packets to
+ * itself do not touch the wire.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -27,9 +28,13 @@ struct packet {
     char piece[];
 };
 
-static struct lane *lane_to(struct endpoint *endpoint, const struct op *op)
+static bool is_reply(const struct op *op)
 {
-    const struct name *name = av_name(endpoint->av, op->peer, op->call);
+    return op->flags & FI_REMOTE_READ;
+}
+
+static struct lane *lane_to(struct endpoint *endpoint, const struct name *name)
+{
     list_each (struct lane, lane, &endpoint->lanes, link)
         if (lane->number == name->number)
             return lane;
@@ -43,7 +48,7 @@ static struct lane *lane_to(struct endpoint *endpoint, const struct op *op)
 
 static struct packet *next_packet(struct endpoint *endpoint, struct lane *lane, struct op *op)
 {
-    size_t size = min_size(op->size - op->sent, PIECE_SIZE);
+    size_t size = op->flags & FI_READ ? 0 : min_size(op->size - op->sent, PIECE_SIZE);
     struct packet *packet = malloc(sizeof *packet + size);
     REQUIRE(packet, "out of memory");
     packet->lane = lane;
@@ -58,17 +63,27 @@ static struct packet *next_packet(struct endpoint *endpoint, struct lane *lane, 
                                      .tag = op->tag,
                                      .data = op->data,
                                      .address = op->address,
-                                     .key = op->key};
-    if (size) {
-        require_mapped(op->buffer + op->sent, size, op->call, "while it is in flight");
-        memcpy(packet->piece, op->buffer + op->sent, size);
+                                     .key = op->key,
+                                     .host = endpoint->name.host,
+                                     .port = endpoint->name.port};
+    if (!is_reply(op)) {
+        bus_read(op->region, packet->piece, op->buffer + op->sent, size, op->call,
+                 "while it is in flight");
+    } else if (!read_serve(endpoint, &packet->header, packet->piece, size)) {
+        packet->header.refused = true;
+        packet->size = sizeof packet->header;
     }
     return packet;
 }
 
-static void finish_if_done(struct endpoint *endpoint, struct op *op)
+void transmit_finish_if_done(struct endpoint *endpoint, struct op *op)
 {
-    if (op->all_sent && op->packets == 0)
+    if (!op->all_sent || op->packets || (op->awaited && !op->lost))
+        return;
+    op->awaited = false;
+    if (is_reply(op))
+        op_retire(op);
+    else
         cq_finish(endpoint->tx_cq, endpoint, op);
 }
 
@@ -76,7 +91,7 @@ static void end_sending(struct endpoint *endpoint, struct op *op)
 {
     op->all_sent = true;
     list_remove(&op->link);
-    finish_if_done(endpoint, op);
+    transmit_finish_if_done(endpoint, op);
 }
 
 /* Each try to reach a dead peer costs a connection, so they grow rare. */
@@ -88,27 +103,40 @@ static void back_off(struct endpoint *endpoint, struct lane *lane)
     cq_wake_by(endpoint->tx_cq, lane->retry);
 }
 
+static ssize_t dispatch(struct endpoint *endpoint, struct packet *packet, bool acknowledged)
+{
+    if (packet->lane->number == endpoint->name.number) {
+        list_append(&endpoint->looped, &packet->link);
+        cq_wake_by(endpoint->tx_cq, 0);
+        return 0;
+    }
+    ssize_t error = wire_send(endpoint->wire, packet->lane->address, &packet->header, packet->size,
+                              acknowledged, packet);
+    if (!error)
+        list_append(&endpoint->packets, &packet->link);
+    return error;
+}
+
 static void send_packet(struct endpoint *endpoint, struct lane *lane, struct op *op)
 {
     struct packet *packet = next_packet(endpoint, lane, op);
     size_t end = op->sent + packet->size - sizeof packet->header;
-    ssize_t error = wire_send(endpoint->wire, lane->address, &packet->header, packet->size,
-                              endpoint->acknowledged && end == op->size, packet);
+    bool last = end == op->size || op->flags & FI_READ || packet->header.refused;
+    ssize_t error = dispatch(endpoint, packet, endpoint->acknowledged && last && !is_reply(op));
     if (error) {
         free(packet);
-        if (error != -FI_EAGAIN) {
+        if (error != -FI_EAGAIN || (is_reply(op) && op->due < faults_now())) {
             op->error = endpoint->domain->is->error;
             op->lost = true;
         }
         back_off(endpoint, lane);
         return;
     }
-    list_append(&endpoint->packets, &packet->link);
     lane->bytes += packet->size;
     lane->retry = lane->pause = 0;
     op->packets++;
     op->sent = end;
-    if (end == op->size)
+    if (last)
         end_sending(endpoint, op);
 }
 
@@ -117,10 +145,13 @@ static bool has_work(const struct lane *lane)
     return !list_empty(&lane->ops) && lane->bytes < LANE_BYTES;
 }
 
-static void drive(struct endpoint *endpoint, struct lane *lane)
+/* Only a call that makes progress serves reads. */
+static void drive(struct endpoint *endpoint, struct lane *lane, bool serves)
 {
     while (has_work(lane) && (!lane->retry || lane->retry <= faults_now())) {
         struct op *op = CONTAINER(lane->ops.next, struct op, link);
+        if (is_reply(op) && !serves)
+            return;
         if (op->lost)
             end_sending(endpoint, op);
         else
@@ -130,14 +161,19 @@ static void drive(struct endpoint *endpoint, struct lane *lane)
 
 static void issue(struct endpoint *endpoint, struct op *op)
 {
-    struct lane *lane = lane_to(endpoint, op);
+    struct lane *lane = lane_to(endpoint, av_name(endpoint->av, op->peer, op->call));
     list_remove(&op->link);
     list_append(&lane->ops, &op->link);
-    drive(endpoint, lane);
+    drive(endpoint, lane, false);
+}
+
+void transmit_reply(struct endpoint *endpoint, const struct name *to, struct op *reply)
+{
+    list_append(&lane_to(endpoint, to)->ops, &reply->link);
 }
 
 /* `held` is sorted by time, and stable. */
-static void hold(struct endpoint *endpoint, struct op *op)
+void transmit_hold(struct endpoint *endpoint, struct op *op)
 {
     struct list *later = endpoint->held.next;
     while (later != &endpoint->held && CONTAINER(later, struct op, link)->due <= op->due)
@@ -154,24 +190,34 @@ void transmit_start(struct endpoint *endpoint, struct op *op)
     op->error = fate == FATE_SOUND ? 0 : endpoint->domain->is->error;
     op->lost = fate == FATE_LOST;
     op->due = faults_hold_operation(faults, &endpoint->dice);
+    if (op->flags & FI_READ)
+        read_begin(endpoint, op);
     list_each (struct op, before, &endpoint->held, link)
-        if (endpoint->ordered && before->peer == op->peer && before->due > op->due)
+        if (endpoint->ordered && !before->all_sent && before->peer == op->peer &&
+            before->due > op->due)
             op->due = before->due;
     if (op->due)
-        hold(endpoint, op);
+        transmit_hold(endpoint, op);
     else
         issue(endpoint, op);
 }
 
 void transmit_progress(struct endpoint *endpoint)
 {
+    list_each (struct packet, packet, &endpoint->looped, link) {
+        arrive_packet(endpoint, &packet->header, packet->size);
+        transmit_sent(endpoint, packet, false);
+    }
     list_each (struct op, op, &endpoint->held, link) {
         if (op->due > faults_now())
             break;
-        issue(endpoint, op);
+        if (op->all_sent)
+            read_end(endpoint, op);
+        else
+            issue(endpoint, op);
     }
     list_each (struct lane, lane, &endpoint->lanes, link)
-        drive(endpoint, lane);
+        drive(endpoint, lane, true);
 }
 
 void transmit_sent(struct endpoint *endpoint, void *context, bool failed)
@@ -186,11 +232,13 @@ void transmit_sent(struct endpoint *endpoint, void *context, bool failed)
         op->error = endpoint->domain->is->error;
         op->lost = true;
     }
-    finish_if_done(endpoint, op);
+    transmit_finish_if_done(endpoint, op);
 }
 
 uint64_t transmit_next_due(struct endpoint *endpoint)
 {
+    if (!list_empty(&endpoint->looped))
+        return 0;
     uint64_t due =
         list_empty(&endpoint->held) ? NEVER : CONTAINER(endpoint->held.next, struct op, link)->due;
     list_each (struct lane, lane, &endpoint->lanes, link)
@@ -201,6 +249,10 @@ uint64_t transmit_next_due(struct endpoint *endpoint)
 
 void transmit_discard(struct endpoint *endpoint)
 {
+    list_each (struct op, reply, &endpoint->replies, flight)
+        op_retire(reply);
+    list_each (struct packet, packet, &endpoint->looped, link)
+        free(packet);
     list_each (struct packet, packet, &endpoint->packets, link)
         free(packet);
     list_each (struct lane, lane, &endpoint->lanes, link)
