@@ -18,6 +18,13 @@ static void *stream;
 static char *gpu;
 static struct fid_mr *gpu_mr; /* all of it, at side a */
 
+/* The driver's threads never end, for which ThreadSanitizer would wait a second in each scene. */
+__attribute__((visibility("default"))) const char *__tsan_default_options(void);
+const char *__tsan_default_options(void)
+{
+    return "atexit_sleep_ms=0";
+}
+
 static void open_as(const char *hmem)
 {
     void *context;
