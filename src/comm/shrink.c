@@ -174,6 +174,8 @@ static covey_status run_shrink(struct job *job)
     }
     atomic_store(&parent->vote, VOTE_SPENT);
     engine_retire_windows(&parent->engine);
+    if (parent->seat)
+        stream_retire_windows(parent->seat);
     epitaphs_inherit(&shrink->child->member, &parent->member,
                      shrink->disowns || agreement_has_strays(&parent->member));
     *shrink->creation.out = shrink->child;

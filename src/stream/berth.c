@@ -86,6 +86,19 @@ void berth_close(struct berth *berth)
     berth->postman.is_closed = true;
 }
 
+/* The sentries open the gates. They would write this word too, but later than the next launch. */
+void stream_retire_windows(struct seat *seat)
+{
+    if (!seat_try_hold(seat))
+        return;
+    pthread_mutex_lock(&seat->lock);
+    list_each (struct berth, berth, &seat->berths, in_seat)
+        SHARED_STORE(berth->bureau->desk.stopped, COVEY_ERR_STALE);
+    pthread_mutex_unlock(&seat->lock);
+    poller_wake(WATCHER);
+    seat_drop(seat);
+}
+
 static void let_go(void *exposure)
 {
     exposure_drop(exposure);

@@ -48,6 +48,13 @@ void berth_close(struct berth *berth);
 /* When the exposure is released. It calls no driver. */
 void berth_drop(struct berth *berth);
 
+/* What its kernels' waits end with. A shrink leaves the communicator healthy, but not this. */
+static inline covey_status berth_status(const struct berth *berth)
+{
+    const struct engine *engine = berth->seat->engine;
+    return engine->mailbox.is_retired ? COVEY_ERR_STALE : engine_status(engine);
+}
+
 /* Keeps the window for as long as the graph lasts. */
 covey_status berth_keep(struct berth *berth, const struct capture *capture);
 

@@ -31,12 +31,13 @@ static struct call call_of(const struct berth *berth, struct covey_device_letter
                          .offset = letter->offset};
 }
 
+/* After a shrink the peer may have freed its part, and a read would fail the communicator. */
 static bool take_letter(struct berth *berth)
 {
     struct postman *postman = &berth->postman;
     struct engine *engine = berth->seat->engine;
     size_t place = postman->taken % COVEY_DEVICE_LETTERS;
-    if (engine_status(engine) != COVEY_OK ||
+    if (berth_status(berth) != COVEY_OK ||
         !letter_has_reached(berth->window.outbox, postman->taken, COVEY_LETTER_POSTED))
         return false;
     struct call call = call_of(berth, &berth->window.outbox[place]);
@@ -61,7 +62,7 @@ static bool return_letter(struct berth *berth)
         return false;
     bool is_answered =
         berth->window.outbox[number % COVEY_DEVICE_LETTERS].verb >= COVEY_LETTER_FETCH_ADD;
-    if (request->left_peer >= 0)
+    if (request->left_peer >= 0 && berth_status(berth) == COVEY_OK)
         sentry_fail(request->engine, &request->call.signature,
                     (struct loss){request->left_peer, LEFT});
     if (request->status == COVEY_OK && engine_status(request->engine) == COVEY_OK)
@@ -74,7 +75,7 @@ static bool return_letter(struct berth *berth)
 
 bool postman_has_mail(const struct berth *berth)
 {
-    return berth->window.outbox && engine_status(berth->seat->engine) == COVEY_OK &&
+    return berth->window.outbox && berth_status(berth) == COVEY_OK &&
            letter_has_reached(berth->window.outbox, berth->postman.sent, COVEY_LETTER_POSTED);
 }
 

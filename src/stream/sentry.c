@@ -172,28 +172,33 @@ static void read_notices(struct berth *berth, int64_t now)
             continue;
         SHARED_STORE(notice->echo, 0);
         struct wait *wait = find_wait(berth, counter);
-        if (wait && engine_status(berth->seat->engine) == COVEY_OK)
+        if (wait && berth_status(berth) == COVEY_OK)
             attend(berth, wait, echo, now);
     }
     SHARED_STORE(desk->question, desk->question + 1);
     forget_waits(berth, now - FORGET_AFTER);
 }
 
+/* A kernel whose wait was cut short goes on with garbage, and may complain of that. So the status
+ * is read after the complaints. */
 static void hear_complaints(struct berth *berth)
 {
     struct trace *trace = berth->seat->trace;
     const struct bureau *bureau = berth->bureau;
     unsigned closed_peer = SHARED_LOAD(bureau->closed_peer);
+    unsigned flooded_peer = SHARED_LOAD(bureau->flooded_peer);
+    unsigned odd_peer = SHARED_LOAD(bureau->odd_peer);
+    bool has_given_up = SHARED_LOAD(bureau->desk.stopped);
+    if (berth_status(berth) != COVEY_OK)
+        return;
     if (closed_peer)
         access_fail_closed(trace, trace->rank, (int)closed_peer - 1);
-    unsigned flooded_peer = SHARED_LOAD(bureau->flooded_peer);
     if (flooded_peer) /* other blocks may still be writing the same details */
         dispatch_fail_overflow(trace, (int)flooded_peer - 1, SHARED_LOAD(bureau->rows),
                                SHARED_LOAD(bureau->capacity));
-    unsigned odd_peer = SHARED_LOAD(bureau->odd_peer);
     if (odd_peer)
         dispatch_fail_mismatch(trace, (int)odd_peer - 1);
-    if (SHARED_LOAD(bureau->desk.stopped)) {
+    if (has_given_up) {
         char cause[TRACE_CAUSE_MAX];
         struct text text = TEXT(cause);
         text_add(&text,
@@ -226,13 +231,12 @@ void sentry_look(struct berth *berth, int64_t now)
     if (now < berth->sentry.due)
         return;
     berth->sentry.due = now + watch_interval(engine->member) / 2;
-    if (engine_status(engine) == COVEY_OK)
-        hear_complaints(berth);
-    if (engine_status(engine) == COVEY_OK &&
+    hear_complaints(berth);
+    if (berth_status(berth) == COVEY_OK &&
         (__atomic_exchange_n(&desk->noticed, 0, __ATOMIC_SEQ_CST) || berth->sentry.is_stalled))
         read_notices(berth, now);
-    if (engine_status(engine) != COVEY_OK)
-        release_waits(berth, engine_status(engine));
+    if (berth_status(berth) != COVEY_OK)
+        release_waits(berth, berth_status(berth));
 }
 
 void sentry_retire(struct berth *berth)

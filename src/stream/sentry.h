@@ -1,5 +1,5 @@
 /* Finds out why a wait for a counter on a GPU goes on, whoever launched it, and lets all such waits
- * end once the communicator has failed or closed. It never calls the driver. */
+ * end once the communicator has failed, closed or shrunk. It never calls the driver. */
 #ifndef STREAM_SENTRY_H
 #define STREAM_SENTRY_H
 

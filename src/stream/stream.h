@@ -26,6 +26,10 @@ covey_status stream_visit(struct engine *engine, const struct params *params, in
  * work that holds one up. Messages do not count. The caller has a hold on the engine. */
 void stream_drain(struct seat *seat);
 
+/* After engine_retire_windows: ends the waits on windows in streams and kernels, and no other work.
+ * It waits for nothing. The caller has a hold on the engine. */
+void stream_retire_windows(struct seat *seat);
+
 /* Adds the seat's part. It does not call the device. */
 void stream_usage(const struct seat *seat, covey_usage *usage);
 

@@ -21,6 +21,7 @@ struct trip {
     /* If the helper drives it. */
     struct course course;
     int step;
+    bool only_tries;
     int64_t since;  /* of the step's first try, or 0 */
     bool is_doomed; /* the latest try came after a loss or a shrink */
     struct inquest inquest;
@@ -170,12 +171,15 @@ static bool has_passed(const struct trip *trip)
     return status != COVEY_PENDING;
 }
 
-/* A kernel that gave up on its own is ahead of the failure that it causes. */
+/* A kernel that gave up on its own is ahead of the failure that it causes. A shrink may have cut
+ * short any kernel but a try, and the tries of a wait give up by themselves. */
 static covey_status verdict(const struct trip *trip)
 {
-    bool has_given_up = SHARED_LOAD(trip->berth->bureau->desk.stopped);
-    covey_status status = engine_status(trip->berth->seat->engine);
-    return status == COVEY_OK && has_given_up ? COVEY_PENDING : status;
+    unsigned stopped = SHARED_LOAD(trip->berth->bureau->desk.stopped);
+    TRY(engine_status(trip->berth->seat->engine));
+    if (stopped == COVEY_ERR_STALE)
+        return trip->only_tries ? COVEY_OK : COVEY_ERR_STALE;
+    return stopped ? COVEY_PENDING : COVEY_OK;
 }
 
 static enum pace see_through(struct task *task, int64_t now)
@@ -313,6 +317,7 @@ void trip_drive(struct trip *trip, void *stream)
     }
     seat_fail(seat, device_record(stream ? stream : LEGACY_STREAM, trip->event, false));
     course_plan(&trip->course, &trip->request->call, false);
+    trip->only_tries = !trip_signals(trip);
     trip->task.poll = drive;
     poller_add(HELPER, &trip->task);
 }

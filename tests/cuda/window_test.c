@@ -598,22 +598,99 @@ TEST(every_wait_ends)
     WINDOW_JOB(PROCESSES(2), .body = end_waits);
 }
 
-static void shrink_under_a_request(struct rank *self)
+/* The pause is for the sentry, which must find nothing to fail the parent for. */
+static void check_parent_works(struct waiting *w, struct rank *self)
+{
+    covey_comm *parent = w->s.rig.comm;
+    char *byte = w->s.part.scratch;
+    const covey_opts *opts = COVEY_OPTS(.stream = w->s.stream);
+    sleep_ms(30);
+    gpu_fill(byte, 3 + self->rank, 1, w->s.stream);
+    CHECK_OK(covey_allreduce(parent, byte, byte, 1, COVEY_UINT8, COVEY_SUM, opts));
+    gpu_drain(w->s.stream);
+    CHECK_OK(covey_comm_status(parent));
+    CHECK_EQUAL(gpu_byte(byte), 7);
+    job_meet(self);
+}
+
+/* No wait has a deadline, so only the shrink can end it. */
+static void shrink_under_a_wait(struct rank *self, enum way way)
 {
     struct waiting w;
     covey_comm *successor;
-    waiting_open(&w, self, AS_A_REQUEST);
-    waiting_begin(&w, 0);
+    waiting_open(&w, self, way);
+    if (self->rank == 0)
+        waiting_begin(&w, COVEY_NEVER);
     CHECK_OK(covey_comm_shrink(w.s.rig.comm, NULL, 0, NULL, &successor));
-    waiting_end(&w, COVEY_ERR_STALE, "shrunk");
-    job_meet(self);
+    if (self->rank == 0 && way == IN_A_KERNEL)
+        check_reviews(&w.s, 1, COVEY_ERR_STALE, 0);
+    if (w.request)
+        CHECK_STATUS(covey_wait(w.request), COVEY_ERR_STALE, "shrunk");
+    if (w.graph)
+        CU(cuGraphLaunch, w.graph, w.s.stream);
+    launch(&w.s, ROLE_TAKE, 1, 1);
+    check_reviews(&w.s, 1, COVEY_ERR_STALE, 0);
+    if (w.graph)
+        CU(cuGraphExecDestroy, w.graph);
+    check_parent_works(&w, self);
     CHECK_OK(covey_comm_destroy(successor));
     waiting_close(&w);
 }
 
-TEST(a_pending_wait_goes_stale_in_a_shrink)
+static void shrink_under_waits(struct rank *self)
 {
-    WINDOW_JOB(PROCESSES(2), .body = shrink_under_a_request);
+    for (enum way way = 0; way < WAYS; way++)
+        shrink_under_a_wait(self, way);
+}
+
+TEST(every_wait_goes_stale_in_a_shrink)
+{
+    WINDOW_JOB(PROCESSES(2), .body = shrink_under_waits, .hard_timeout_s = SCALED(30, 120));
+    SHM_LOGGED("take_signal", "sleeps at a gate");
+    SHM_JOB(PEER_PROCESSES(2), .body = shrink_under_waits, .env = MANY_QUEUES,
+            .hard_timeout_s = SCALED(30, 120));
+    SHM_LOGGED("take_signal", "runs as a kernel");
+}
+
+/* Rank 0's calls run only when rank 1 has freed its part. Before a shrink the all-to-allv would
+ * fail the communicator for its missing notes, and the get for that part. */
+static void shrink_before_calls(struct rank *self)
+{
+    enum { CALLS = 3 };
+    struct waiting w = {0};
+    covey_comm *successor;
+    covey_request *requests[CALLS];
+    stage_open(&w.s, self, mode_comm(self), 32);
+    struct rig *rig = &w.s.rig;
+    uint64_t *counts = memset(gpu_allocate_pinned(16), 0, 16);
+    volatile uint32_t *gate = self->rank == 0 ? gpu_gate(w.s.stream) : NULL;
+#define LATE(i) COVEY_OPTS(.stream = w.s.stream, .request = &requests[i], .timeout_ms = COVEY_NEVER)
+    if (gate) {
+        CHECK_OK(covey_get(rig->window, w.s.part.scratch, 8, 1, 0, LATE(0)));
+        CHECK_OK(covey_take_signal(rig->window, 0, 1, LATE(1)));
+        CHECK_OK(covey_window_alltoallv(rig->window, w.s.part.scratch, counts, rig->part,
+                                        (uint64_t *)(void *)(rig->part + 16), 1, 8, LATE(2)));
+    }
+#undef LATE
+    CHECK_OK(covey_comm_shrink(rig->comm, NULL, 0, NULL, &successor));
+    if (self->rank == 1)
+        rig_close(rig);
+    job_meet(self);
+    if (gate) {
+        gpu_open_gate(gate);
+        for (int i = 0; i < CALLS; i++)
+            CHECK_STATUS(covey_wait(requests[i]), COVEY_ERR_STALE, "shrunk");
+    }
+    check_parent_works(&w, self);
+    if (self->rank == 0)
+        rig_close(rig);
+    CHECK_OK(covey_comm_destroy(successor));
+    CHECK_OK(covey_comm_destroy(rig->comm));
+}
+
+TEST(calls_that_a_shrink_overtakes_spare_the_parent)
+{
+    WINDOW_JOB(PROCESSES(2), .body = shrink_before_calls, .hard_timeout_s = SCALED(30, 120));
 }
 
 static void outlive(struct rank *self)
@@ -699,7 +776,8 @@ int main(int argc, char **argv)
         shm_test(any_allocation_can_be_registered),
         shm_test(freeing_spares_a_capture),
         cmocka_unit_test(every_wait_ends),
-        cmocka_unit_test(a_pending_wait_goes_stale_in_a_shrink),
+        cmocka_unit_test(every_wait_goes_stale_in_a_shrink),
+        cmocka_unit_test(calls_that_a_shrink_overtakes_spare_the_parent),
         cmocka_unit_test(a_wait_names_a_dead_peer),
         shm_test(a_kernel_does_not_wait_for_a_frozen_peer),
         cmocka_unit_test(reading_a_freed_part_fails),
