@@ -127,6 +127,8 @@ void access_submit(struct mailbox *mailbox, covey_request *request)
         request->call.window->queued++;
         request_move(request, &mailbox->peers[request->call.peer].accesses);
     } else if (kind == CALL_WAIT_SIGNAL || kind == CALL_TAKE_SIGNAL) {
+        struct panel *panel = exposure_own(request->call.window)->panel;
+        request->transfer.stall.counter = &panel->counters[request->call.signature.root].value;
         request_move(request, &mailbox->waiting);
     } else if (kind == CALL_GET_BOXES) {
         request_move(request, &mailbox->peers[request->call.peer].accesses);

@@ -1,5 +1,7 @@
 #include "member/blame.h"
 
+#include <inttypes.h>
+
 #include "member/watch.h"
 
 #define LEAST_QUIET (3 * PULSE_PERIOD) /* less is only the gap between two signs of life */
@@ -171,12 +173,30 @@ static void describe_absentees(struct text *text, const struct member *member,
     rank_list_end(&others, "or");
 }
 
+/* A rank that has left may be the one that was to signal. */
+static void describe_missing_signal(struct text *text, const struct member *member,
+                                    const struct stall *stall)
+{
+    const struct trace *trace = &member->trace;
+    text_add(text, "no rank has sent such a signal");
+    if (stall->counter)
+        text_add(text, ", and the counter stands at %" PRIu64, atomic_load(stall->counter));
+    struct rank_list gone = {.text = text, .lead = "; the communicator has lost "};
+    for (int rank = 0; rank < trace->size; rank++)
+        if (rank != trace->rank && watch_presence(member, rank) != PRESENT)
+            rank_list_add(&gone, rank);
+    rank_list_end(&gone, "and");
+    if (!gone.count)
+        text_add(text, "; all ranks are alive%s", member->mesh ? ", as far as this one knows" : "");
+}
+
 static void describe_nobody(struct text *text, const struct member *member,
                             const struct stall *stall)
 {
-    if (is_message(stall) && stall->peer < 0) {
-        text_add(text, "no rank has sent such a %s",
-                 kind_is(stall->signature->kind, KIND_ACCESS) ? "signal" : "message");
+    if (kind_is(stall->signature->kind, KIND_ACCESS) && stall->peer < 0) {
+        describe_missing_signal(text, member, stall);
+    } else if (is_message(stall) && stall->peer < 0) {
+        text_add(text, "no rank has sent such a message");
     } else if (is_message(stall)) {
         text_add(text,
                  "the peer is the caller's own rank, %d; put the send and its receive in one group",

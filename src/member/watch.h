@@ -32,6 +32,8 @@ struct stall {
     bool wants_room;             /* it needs that peer to read, and not to send */
     bool blocks;                 /* a caller waits for it */
     uint64_t moves;              /* changes whenever the call gets any further */
+    /* What a wait for a signal looks at, if the host can read it. */
+    const _Atomic uint64_t *counter;
     /* For a call that the histories do not follow to its end, or else NULL. */
     enum standing (*standing)(const struct stall *stall, int rank);
 

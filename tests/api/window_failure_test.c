@@ -273,6 +273,32 @@ TEST(an_absent_peer_is_named)
     IN_VAIN(ABSENT, ALLOCATED, COVEY_ERR_TIMEOUT, "alive");
 }
 
+/* Rank 1 signals twice, and a third rank leaves. */
+static void signal_too_little(struct rank *self)
+{
+    struct rig rig;
+    open_on_host(&rig, self, ALLOCATED);
+    for (int i = 0; self->rank == 1 && i < 2; i++)
+        DO(&rig, covey_signal, 0, 5);
+    rig_barrier(&rig);
+    if (self->rank == 2)
+        job_leave(self);
+    job_meet(self);
+    if (self->rank == 0)
+        CHECK_STATUS(
+            covey_wait_signal(rig.window, 5, COVEY_GE, 3, COVEY_OPTS(.timeout_ms = BRIEF_MS)),
+            COVEY_ERR_TIMEOUT, "signal 5 >= 3", "the counter stands at 2",
+            self->size == 2 ? "all ranks are alive" : "has lost rank 2");
+    job_meet(self);
+    rig_close(&rig);
+}
+
+TEST(a_timeout_tells_of_the_counter_and_the_ranks)
+{
+    JOB(2, signal_too_little);
+    JOB(3, signal_too_little);
+}
+
 TEST(a_revoke_ends_waits)
 {
     IN_VAIN(REVOKING, ALLOCATED, COVEY_ERR_REVOKED, "revoked");
@@ -375,6 +401,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_dead_peer_is_named),
         cmocka_unit_test(a_frozen_peer_is_named),
         cmocka_unit_test(an_absent_peer_is_named),
+        cmocka_unit_test(a_timeout_tells_of_the_counter_and_the_ranks),
         cmocka_unit_test(a_revoke_ends_waits),
         cmocka_unit_test(a_frozen_peer_holds_up_no_other),
         cmocka_unit_test(survivors_of_a_death_at_any_moment_name_it_and_make_new_windows),
