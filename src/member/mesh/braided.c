@@ -63,13 +63,14 @@ covey_status mesh_agree_on_rails(struct mesh *mesh, struct patience *patience)
     covey_status status =
         cards ? mesh_allgather(mesh, patience, &mine, sizeof mine, cards) : error_no_memory();
     loop_enter();
-    if (status == COVEY_OK &&
-        (status = rails_agree(mesh->rails, cards, trace->size, trace->rank)) != COVEY_OK)
-        mesh_fail(mesh, status);
     if (status == COVEY_OK)
+        status = rails_agree(mesh->rails, cards, trace->size, trace->rank);
+    if (status == COVEY_OK) {
         mesh->cards = cards;
-    else
+    } else {
+        mesh_fail(mesh, status);
         free(cards);
+    }
     loop_leave();
     return status;
 }
