@@ -177,8 +177,8 @@ static int64_t settle_rails(struct mesh *mesh, int64_t patience)
 }
 
 /* The notice has each peer's service thread take what is still in the sockets. A socket that was
- * closed first would lose that to any reset. */
-static void give_notice(struct mesh *mesh, int64_t patience)
+ * closed first would lose that to any reset. False if it has given up. */
+static bool give_notice(struct mesh *mesh, int64_t patience)
 {
     list_each (struct peer, peer, &mesh->known, listed) {
         peer_report(peer, FRAME_NOTICE, 0);
@@ -186,7 +186,7 @@ static void give_notice(struct mesh *mesh, int64_t patience)
             if (peer->lines[i].source.fd >= 0)
                 shutdown(peer->lines[i].source.fd, SHUT_WR);
     }
-    await_delivery(mesh, patience);
+    return await_delivery(mesh, patience);
 }
 
 void mesh_leave(struct mesh *mesh, int64_t patience)
@@ -211,10 +211,12 @@ void mesh_note_exit(struct mesh *mesh, int64_t patience)
     if (loop_is_entered() || line_is_entered())
         return;
     loop_enter();
+    if (mesh->has_waited_in_vain)
+        patience = clock_earlier(patience, FAILED_PATIENCE);
     if (!mesh->leaving)
         patience = settle_rails(mesh, patience);
     if (!mesh->leaving)
-        give_notice(mesh, patience);
+        mesh->has_waited_in_vain = !give_notice(mesh, patience);
     loop_leave();
 }
 

@@ -74,6 +74,7 @@ struct mesh {
     struct list known;
     pthread_cond_t changed;
     bool has_spread, leaving, closed;
+    bool has_waited_in_vain; /* at exit, which a process with a fabric notes twice */
     bool in_touch; /* another machine has answered promptly since the communicator failed */
     int deaths_told;
     struct inquiry inquiry; /* the latest, for those who ask in turn */
