@@ -5,7 +5,7 @@
  * behind. An all-to-allv deals out its rows between two barriers. */
 #include "exec/access.h"
 
-enum leg { LEG_ASK, LEG_HEAR, LEG_SIGNAL, LEG_TAKE, LEG_DEAL };
+enum leg { LEG_ASK, LEG_HEAR, LEG_SIGNAL, LEG_SEE_OFF, LEG_TAKE, LEG_DEAL };
 
 /* Has the request wait for that rank from now on, in that list. */
 static void turn_to(struct mailbox *mailbox, covey_request *request, int rank, struct list *list)
@@ -99,6 +99,17 @@ static bool send_flush(struct mailbox *mailbox, covey_request *flush, const stru
     return true;
 }
 
+/* Until the link has passed on its signal, a barrier needs the rank ahead. The one behind may well
+ * finish and leave meanwhile. */
+static bool see_off(struct mailbox *mailbox, covey_request *barrier)
+{
+    if (!post_flush(&mailbox->post, barrier->transfer.peer))
+        return false;
+    barrier->transfer.leg = LEG_TAKE;
+    turn_to(mailbox, barrier, partner(mailbox, barrier, -1), &mailbox->waiting);
+    return true;
+}
+
 static bool send_round(struct mailbox *mailbox, covey_request *barrier, const struct part *part)
 {
     union access_header header = {.verb = VERB_PUT, .signal = (int16_t)counter_of(barrier)};
@@ -106,8 +117,9 @@ static bool send_round(struct mailbox *mailbox, covey_request *barrier, const st
         part_signal(part, counter_of(barrier));
     else if (!access_tell(mailbox, barrier, header, NULL))
         return false;
-    barrier->transfer.leg = LEG_TAKE;
-    turn_to(mailbox, barrier, partner(mailbox, barrier, -1), &mailbox->waiting);
+    barrier->transfer.leg = LEG_SEE_OFF;
+    if (!see_off(mailbox, barrier))
+        request_move(barrier, &mailbox->waiting);
     return true;
 }
 
@@ -142,8 +154,9 @@ bool walk_poll(struct mailbox *mailbox, covey_request *request)
         walk_on(mailbox, request, transfer->peer + 1);
         return true;
     }
-    if (!post_flush(&mailbox->post, partner(mailbox, request, 1)) ||
-        !part_take(exposure_own(request->call.window), counter_of(request), 1))
+    if (transfer->leg == LEG_SEE_OFF)
+        return see_off(mailbox, request);
+    if (!part_take(exposure_own(request->call.window), counter_of(request), 1))
         return false;
     transfer->round++;
     begin_round(mailbox, request);

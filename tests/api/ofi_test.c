@@ -208,6 +208,99 @@ TEST(closing_with_requests_in_flight_leaves_nothing_behind)
     }
 }
 
+/* ---- Leaving beside a frozen rank ---- */
+
+enum { UNSENT = 60, LEFT_BEHIND = 0 }; /* more messages than a strand has credit for */
+
+static void check_stays_pending(covey_request *request)
+{
+    for (int64_t end = now_ms() + SCALED(200, 600); now_ms() < end; sleep_ms(1))
+        CHECK_EQUAL(covey_test(request), COVEY_PENDING);
+}
+
+static void signal_behind_messages(struct rank *self, covey_window *window, pid_t frozen)
+{
+    static char words[1000];
+    covey_request *sends[UNSENT], *barrier;
+    await_freezing(frozen);
+    for (int i = 0; i < UNSENT; i++)
+        CHECK_OK(covey_send(self->comm, words, sizeof words, COVEY_UINT8, 2, 0,
+                            COVEY_OPTS(.request = &sends[i])));
+    CHECK_OK(covey_window_barrier(window, COVEY_OPTS(.request = &barrier)));
+    job_await(self, LEFT_BEHIND, 1);
+    check_stays_pending(barrier);
+    thaw(frozen);
+    CHECK_OK(covey_wait(barrier));
+    for (int i = 0; i < UNSENT; i++)
+        CHECK_OK(covey_wait(sends[i]));
+}
+
+/* In the last round rank 0 has the signal of rank 1, which leaves, while its own for rank 2 is
+ * still in the braid. */
+static void leave_a_barrier_early(struct rank *self)
+{
+    covey_window *window;
+    covey_request *barrier = NULL;
+    pid_t frozen = pid_of(self, 2);
+    CHECK_OK(covey_window_alloc(self->comm, 8, &window));
+    CHECK_OK(covey_window_barrier(window, NULL));
+    if (self->rank > 0)
+        CHECK_OK(covey_window_barrier(window, COVEY_OPTS(.request = &barrier)));
+    job_meet(self);
+    if (self->rank == 0) {
+        signal_behind_messages(self, window, frozen);
+    } else if (self->rank == 1) {
+        CHECK_OK(covey_wait(barrier));
+        job_leave(self);
+        job_post(self, LEFT_BEHIND);
+    } else {
+        check_stays_pending(barrier);
+        raise(SIGSTOP);
+        CHECK_OK(covey_wait(barrier));
+    }
+    job_meet(self);
+    CHECK_OK(covey_window_free(window));
+}
+
+TEST(a_barrier_does_not_miss_a_rank_that_has_done_its_part)
+{
+    JOB(3, leave_a_barrier_early, .network = "ofi");
+}
+
+#define EXIT_SILENCE_MS SCALED(1500, 4000)
+
+/* Rank 1 never acknowledges the message, and rank 2 times the exit. */
+static void exit_beside_a_frozen_rank(struct rank *self)
+{
+    pid_t frozen = pid_of(self, 1);
+    char byte = 0;
+    if (self->rank < 2)
+        RUN(self->comm, DO_SEND + self->rank, .count = 1, .peer = 1 - self->rank);
+    job_meet(self);
+    if (self->rank == 1) {
+        raise(SIGSTOP);
+        return;
+    }
+    await_freezing(frozen);
+    if (self->rank == 0) {
+        CHECK_OK(covey_send(self->comm, &byte, 1, COVEY_UINT8, 1, 0, NULL));
+        exit(EXIT_SUCCESS);
+    }
+    int64_t start = now_ms();
+    CHECK_STATUS(covey_recv(self->comm, &byte, 1, COVEY_UINT8, 0, 0, NULL), COVEY_ERR_PEER_LOST,
+                 "has left");
+    int64_t took = now_ms() - start;
+    thaw(frozen);
+    if (took < EXIT_SILENCE_MS / 2 || took >= 2 * (int64_t)EXIT_SILENCE_MS)
+        FAIL("the exit took %" PRId64 " ms, with a silence of %d", took, EXIT_SILENCE_MS);
+}
+
+TEST(an_exit_waits_for_a_frozen_rank_only_once)
+{
+    JOB(3, exit_beside_a_frozen_rank, .network = "ofi",
+        .env = SCALED("COVEY_SILENCE=1500ms", "COVEY_SILENCE=4s"));
+}
+
 /* Some libraries that libfabric brings along catch signals as they are loaded. */
 static void compare_handlers(struct rank *self)
 {
@@ -238,6 +331,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_killed_peer_is_dead_and_no_broken_rail),
         cmocka_unit_test(a_waiting_rank_sleeps),
         cmocka_unit_test(closing_with_requests_in_flight_leaves_nothing_behind),
+        cmocka_unit_test(a_barrier_does_not_miss_a_rank_that_has_done_its_part),
+        cmocka_unit_test(an_exit_waits_for_a_frozen_rank_only_once),
         cmocka_unit_test(loading_libfabric_leaves_the_signal_handlers_alone),
     };
     unsetenv("TEST_NETWORK"); /* each rank is to load libfabric by itself */
