@@ -95,11 +95,11 @@ void crews_end_sweep(void)
 }
 
 /* Whatever stands in the way belongs to a crew that will retire too, and then sweep. */
-void crews_sweep(void)
+void crews_sweep(bool thorough)
 {
     struct list mine = LIST_INIT(mine);
     pthread_mutex_lock(&listing);
-    bool sweeps = !list_empty(&retired) && is_safe_to_free(is_at_work);
+    bool sweeps = !list_empty(&retired) && is_safe_to_free(thorough ? is_at_work : may_be_at_work);
     for (struct list *node; sweeps && (node = list_pop(&retired));)
         list_append(&mine, node);
     sweepers += sweeps;
@@ -127,19 +127,19 @@ void crews_lift_ban(void)
     pthread_mutex_unlock(&listing);
 }
 
-static void crew_retire(struct crew *crew)
+static void crew_retire(struct crew *crew, bool thorough)
 {
     pthread_mutex_lock(&listing);
     list_remove(&crew->listed);
     list_append(&retired, &crew->listed);
     pthread_mutex_unlock(&listing);
-    crews_sweep();
+    crews_sweep(thorough);
 }
 
 static enum pace bid_farewell(struct task *task, int64_t now)
 {
     (void)now;
-    crew_retire(CONTAINER(task, struct crew, farewell));
+    crew_retire(CONTAINER(task, struct crew, farewell), false);
     return PACE_DONE;
 }
 
@@ -191,7 +191,7 @@ void seat_drop_here(struct seat *seat)
 {
     struct crew *crew = seat->crew;
     if (atomic_fetch_sub(&crew->holds, 1) == 1)
-        crew_retire(crew);
+        crew_retire(crew, true);
 }
 
 void seat_drop(struct seat *seat)

@@ -225,7 +225,7 @@ static covey_status take_seat(struct joining *j, struct engine *engine)
 covey_status stream_join(struct engine *engine, const struct params *params, struct seat **out)
 {
     struct joining j = {.member = engine->member, .params = params};
-    crews_sweep();
+    crews_sweep(false); /* a kernel may be waiting for the shrink that this is part of */
     if (params->device != COVEY_HOST)
         TRY(take_seat(&j, engine));
     j.cards = malloc((size_t)engine->trace->size * sizeof *j.cards);

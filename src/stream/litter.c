@@ -86,4 +86,6 @@ void litter_sweep(size_t least)
     pthread_mutex_unlock(&lock);
     if (is_due)
         sweep(true);
+    if (is_due || least == 0)
+        crews_sweep(true);
 }

@@ -135,15 +135,15 @@ void seat_drop_here(struct seat *seat);
 
 /* Freeing waits for all streams of a device, and holds up other threads' launches. So a crew is
  * kept beyond its last hold while a stream may wait for work that this process has yet to launch.
- * This frees those whose time has come. */
-void crews_sweep(void);
+ * This frees those whose time has come. A `thorough` sweep also goes ahead where a kernel or a
+ * replay might be waiting unseen, which is for its caller to rule out. */
+void crews_sweep(bool thorough);
 /* Around such work, or the enqueuing of a wait for it. The first waits for a sweep under way. The
  * caller has a hold throughout. */
 void crews_ban_sweeps(void);
 void crews_lift_ban(void);
 
-/* Other things whose freeing waits in that way. A `thorough` sweep also goes ahead where a kernel
- * or a replay might be waiting unseen, which is for its caller to rule out. */
+/* Other things whose freeing waits in that way. */
 bool crews_begin_sweep(bool thorough);
 void crews_end_sweep(void);
 

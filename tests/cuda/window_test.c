@@ -693,6 +693,33 @@ TEST(calls_that_a_shrink_overtakes_spare_the_parent)
     WINDOW_JOB(PROCESSES(2), .body = shrink_before_calls, .hard_timeout_s = SCALED(30, 120));
 }
 
+/* The pending take keeps the spare communicator's memory. Freeing that as the successor is made
+ * would wait for the kernel, which the gate hides from the sentry. */
+static void shrink_with_memory_to_free(struct rank *self)
+{
+    struct waiting w;
+    covey_comm *successor, *spare = mode_comm(self);
+    waiting_open(&w, self, AS_A_REQUEST);
+    waiting_begin(&w, 0);
+    CHECK_OK(covey_comm_destroy(spare));
+    CHECK_OK(covey_signal(w.s.rig.window, self->rank, 0, NULL));
+    CHECK_OK(covey_wait(w.request));
+    sleep_ms(20); /* for the helper to settle both */
+    volatile uint32_t *gate = gpu_gate(w.s.stream);
+    launch(&w.s, ROLE_TAKE, 1, 1);
+    CHECK_OK(covey_comm_shrink(w.s.rig.comm, NULL, 0, NULL, &successor));
+    gpu_open_gate(gate);
+    check_reviews(&w.s, 1, COVEY_ERR_STALE, 0);
+    job_meet(self);
+    CHECK_OK(covey_comm_destroy(successor));
+    waiting_close(&w);
+}
+
+TEST(a_shrink_frees_nothing_while_a_kernel_may_wait)
+{
+    WINDOW_JOB(PROCESSES(2), .body = shrink_with_memory_to_free, .hard_timeout_s = SCALED(30, 120));
+}
+
 static void outlive(struct rank *self)
 {
     struct waiting waits[WAYS];
@@ -778,6 +805,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(every_wait_ends),
         cmocka_unit_test(every_wait_goes_stale_in_a_shrink),
         cmocka_unit_test(calls_that_a_shrink_overtakes_spare_the_parent),
+        cmocka_unit_test(a_shrink_frees_nothing_while_a_kernel_may_wait),
         cmocka_unit_test(a_wait_names_a_dead_peer),
         shm_test(a_kernel_does_not_wait_for_a_frozen_peer),
         cmocka_unit_test(reading_a_freed_part_fails),
