@@ -2,6 +2,8 @@
 #ifndef BASE_CPU_H
 #define BASE_CPU_H
 
+#include <string.h>
+
 /* This thread is polling. */
 static inline void spin_pause(void)
 {
@@ -20,6 +22,17 @@ static inline void settle_stores(void)
 {
 #if defined(__x86_64__)
     __asm__ volatile("lock orl $0, -64(%%rsp); lfence" : : : "memory", "cc");
+#endif
+}
+
+/* A long copy as one instruction, from whose length the processor sees whether to pass its caches
+ * by. Later stores do not overtake it. */
+static inline void copy_as_one(void *to, const void *from, size_t bytes)
+{
+#if defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+    __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(bytes) : : "memory");
+#else
+    memcpy(to, from, bytes);
 #endif
 }
 

@@ -7,6 +7,7 @@
 #ifndef EXEC_ACCESS_H
 #define EXEC_ACCESS_H
 
+#include "base/cpu.h"
 #include "exec/exposure.h"
 #include "exec/mailbox.h"
 
@@ -66,10 +67,10 @@ static inline bool access_tell(struct mailbox *mailbox, const covey_request *req
 }
 
 /* Above the first size the C library's copy is the faster one, since it can skip fetching lines
- * that it overwrites whole. On AMD processors it does so only for pieces that fit the core's cache.
- */
+ * that it overwrites whole. On AMD processors it does so only for pieces that fit the core's cache,
+ * so from the second size on the processor is asked directly. */
 #define ACCESS_OWN_COPY_BYTES (4 * KIB)
-#define ACCESS_PIECE_BYTES (128 * KIB)
+#define ACCESS_WHOLE_BYTES (128 * KIB)
 
 /* The ranges are the same, or apart. */
 static ALWAYS_INLINE void access_copy(copy_fn *copy, void *to, const void *from, size_t bytes)
@@ -80,9 +81,10 @@ static ALWAYS_INLINE void access_copy(copy_fn *copy, void *to, const void *from,
         copy(&to, 1, from, bytes, 0);
         return;
     }
-    for (size_t done = 0; done < bytes; done += ACCESS_PIECE_BYTES)
-        memcpy((char *)to + done, (const char *)from + done,
-               min_size(bytes - done, ACCESS_PIECE_BYTES));
+    if (bytes >= ACCESS_WHOLE_BYTES)
+        copy_as_one(to, from, bytes);
+    else
+        memcpy(to, from, bytes);
 }
 
 /* ---- access.c ---- */
