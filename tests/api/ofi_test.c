@@ -189,7 +189,15 @@ static void close_in_flight(struct rank *self, covey_status (*end)(covey_comm *)
 
 static void close_both_ways(struct rank *self)
 {
+    covey_request *request;
     work_all(self, 0);
+    /* This starts the progress thread, which then stays for as long as the communicator. */
+    CHECK_OK(covey_recv(self->comm, NULL, 0, COVEY_UINT8, !self->rank, 9,
+                        COVEY_OPTS(.request = &request)));
+    job_meet(self);
+    CHECK_OK(covey_send(self->comm, NULL, 0, COVEY_UINT8, !self->rank, 9, NULL));
+    sleep_ms(50);
+    CHECK_OK(covey_wait(request));
     job_meet(self);
     struct holdings before = holdings_count();
     close_in_flight(self, covey_comm_destroy);
