@@ -1,6 +1,6 @@
 # Libraries that are loaded at run time, and of which the build needs only the headers, if any.
 
-# Compiles the sources that follow with `macro` defined and the headers in `folder`.
+# Compiles the sources that follow with `macro`, if any, defined and the headers in `folder`.
 function(use_headers folder macro)
   set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_DEFINITIONS ${macro})
   if(NOT folder IN_LIST CMAKE_C_IMPLICIT_INCLUDE_DIRECTORIES)
@@ -18,7 +18,7 @@ endif()
 find_path(COVEY_LIBFABRIC_INCLUDE rdma/fabric.h)
 file(GLOB ofi_sources CONFIGURE_DEPENDS src/rail/ofi/*.c)
 if(COVEY_LIBFABRIC_INCLUDE)
-  use_headers(${COVEY_LIBFABRIC_INCLUDE} HAVE_LIBFABRIC ${ofi_sources})
+  use_headers(${COVEY_LIBFABRIC_INCLUDE} "" ${ofi_sources})
   list(FILTER ofi_sources INCLUDE REGEX "/absent.c$")
 else()
   message(STATUS "rdma/fabric.h was not found, so this build has no ofi link")

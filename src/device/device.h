@@ -96,6 +96,19 @@ void device_unimport(void *memory);
 /* Lets the entered device reach the memory that this process has on another. */
 covey_status device_befriend(const struct device *other);
 
+/* Copies to and from GPUs, for a process in which Covey runs no kernel: it loads none, and has a
+ * stream of its own. It needs no device entered. */
+struct courier;
+
+covey_status courier_open(int ordinal, struct courier **out);
+/* NULL is accepted. */
+void courier_close(struct courier *courier);
+/* Returns once the bytes are there. */
+covey_status courier_copy(struct courier *courier, void *to, const void *from, size_t bytes);
+
+/* The ordinal of the GPU that has this memory. It loads the driver if need be. */
+covey_status device_owner_of(const void *address, int *ordinal);
+
 /* ---- Streams and events ---- */
 
 #define LEGACY_STREAM ((void *)1)

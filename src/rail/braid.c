@@ -30,6 +30,7 @@ struct braid *braid_open(struct rails *rails, const struct braid_spec *spec)
     list_init(&braid->tended);
     each_ply (ply, braid) {
         list_init(&ply->queue);
+        ply->place = -1;
         ply->generation = ply->buried = FIRST_GENERATION;
     }
     rails_enter(rails);
@@ -39,17 +40,25 @@ struct braid *braid_open(struct rails *rails, const struct braid_spec *spec)
     return braid;
 }
 
+void ply_close(struct braid *braid, struct ply *ply)
+{
+    struct strand *strand = ply->now.strand;
+    if (!strand)
+        return;
+    ply_fence(braid, ply);
+    braid->is_exposed |= strand->unfinished > 0;
+    ply->now = (struct splice){0};
+    strand->kind->close(strand);
+}
+
 void braid_end(struct braid *braid)
 {
     rails_enter(braid->rails);
     if (!braid->ended) {
         rails_poll(braid->rails);
         braid_receive(braid, NULL, true);
-        each_ply (ply, braid) {
-            if (ply->now.strand)
-                ply->now.strand->kind->close(ply->now.strand);
-            ply->now = (struct splice){0};
-        }
+        each_ply (ply, braid)
+            ply_close(braid, ply);
     }
     braid->ended = true;
     list_remove(&braid->stirred);
@@ -59,8 +68,42 @@ void braid_end(struct braid *braid)
 
 void braid_free(struct braid *braid)
 {
+    each_ply (ply, braid)
+        free(ply->stages);
     pages_give(braid->source, 2 * WINDOW_BYTES);
     free(braid);
+}
+
+void braid_close(struct braid *braid)
+{
+    struct rails *rails = braid->rails;
+    rails_enter(rails);
+    braid_end(braid);
+    if (!braid->is_exposed) {
+        list_remove(&braid->listed);
+        braid_free(braid);
+    }
+    rails_leave(rails);
+}
+
+int64_t braid_unanswered_for(struct braid *braid)
+{
+    rails_enter(braid->rails);
+    int64_t now = clock_now(), since = braid->without_any.since ? braid->without_any.since : now;
+    each_ply (ply, braid)
+        if (ply->now.is_up && ply->now.suspense.since)
+            since = clock_earlier(since, ply->now.suspense.since);
+    int64_t heard_at = braid_heard_at(braid);
+    rails_leave(braid->rails);
+    return clock_earlier(now - since, now - heard_at);
+}
+
+int64_t braid_heard_at(struct braid *braid)
+{
+    rails_enter(braid->rails);
+    int64_t at = braid->has_heard ? clock_now() : braid->heard_at;
+    rails_leave(braid->rails);
+    return at;
 }
 
 void braid_note_life(struct braid *braid)
@@ -81,7 +124,8 @@ void braid_expect(struct braid *braid, uint64_t bytes)
 size_t braid_owed(struct braid *braid)
 {
     rails_enter(braid->rails);
-    size_t bytes = braid->ended ? 0 : braid->written - braid->freed;
+    size_t bytes =
+        braid->ended ? 0 : braid->written - braid->freed + braid->loaded - braid->delivered;
     rails_leave(braid->rails);
     return bytes;
 }

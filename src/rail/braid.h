@@ -4,9 +4,10 @@
 #define RAIL_BRAID_H
 
 #include "base/clock.h"
+#include "rail/cargo.h"
 #include "rail/cursor.h"
+#include "rail/ofi/ids.h"
 #include "rail/pace.h"
-#include "rail/rails.h"
 #include "rail/spans.h"
 #include "rail/tcp/socket_strand.h"
 
@@ -14,34 +15,60 @@
 #define WINDOW_BYTES (4 * MIB)   /* that a braid may have written and not yet seen read */
 #define STAND_IN RAILS_MOST      /* the ply of the plain connection */
 #define TICK (10 * MILLISECOND)
+#define PULLS_MOST 16 /* stripes that are being read at once, on one strand */
 
 /* What a strand carries: a frame's head, its data, and padding up to the grain. */
 struct frame_head {
-    uint64_t position; /* of the data in the braid; of a state, the data read on this strand */
+    uint64_t position; /* of the data in the stream or the cargo; of a state, the data done on this
+                          strand */
     uint64_t arrived,
         taken; /* how far the frame's sender has the other direction, and has read it */
     uint32_t bytes, flags;
 };
 
-enum { FRAME_IS_STATE = 1, FRAME_ASKS = 2, FRAME_ANSWERS = 4 };
-
-/* A frame that has no data. It comes before any data that is sent again, so the reader has stopped
- * reading the dead strand by the time that its source can be overwritten. */
-struct state_frame {
-    struct frame_head head;
-    uint16_t buried[16]; /* by ply: the last generation that is dead */
+enum {
+    FRAME_IS_STATE = 1,
+    FRAME_ASKS = 2,
+    FRAME_ANSWERS = 4,
+    FRAME_IS_CARGO = 8,
+    FRAME_IS_LENT = 16
 };
 
-static_assert(sizeof(struct state_frame) == STRAND_GRAIN && BRAID_PLIES <= 16, "it is one grain");
+/* How a state and a stripe of cargo begin.
+ *
+ * A state has no data. It comes before any data that is sent again, so the reader has stopped
+ * reading the dead strand by the time that its source can be overwritten. Cargo's data follows
+ * with no padding, unless it is lent. */
+struct long_head {
+    struct frame_head head;
+    union {
+        uint16_t buried[16]; /* by ply: the last generation that is dead */
+        struct {
+            uint64_t depot, offset;
+            struct loan loan;
+        } cargo;
+    };
+};
 
-/* A data frame in the source, until it is acknowledged. */
+static_assert(sizeof(struct long_head) == STRAND_GRAIN && BRAID_PLIES <= 16, "it is one grain");
+static_assert(2 * STRIPE_BYTES <= FETCH_BYTES_MOST, "a stripe is one read");
+
+/* A data frame in the source, or a stripe of cargo, until it is acknowledged. */
 struct record {
     struct list queued; /* on its ply, until the strand has taken all of it */
     struct ply *ply;    /* NULL while it has none */
     uint64_t mark;      /* the ply's `dealt` after it */
-    uint64_t end;       /* in the braid */
+    uint64_t end;       /* in the stream or the cargo */
     uint32_t offset, bytes;
     bool is_repeat, is_acknowledged;
+    struct cargo cargo; /* zeroes for the stream's */
+};
+
+/* A lent stripe, from its head until it has landed. */
+struct pull {
+    struct fetch fetch;
+    struct depot *depot;
+    uint64_t position, got_before;
 };
 
 /* A wait that counts only while the peer is known to live. Zeroes are no wait. */
@@ -62,14 +89,29 @@ struct splice {
 
     uint64_t dealt, acknowledged; /* bytes of data */
     size_t written;               /* of the first record in the queue */
-    struct state_frame out;
+    struct long_head out;
     size_t out_left;
+    uint64_t cargo_mark; /* `dealt` after the last cargo */
+    bool is_loading;     /* the first record is cargo, whose head is out */
 
-    struct state_frame in;
+    struct long_head in;
     size_t in_have, data_left, padding_left;
     uint64_t got, got_told;
     unsigned frames_untold;
+    enum { CARGO_NONE, CARGO_ANNOUNCED, CARGO_COMING, CARGO_SKIPPED } cargo;
+
+    struct strand_card theirs;
+    uint64_t lender; /* their port, as this NIC's fetcher knows it */
+    bool knows_lender;
+    struct pull pulls[PULLS_MOST];
+    unsigned first_pull, end_pull;
 };
+
+/* The data that may be acknowledged. */
+static inline uint64_t splice_done(const struct splice *s)
+{
+    return s->first_pull == s->end_pull ? s->got : s->pulls[s->first_pull % PULLS_MOST].got_before;
+}
 
 /* A rail's place in a braid, which outlasts its strands. */
 struct ply {
@@ -78,6 +120,8 @@ struct ply {
     struct pace pace;
     uint16_t generation, buried; /* equal while there is no strand */
     const char *name;            /* of this rank's NIC */
+    int place;                   /* of that among the fabric's, or -1 on TCP */
+    char *stages;                /* a stripe each way, for a GPU's cargo that is copied; or NULL */
     unsigned tries;              /* since a strand was last up */
     unsigned failures;           /* since one last proved sound */
     int64_t retry_at;
@@ -111,20 +155,65 @@ struct braid {
     char *store; /* for what came early; position p is at (p - origin) % WINDOW_BYTES */
     struct spans arrivals;
     uint64_t origin, taken, taken_told;
+
+    uint64_t loaded, delivered; /* of cargo */
+    struct spans landings;
+    char mishap[200];
+    bool is_exposed; /* a closed strand's NIC may still read the source */
 };
+
+/* What a depot's name tells its senders. */
+#define DEPOT_TAKES_NO_LOANS (UINT64_C(1) << 63)
+#define DEPOT_IS_ON_GPU (UINT64_C(1) << 62)
+
+struct depot {
+    struct rails *rails;
+    struct stretch memory;
+    uint64_t name;
+    unsigned uses;
+    bool is_closing;
+    struct enrolment {
+        enum { ENROLMENT_UNTRIED, ENROLMENT_READY, ENROLMENT_REFUSED } state;
+        struct registration *region;
+    } enrolments[RAILS_MOST][ROLES];
+};
+
+/* What a NIC has put on GPUs, by the rails' count of landings. */
+struct bus {
+    uint64_t landed, flushing, settled;
+    struct depot *depot; /* of the last landing, and where in it */
+    char *at;
+    struct fetch flush;
+    const struct depot *flushed_by;
+    int64_t flushed_at; /* when that was begun, or 0 if none is under way */
+    unsigned renewals;  /* of its fetcher */
+};
+
+/* By a NIC's place in the survey. */
+#define PORT_AT(place, role) ((size_t)(place)*ROLES + (role))
 
 struct rails {
     pthread_mutex_t lock;
     char who[160];
     struct survey survey;
-    struct port *ports[NICS_MOST]; /* by place in the survey; NULL until needed */
+    struct port *ports[PORT_AT(NICS_MOST, 0)]; /* NULL until needed */
     const struct interfaces *interfaces;
     const struct braid_keeper *keeper;
     struct bell *bell;
     enum links links;
     enum crossing crossing;
     bool is_single; /* COVEY_RAILS is 1, so TCP needs no braid */
+    bool is_chosen; /* its NICs are, so there are RAILS_MOST places at most */
     int64_t patience, silence;
+
+    struct ids depots;
+    uint64_t depots_made, landings;
+    struct bus buses[RAILS_MOST];
+    struct courier *courier; /* from the first depot on a GPU on */
+    struct depot scratch;    /* a page, for sums on their way to a GPU; zeroes until it is needed */
+    int adder;               /* the place of the NIC that last took one */
+    bool has_warned_of_copies;
+    atomic_bool has_staged;
 
     struct switchboard board;
     struct source poller;
@@ -157,13 +246,27 @@ static inline bool generation_is_after(uint16_t a, uint16_t b)
 
 /* ---- braid.c ---- */
 
+/* Accepts a ply that has no strand. */
+void ply_close(struct braid *braid, struct ply *ply);
 /* After the ports are closed. */
 void braid_free(struct braid *braid);
 
 /* ---- rails.c ---- */
 
 /* The port at that place in the survey, which is opened if need be. */
-covey_status rails_port(struct rails *rails, int place, struct port **out);
+covey_status rails_port(struct rails *rails, int place, enum role role, struct port **out);
+/* Accepts one that is not open. */
+void rails_close_port(struct rails *rails, int place, enum role role);
+
+/* ---- depot.c ---- */
+
+/* Registers it with that port if need be. NULL if the port cannot reach it, or place is -1. */
+struct port *depot_port(struct depot *depot, int place, enum role role,
+                        struct registration **region);
+/* NULL unless a depot that receives has that name, and those bytes. */
+struct depot *depot_find(struct rails *rails, uint64_t name, uint64_t offset, uint64_t bytes);
+/* That port is about to be closed. */
+void depots_forget_port(struct rails *rails, int place, enum role role);
 
 /* ---- pump.c ---- */
 
@@ -198,7 +301,52 @@ void braid_recall(struct braid *braid, struct ply *ply);
 /* Deals out such records, if there is a ply for them. */
 void braid_repeat(struct braid *braid);
 
+/* The head of a frame that is sent now. */
+struct frame_head braid_head(const struct braid *braid, uint64_t position, size_t bytes);
+/* Deals the next bytes of that cargo, or for NULL of the stream, whose frame the caller is to put
+ * into the source. NULL if there is no room or no ply. */
+struct record *braid_add_record(struct braid *braid, size_t bytes, const struct cargo *cargo);
+
+/* Of the first stripe of so many bytes. */
+static inline size_t stripe_bytes(size_t bytes)
+{
+    return divide_up(bytes, max_size(bytes / STRIPE_BYTES, 1));
+}
+
+static inline struct record *record_at(struct braid *braid, uint64_t number)
+{
+    return &braid->records[number % SPANS_MOST];
+}
+
+/* ---- load.c ---- */
+
+/* Goes on with the cargo that is first in the ply's queue. False once the strand takes no more. */
+bool ply_load(struct braid *braid, struct ply *ply, struct record *record);
+/* The first mishap is kept. */
+void braid_note_mishap(struct braid *braid, const char *format, ...) PRINTF(2, 3);
+/* Where a stripe of a GPU's is copied. NULL if memory is short, which breaks the strand. */
+char *ply_stage(struct ply *ply, bool is_incoming);
+
+/* ---- unload.c ---- */
+
+/* Goes on with the cargo whose head has come. False if it cannot now. */
+bool ply_unload(struct braid *braid, struct ply *ply);
+/* Posts the reads that are due, and counts those that have ended. */
+void ply_pull(struct braid *braid, struct ply *ply);
+/* Makes sure that none of the ply's reads lands from now on, and forgets them. */
+void ply_fence(struct braid *braid, struct ply *ply);
+
+/* ---- fetcher.c ---- */
+
+/* Closes that NIC's fetcher, which ends all its reads. They are due again, on a new one. */
+void rails_renew_fetcher(struct rails *rails, int place);
+/* Posts a read of this process's own memory, by that NIC. `fetch` has all but its source. */
+void rails_fetch_own(struct depot *from, const char *at, int place, struct fetch *fetch);
+void rails_note_landing(struct rails *rails, int place, struct depot *depot, char *at);
+
 /* ---- receive.c ---- */
+
+size_t braid_read_strand(struct braid *braid, struct splice *s, void *data, size_t bytes);
 
 /* `sink` may be NULL. */
 void braid_receive(struct braid *braid, struct iov_cursor *sink, bool stores);

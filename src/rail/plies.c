@@ -37,6 +37,7 @@ static void splice_in(struct braid *braid, struct ply *ply, struct strand *stran
                       const struct nic *nic)
 {
     ply->name = nic ? nic->name : STAND_IN_NAME;
+    ply->place = -1;
     ply->pace = pace_begin(nic ? nic->mbit : 0);
     ply->now = (struct splice){.strand = strand, .must_ask = true};
     if (strand) {
@@ -167,9 +168,10 @@ static struct strand *open_strand(struct braid *braid, struct ply *ply, int plac
     struct rails *rails = braid->rails;
     struct port *port;
     struct strand *strand = NULL;
-    if (rails_port(rails, place, &port) == COVEY_OK)
+    if (rails_port(rails, place, ROLE_TALKER, &port) == COVEY_OK)
         rails->survey.fabric.calls->open_strand(port, braid->source, WINDOW_BYTES, card, &strand);
     splice_in(braid, ply, strand, &rails->survey.ofi.all[place]);
+    ply->place = place;
     return strand;
 }
 
@@ -203,6 +205,7 @@ static void accept_offer(struct braid *braid, const struct braid_note *offered)
     struct strand *strand = ply ? open_strand(braid, ply, offered->nic, &note.card) : NULL;
     if (!strand)
         return;
+    ply->now.theirs = offered->card;
     survey->fabric.calls->connect(strand, &offered->card, false);
     tell(braid, &note);
 }
@@ -214,6 +217,7 @@ static void take_acceptance(struct braid *braid, const struct braid_note *note)
         ply->now.is_accepted || ply->generation != note->generation)
         return;
     ply->now.is_accepted = true;
+    ply->now.theirs = note->card;
     braid->rails->survey.fabric.calls->connect(ply->now.strand, &note->card, true);
     braid_alert(braid);
 }

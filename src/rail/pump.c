@@ -51,9 +51,9 @@ void braid_alert(struct braid *braid)
     braid->rails->is_alerted = true;
 }
 
-#define each_port(item, rails)                                                                   \
-    for (struct port **item = (rails)->ports; item < (rails)->ports + (rails)->survey.ofi.count; \
-         item++)                                                                                 \
+#define each_port(item, rails)                                                  \
+    for (struct port **item = (rails)->ports;                                   \
+         item < &(rails)->ports[PORT_AT((rails)->survey.ofi.count, 0)]; item++) \
         if (*item)
 
 void rails_poll(struct rails *rails)
@@ -73,6 +73,15 @@ void rails_serve(struct rails *rails, bool stores)
         braid_receive(braid, NULL, stores);
         braid_push(braid);
     }
+}
+
+void rails_pump(struct rails *rails)
+{
+    rails_enter(rails);
+    rails->is_used = true;
+    rails_poll(rails);
+    rails_serve(rails, true);
+    rails_leave(rails);
 }
 
 /* ---- On the service thread ---- */

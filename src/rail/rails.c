@@ -4,7 +4,9 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "device/device.h"
 #include "rail/braid.h"
+#include "rail/pages.h"
 #include "topo/platform.h"
 
 #define LONGEST_PATIENCE (3600 * SECOND)
@@ -14,13 +16,13 @@ static void watch_port(struct rails *rails, struct port *port)
     rails->must_poll |= !rails_watch(rails, rails->survey.fabric.calls->descriptor(port));
 }
 
-covey_status rails_port(struct rails *rails, int place, struct port **out)
+covey_status rails_port(struct rails *rails, int place, enum role role, struct port **out)
 {
     const struct survey *survey = &rails->survey;
-    struct port **port = &rails->ports[place];
+    struct port **port = &rails->ports[PORT_AT(place, role)];
     if (!*port) {
         TRY(survey->fabric.calls->open_port(survey->fabric.provider, survey->ofi.all[place].index,
-                                            rails->who, port));
+                                            role, rails->who, port));
         if (rails->is_serving)
             watch_port(rails, *port);
     }
@@ -28,12 +30,24 @@ covey_status rails_port(struct rails *rails, int place, struct port **out)
     return COVEY_OK;
 }
 
+void rails_close_port(struct rails *rails, int place, enum role role)
+{
+    const struct fabric_calls *calls = rails->survey.fabric.calls;
+    struct port **port = &rails->ports[PORT_AT(place, role)];
+    if (!*port)
+        return;
+    if (rails->is_serving)
+        epoll_ctl(rails->poller.fd, EPOLL_CTL_DEL, calls->descriptor(*port), NULL);
+    depots_forget_port(rails, place, role);
+    calls->close_port(*port);
+    *port = NULL;
+}
+
 static void close_ports(struct rails *rails)
 {
     for (int place = 0; place < rails->survey.ofi.count; place++) {
-        if (rails->ports[place])
-            rails->survey.fabric.calls->close_port(rails->ports[place]);
-        rails->ports[place] = NULL;
+        rails_close_port(rails, place, ROLE_FETCHER);
+        rails_close_port(rails, place, ROLE_TALKER);
     }
 }
 
@@ -49,12 +63,30 @@ static void open_own_ports(struct rails *rails)
     struct survey *survey = &rails->survey;
     struct port *port = NULL;
     for (int i = 0; i < survey->ofi.own.count; i++)
-        if (rails_port(rails, survey->ofi.own.first + i, &port) != COVEY_OK)
+        if (rails_port(rails, survey->ofi.own.first + i, ROLE_TALKER, &port) != COVEY_OK)
             snprintf(survey->trouble, sizeof survey->trouble, "%s", covey_last_error());
     if (!port)
         give_up_fabric(rails);
     else if (survey->trouble[0])
         log_warn("%s: %s; it goes on with its other rails", rails->who, survey->trouble);
+}
+
+static covey_status find_nics(struct rails *rails, const struct rails_spec *spec)
+{
+    struct survey *survey = &rails->survey;
+    if (!spec->nics) {
+        survey_take(spec->params, spec->interfaces, &spec->listen_ip, spec->seat, survey);
+        open_own_ports(rails);
+        return COVEY_OK;
+    }
+    rails->is_chosen = true;
+    survey_take_all(spec->params, spec->interfaces, spec->reach, survey);
+    TRY(survey_narrow(survey, spec->nics, spec->nic_count));
+    bool had_fabric = rails_use_fabric(rails);
+    open_own_ports(rails);
+    if (had_fabric && !rails_use_fabric(rails))
+        return error_set(COVEY_ERR_SYSTEM, "%s", survey->trouble);
+    return COVEY_OK;
 }
 
 covey_status rails_open(const struct rails_spec *spec, struct rails **out)
@@ -76,8 +108,11 @@ covey_status rails_open(const struct rails_spec *spec, struct rails **out)
     list_init(&rails->braids);
     list_init(&rails->stirred);
     list_init(&rails->tended);
-    survey_take(params, spec->interfaces, &spec->listen_ip, spec->seat, &rails->survey);
-    open_own_ports(rails);
+    covey_status status = find_nics(rails, spec);
+    if (status != COVEY_OK) {
+        rails_free(rails);
+        return status;
+    }
     if (rails_use_fabric(rails) && rails->crossing == CROSS_AUTO && !platform_find()->rails_cross)
         rails->crossing = CROSS_OFF;
     *out = rails;
@@ -107,20 +142,15 @@ bool rails_have_choice(const struct rails *rails, const struct rail_card *theirs
     return rails_card(rails).adapters > 1 && theirs->adapters > 1;
 }
 
-static const struct nic_list *nics_of(const struct rails *rails)
-{
-    return rails_use_fabric(rails) ? &rails->survey.ofi : &rails->survey.tcp;
-}
-
 static bool has_rails_to_tell_of(const struct rails *rails)
 {
-    return rails_use_fabric(rails) || rails_card(rails).adapters > 1;
+    return rails->is_chosen || rails_use_fabric(rails) || rails_card(rails).adapters > 1;
 }
 
 void rails_describe(struct text *text, const struct rails *rails)
 {
     const struct fabric *fabric = &rails->survey.fabric;
-    const struct nic_list *nics = nics_of(rails);
+    const struct nic_list *nics = survey_nics(&rails->survey);
     if (!has_rails_to_tell_of(rails))
         return;
     if (rails_use_fabric(rails))
@@ -135,7 +165,7 @@ void rails_describe(struct text *text, const struct rails *rails)
 
 uint32_t rails_mbit(const struct rails *rails)
 {
-    const struct nic_list *nics = nics_of(rails);
+    const struct nic_list *nics = survey_nics(&rails->survey);
     uint64_t sum = 0;
     for (int i = 0; has_rails_to_tell_of(rails) && i < nics->own.count; i++)
         sum += nics->all[nics->own.first + i].mbit;
@@ -186,9 +216,9 @@ covey_status rails_agree(struct rails *rails, const struct rail_card *cards, int
     if (!has_rails_to_tell_of(rails))
         return COVEY_OK;
     TRY(rails_start_serving(rails));
-    for (int place = 0; place < rails->survey.ofi.count; place++)
-        if (rails->ports[place])
-            watch_port(rails, rails->ports[place]);
+    for (size_t i = 0; i < LENGTH(rails->ports); i++)
+        if (rails->ports[i])
+            watch_port(rails, rails->ports[i]);
     return COVEY_OK;
 }
 
@@ -211,5 +241,8 @@ void rails_free(struct rails *rails)
     give_up_fabric(rails);
     list_each (struct braid, braid, &rails->braids, listed)
         braid_free(braid);
+    ids_destroy(&rails->depots);
+    pages_give(rails->scratch.memory.start, rails->scratch.memory.bytes);
+    courier_close(rails->courier);
     free(rails);
 }

@@ -7,6 +7,8 @@
  * out of order. Dropped rails are tried again and again. While none works, one plain TCP
  * connection by any route stands in.
  *
+ * Beside its stream a braid carries *cargo* (cargo.h), from one user's memory into another's.
+ *
  * Whoever reads or writes moves the data. When nobody does, the service thread takes over, so a
  * peer is acknowledged whatever this rank's own threads are doing.
  *
@@ -37,7 +39,7 @@ struct rail_card {
 
 /* What a braid's two ends tell each other by some other way, on which notes may be lost. */
 struct braid_note {
-    uint8_t kind, ply, nic, spare;
+    uint8_t kind, ply, nic;
     uint16_t generation, buried[BRAID_PLIES];
     struct strand_card card;
 };
@@ -61,6 +63,11 @@ struct rails_spec {
     int seat; /* among the ranks of its machine */
     struct bell *bell;
     const struct braid_keeper *keeper;
+    /* For those who have chosen their NICs, in place of `listen_ip` and `seat`; else zeroes. They
+     * get braids even on one interface. */
+    const struct nic *nics;
+    int nic_count;
+    enum reach reach;
 };
 
 /* Finds the rails and opens this rank's NICs. A fabric that cannot be used is no failure yet. Needs
@@ -113,6 +120,10 @@ void braid_note_life(struct braid *braid);
 void braid_expect(struct braid *braid, uint64_t bytes);
 /* Closes its strands for good. What has arrived can still be read. */
 void braid_end(struct braid *braid);
+/* Ends it, and frees it before its rails. */
+void braid_close(struct braid *braid);
+/* Asks the peer for a sign of life and for its acknowledgements, by every way. */
+void braid_ask(struct braid *braid);
 
 /* The rest needs no lock. These two give the bytes that they moved. */
 size_t braid_write(struct braid *braid, const struct iovec *parts, size_t count);
@@ -120,7 +131,14 @@ size_t braid_read(struct braid *braid, const struct iovec *parts, size_t count);
 /* True once the kernel or the NIC has all that was written, or it will never be sent. */
 bool braid_flush(struct braid *braid);
 
-/* Bytes that were written and are not yet acknowledged. */
+/* Moves what can move, for those who have nothing to read. */
+void rails_pump(struct rails *rails);
+
+/* When the peer last gave a sign of life, or 0. */
+int64_t braid_heard_at(struct braid *braid);
+/* For how long it has awaited something of the peer, and has had no sign of life. */
+int64_t braid_unanswered_for(struct braid *braid);
+/* Bytes that were written or loaded, and are not yet acknowledged. */
 size_t braid_owed(struct braid *braid);
 /* Bytes that have been read, or can be. */
 uint64_t braid_arrived(struct braid *braid);

@@ -8,7 +8,7 @@
 #define UNTOLD_BYTES (64 * KIB)
 #define UNTOLD_FRAMES (SPANS_MOST / RAILS_MOST)
 
-static size_t read_strand(struct braid *braid, struct splice *s, void *data, size_t bytes)
+size_t braid_read_strand(struct braid *braid, struct splice *s, void *data, size_t bytes)
 {
     size_t got = strand_is_broken(s->strand) ? 0 : s->strand->kind->read(s->strand, data, bytes);
     braid->has_heard |= got > 0;
@@ -46,14 +46,20 @@ static void begin_data(struct braid *braid, struct splice *s)
 static bool read_head(struct braid *braid, struct ply *ply)
 {
     struct splice *s = &ply->now;
-    bool is_state = s->in_have >= sizeof s->in.head;
-    size_t wanted = is_state ? sizeof s->in : sizeof s->in.head;
-    size_t got = read_strand(braid, s, (char *)&s->in + s->in_have, wanted - s->in_have);
-    if ((s->in_have += got) < wanted || (!is_state && s->in.head.flags & FRAME_IS_STATE))
+    bool is_long = s->in_have >= sizeof s->in.head;
+    size_t wanted = is_long ? sizeof s->in : sizeof s->in.head;
+    size_t got = braid_read_strand(braid, s, (char *)&s->in + s->in_have, wanted - s->in_have);
+    if ((s->in_have += got) < wanted ||
+        (!is_long && s->in.head.flags & (FRAME_IS_STATE | FRAME_IS_CARGO)))
         return got > 0;
     s->in_have = 0;
     braid_heed(braid, ply, &s->in.head);
-    (is_state ? take_state : begin_data)(braid, s);
+    if (s->in.head.flags & FRAME_IS_STATE)
+        take_state(braid, s);
+    else if (is_long)
+        s->cargo = CARGO_ANNOUNCED;
+    else
+        begin_data(braid, s);
     return true;
 }
 
@@ -80,7 +86,7 @@ static bool read_data(struct braid *braid, struct splice *s, struct iov_cursor *
         strand_stir(s->strand);
         return false;
     }
-    size_t got = read_strand(braid, s, place.iov_base, place.iov_len);
+    size_t got = braid_read_strand(braid, s, place.iov_base, place.iov_len);
     if (got && !has && !spans_add(&braid->arrivals, position, position + got)) {
         strand_break(s->strand, "its frames leave too many gaps");
         return false;
@@ -97,11 +103,13 @@ static bool read_data(struct braid *braid, struct splice *s, struct iov_cursor *
 static bool read_on(struct braid *braid, struct ply *ply, struct iov_cursor *sink, bool stores)
 {
     struct splice *s = &ply->now;
+    if (s->cargo != CARGO_NONE)
+        return ply_unload(braid, ply);
     if (s->data_left)
         return read_data(braid, s, sink, stores);
     if (!s->padding_left)
         return read_head(braid, ply);
-    size_t got = read_strand(braid, s, NULL, s->padding_left);
+    size_t got = braid_read_strand(braid, s, NULL, s->padding_left);
     s->padding_left -= got;
     return got > 0;
 }
@@ -130,7 +138,8 @@ static void plan_states(struct braid *braid)
     each_ply (ply, braid) {
         struct splice *s = &ply->now;
         s->must_ask |= gives_credit;
-        s->must_state |= s->got - s->got_told >= UNTOLD_BYTES || s->frames_untold >= UNTOLD_FRAMES;
+        s->must_state |=
+            splice_done(s) - s->got_told >= UNTOLD_BYTES || s->frames_untold >= UNTOLD_FRAMES;
     }
 }
 
@@ -139,9 +148,12 @@ void braid_receive(struct braid *braid, struct iov_cursor *sink, bool stores)
     for (bool again = true; again;) {
         take_stored(braid, sink);
         uint64_t before = braid->arrivals.whole;
-        each_ply (ply, braid)
+        each_ply (ply, braid) {
+            if (ply->now.first_pull != ply->now.end_pull)
+                ply_pull(braid, ply);
             while (ply->now.strand && read_on(braid, ply, sink, stores))
                 continue;
+        }
         again = sink && sink->left && braid->arrivals.whole != before;
     }
     plan_states(braid);

@@ -5,14 +5,15 @@
 
 #define SHORT_BYTES (16 * KIB) /* shorter frames take the rails in turn */
 
-static struct record *record_at(struct braid *braid, uint64_t number)
-{
-    return &braid->records[number % SPANS_MOST];
-}
-
 static size_t frame_bytes(size_t data_bytes)
 {
     return round_up(sizeof(struct frame_head) + data_bytes, STRAND_GRAIN);
+}
+
+/* Cargo takes a grain too, which keeps the records of the ring apart. */
+static size_t room_of(const struct record *record)
+{
+    return record->cargo.from ? STRAND_GRAIN : frame_bytes(record->bytes);
 }
 
 static size_t backlog_of(const struct ply *ply)
@@ -52,6 +53,8 @@ static void deal(struct braid *braid, struct record *record, struct ply *chosen)
     braid->turn = (unsigned)(chosen - braid->plies);
     record->ply = chosen;
     record->mark = chosen->now.dealt += record->bytes;
+    if (record->cargo.from)
+        chosen->now.cargo_mark = record->mark;
     list_append(&chosen->queue, &record->queued);
 }
 
@@ -80,14 +83,14 @@ void braid_repeat(struct braid *braid)
 
 /* ---- Pushing ---- */
 
-static struct frame_head head_for(struct braid *braid, uint64_t position, size_t bytes)
+struct frame_head braid_head(const struct braid *braid, uint64_t position, size_t bytes)
 {
     return (struct frame_head){position, braid->arrivals.whole, braid->taken, (uint32_t)bytes, 0};
 }
 
 static void make_state(struct braid *braid, struct splice *s)
 {
-    s->out.head = head_for(braid, s->got, 0);
+    s->out.head = braid_head(braid, splice_done(s), 0);
     s->out.head.flags =
         FRAME_IS_STATE | (s->must_ask ? FRAME_ASKS : 0) | (s->must_answer ? FRAME_ANSWERS : 0);
     for (size_t i = 0; i < BRAID_PLIES; i++)
@@ -95,7 +98,7 @@ static void make_state(struct braid *braid, struct splice *s)
     s->out_left = sizeof s->out;
     s->has_asked |= s->must_ask;
     s->must_state = s->must_ask = s->must_answer = false;
-    s->got_told = s->got;
+    s->got_told = s->out.head.position;
     s->frames_untold = 0;
 }
 
@@ -104,8 +107,10 @@ static bool push_frame(struct braid *braid, struct ply *ply)
 {
     struct splice *s = &ply->now;
     struct strand *strand = s->strand;
-    if (!s->out_left && !s->written && (s->must_state || s->must_ask || s->must_answer))
+    if (!s->out_left && !s->written && !s->is_loading &&
+        (s->must_state || s->must_ask || s->must_answer))
         make_state(braid, s);
+    strand->has_more = s->out_left && s->is_loading;
     if (s->out_left) {
         s->out_left -=
             strand->kind->write(strand, (char *)(&s->out + 1) - s->out_left, s->out_left);
@@ -114,6 +119,8 @@ static bool push_frame(struct braid *braid, struct ply *ply)
     if (list_empty(&ply->queue))
         return false;
     struct record *record = CONTAINER(ply->queue.next, struct record, queued);
+    if (record->cargo.from)
+        return ply_load(braid, ply, record);
     size_t left = frame_bytes(record->bytes) - s->written;
     size_t bytes = strand->kind->write(strand, braid->source + record->offset + s->written, left);
     braid->rails->has_moved |= bytes > 0;
@@ -150,18 +157,22 @@ static void acknowledge(struct ply *ply, uint64_t bytes)
     s->suspense = (struct suspense){0};
 }
 
-/* That a repeat has arrived does not tell by which way, so its strand may still be reading it. */
+/* That a repeat has arrived does not tell by which way, so its strand may still be reading it. And
+ * the stream tells nothing of the cargo before it. */
 static void review_records(struct braid *braid)
 {
     for (uint64_t number = braid->oldest; number < braid->newest; number++) {
         struct record *record = record_at(braid, number);
         if (!record->is_acknowledged && record->ply && list_empty(&record->queued)) {
-            if (!record->is_repeat && record->end <= braid->seen_arrived)
+            const struct splice *s = &record->ply->now;
+            if (!record->is_repeat && s->acknowledged >= s->cargo_mark && !record->cargo.from &&
+                record->end <= braid->seen_arrived)
                 acknowledge(record->ply, record->mark);
-            record->is_acknowledged = record->ply->now.acknowledged >= record->mark;
+            record->is_acknowledged = s->acknowledged >= record->mark;
         }
         if (record->is_acknowledged && number == braid->oldest) {
-            braid->freed = record->end;
+            *(record->cargo.from ? &braid->delivered : &braid->freed) = record->end;
+            braid->rails->has_moved |= record->cargo.from != NULL;
             braid->oldest++;
         }
     }
@@ -194,7 +205,7 @@ static size_t find_room(struct braid *braid, size_t bytes)
         return 0;
     const struct record *last = record_at(braid, braid->newest - 1);
     size_t first = record_at(braid, braid->oldest)->offset;
-    size_t end = last->offset + frame_bytes(last->bytes);
+    size_t end = last->offset + room_of(last);
     if (braid->newest - braid->oldest == SPANS_MOST)
         return SIZE_MAX;
     if (end + bytes <= (end > first ? WINDOW_BYTES : first))
@@ -202,28 +213,38 @@ static size_t find_room(struct braid *braid, size_t bytes)
     return end > first && bytes <= first ? 0 : SIZE_MAX;
 }
 
+struct record *braid_add_record(struct braid *braid, size_t bytes, const struct cargo *cargo)
+{
+    struct record fresh = {.bytes = (uint32_t)bytes, .cargo = cargo ? *cargo : (struct cargo){0}};
+    size_t offset = find_room(braid, room_of(&fresh));
+    struct ply *ply = offset != SIZE_MAX ? choose(braid, bytes) : NULL;
+    if (!ply)
+        return NULL;
+    fresh.offset = (uint32_t)offset;
+    fresh.end = *(cargo ? &braid->loaded : &braid->written) += bytes;
+    struct record *record = record_at(braid, braid->newest++);
+    *record = fresh;
+    deal(braid, record, ply);
+    braid_attend(braid);
+    return record;
+}
+
 static bool write_frame(struct braid *braid, struct iov_cursor *data)
 {
-    size_t bytes = divide_up(data->left, max_size(data->left / STRIPE_BYTES, 1));
-    size_t offset = find_room(braid, frame_bytes(bytes));
+    size_t bytes = stripe_bytes(data->left);
+    struct frame_head head = braid_head(braid, braid->written, bytes);
     bool has_credit = braid->written + bytes <= braid->seen_taken + WINDOW_BYTES;
-    struct ply *ply = has_credit && offset != SIZE_MAX ? choose(braid, bytes) : NULL;
-    if (!ply)
+    const struct record *record = has_credit ? braid_add_record(braid, bytes, NULL) : NULL;
+    if (!record)
         return false;
-    struct frame_head head = head_for(braid, braid->written, bytes);
-    char *to = mempcpy(braid->source + offset, &head, sizeof head);
+    char *to = mempcpy(braid->source + record->offset, &head, sizeof head);
     for (size_t left = bytes; left;) {
         struct iovec piece = cursor_peek(data, left);
         to = mempcpy(to, piece.iov_base, piece.iov_len);
         cursor_skip(data, piece.iov_len);
         left -= piece.iov_len;
     }
-    struct record *record = record_at(braid, braid->newest++);
-    *record = (struct record){
-        .end = braid->written += bytes, .offset = (uint32_t)offset, .bytes = (uint32_t)bytes};
-    deal(braid, record, ply);
     braid_push(braid);
-    braid_attend(braid);
     return true;
 }
 

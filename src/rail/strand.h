@@ -2,8 +2,9 @@
  * connection, or messages of a libfabric endpoint. It never blocks, and promises nothing once its
  * rail has failed. After it is closed, nothing that was sent on it lands in memory that is in use.
  *
- * Writes are multiples of the grain. One longer than a grain comes from the strand's *source*, and
- * stays unchanged there until the other end has read it or has closed its side. */
+ * A write from the strand's *source* is a multiple of the grain, and stays unchanged there until
+ * the other end has read it or has closed its side. Any other is copied at once, and is read in the
+ * order of its addresses. */
 #ifndef RAIL_STRAND_H
 #define RAIL_STRAND_H
 
@@ -26,7 +27,8 @@ struct strand {
     const struct strand_kind *kind;
     struct list *stirred, *node; /* its owner's: the node joins the list when there is news */
     unsigned unfinished;         /* writes that may still need this process to make progress */
-    char fault[160];             /* why it is broken, or "" */
+    bool has_more;   /* its owner's: another write follows at once, for which this may wait */
+    char fault[160]; /* why it is broken, or "" */
 };
 
 /* What one end of a libfabric strand tells the other. */

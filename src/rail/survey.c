@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/error.h"
+
 static struct adapters choose_adapters(const struct interfaces *interfaces,
                                        const struct in6_addr *listen_ip)
 {
@@ -38,7 +40,8 @@ static bool has_adapter(const struct adapters *adapters, const char *name)
     return false;
 }
 
-static void find_fabric(const struct params *params, int seat, struct survey *survey)
+static void find_fabric(const struct params *params, int seat, enum reach reach,
+                        struct survey *survey)
 {
     struct nic_list *list = &survey->ofi;
     bool is_expected =
@@ -46,14 +49,15 @@ static void find_fabric(const struct params *params, int seat, struct survey *su
         (params->links == LINKS_AUTO && (params->ofi_provider[0] || ofi_sees_hardware()));
     if (!is_expected)
         return;
-    if (ofi_find(params, &survey->adapters, &survey->fabric, list->all, &list->count) == COVEY_OK)
+    if (ofi_find(params, &survey->adapters, reach, &survey->fabric, list->all, &list->count) ==
+        COVEY_OK)
         arrange(list, has_adapter(&survey->adapters, list->all[0].name), params, seat);
     else
         snprintf(survey->trouble, sizeof survey->trouble, "%s", covey_last_error());
 }
 
-void survey_take(const struct params *params, const struct interfaces *interfaces,
-                 const struct in6_addr *listen_ip, int seat, struct survey *out)
+static void take(const struct params *params, const struct interfaces *interfaces,
+                 const struct in6_addr *listen_ip, int seat, enum reach reach, struct survey *out)
 {
     *out = (struct survey){.adapters = choose_adapters(interfaces, listen_ip)};
     for (; out->tcp.count < (int)out->adapters.count; out->tcp.count++) {
@@ -64,7 +68,38 @@ void survey_take(const struct params *params, const struct interfaces *interface
         memcpy(nic->pci, adapter->pci, sizeof nic->pci);
     }
     arrange(&out->tcp, true, params, seat);
-    find_fabric(params, seat, out);
+    find_fabric(params, seat, reach, out);
+}
+
+void survey_take(const struct params *params, const struct interfaces *interfaces,
+                 const struct in6_addr *listen_ip, int seat, struct survey *out)
+{
+    take(params, interfaces, listen_ip, seat, REACH_NONE, out);
+}
+
+void survey_take_all(const struct params *params, const struct interfaces *interfaces,
+                     enum reach reach, struct survey *out)
+{
+    take(params, interfaces, &in6addr_any, 0, reach, out);
+}
+
+covey_status survey_narrow(struct survey *survey, const struct nic *chosen, int count)
+{
+    struct nic_list *list = survey_nics(survey);
+    struct nic kept[RAILS_MOST];
+    for (int i = 0; i < count; i++) {
+        int place = 0;
+        while (place < list->count && strcmp(list->all[place].name, chosen[i].name) != 0)
+            place++;
+        if (place == list->count)
+            return error_set(COVEY_ERR_SYSTEM, "the NIC %s is gone%s%s", chosen[i].name,
+                             survey->trouble[0] ? ": " : "", survey->trouble);
+        kept[i] = list->all[place];
+    }
+    memcpy(list->all, kept, (size_t)count * sizeof *kept);
+    list->count = count;
+    list->own = (struct nic_span){0, count};
+    return COVEY_OK;
 }
 
 void survey_forget_fabric(struct survey *survey)

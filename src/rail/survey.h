@@ -23,6 +23,17 @@ struct survey {
 /* A rank that listens on loopback keeps to it. `seat` is its number among its machine's ranks. */
 void survey_take(const struct params *params, const struct interfaces *interfaces,
                  const struct in6_addr *listen_ip, int seat, struct survey *out);
+/* For those who choose their NICs themselves. The second keeps only the `chosen`, which are of
+ * `survey_nics`, and fails if one is gone. */
+void survey_take_all(const struct params *params, const struct interfaces *interfaces,
+                     enum reach reach, struct survey *out);
+covey_status survey_narrow(struct survey *survey, const struct nic *chosen, int count);
+
+static inline struct nic_list *survey_nics(const struct survey *survey)
+{
+    return (struct nic_list *)(survey->fabric.digest ? &survey->ofi : &survey->tcp);
+}
+
 /* Gives up the fabric, whose ports must be closed. */
 void survey_forget_fabric(struct survey *survey);
 

@@ -55,14 +55,23 @@ static void ask_on(struct ply *ply)
     ply->now.must_ask |= ply->now.is_up && !ply->now.has_asked;
 }
 
+void braid_ask(struct braid *braid)
+{
+    rails_enter(braid->rails);
+    each_ply (ply, braid)
+        ask_on(ply);
+    braid->rails->keeper->ask(braid->owner);
+    braid_push(braid);
+    braid_attend(braid);
+    rails_leave(braid->rails);
+}
+
 static void probe(struct braid *braid, int64_t now)
 {
     if (now - braid->probed_at < braid->rails->patience / PROBES_PER_PATIENCE)
         return;
     braid->probed_at = now;
-    each_ply (ply, braid)
-        ask_on(ply);
-    braid->rails->keeper->ask(braid->owner);
+    braid_ask(braid);
 }
 
 /* ---- Dropping ---- */
@@ -98,23 +107,22 @@ void braid_note_failure(struct braid *braid, struct ply *ply, const char *fault,
  * it would hold up the others for good, and keep the stand-in away. */
 static bool has_proved_sound(const struct braid *braid, const struct splice *s, int64_t now)
 {
-    return s->acknowledged + s->got >= STRIPE_BYTES ||
+    return s->acknowledged + s->got_told >= STRIPE_BYTES ||
            (s->up_at && now - s->up_at >= SOUND_AFTER * braid->rails->patience);
 }
 
 void braid_drop(struct braid *braid, struct ply *ply, int64_t now)
 {
-    struct splice old = ply->now;
-    if (has_proved_sound(braid, &old, now))
+    bool was_up = ply->now.is_up, is_buried = ply->now.is_buried;
+    if (has_proved_sound(braid, &ply->now, now))
         ply->failures = 0;
     braid_recall(braid, ply);
-    braid_note_failure(braid, ply, old.strand->fault, now);
-    ply->now = (struct splice){0};
-    old.strand->kind->close(old.strand);
-    if (old.is_up && !is_stand_in(braid, ply)) {
+    braid_note_failure(braid, ply, ply->now.strand->fault, now);
+    ply_close(braid, ply);
+    if (was_up && !is_stand_in(braid, ply)) {
         memcpy(ply->cause, ply->fault, sizeof ply->cause);
         ply->broke_at = now;
-        if (old.is_buried)
+        if (is_buried)
             announce_drop(braid, ply);
     } else if (ply->tries == 2 && !ply->is_missed) {
         log_info("%s: rail %s to %s does not come up: %s", braid->rails->who, ply->name,
@@ -155,7 +163,7 @@ static void judge_strand(struct visit *visit, struct ply *ply)
         braid_drop(visit->braid, ply, visit->now);
     else if (s->is_up && !s->up_at)
         greet(visit->braid, ply, visit->now);
-    s->must_state |= s->got != s->got_told;
+    s->must_state |= splice_done(s) != s->got_told;
 }
 
 static void tend_ply(struct visit *visit, struct ply *ply, bool is_wanted)
@@ -178,34 +186,35 @@ static void tend_ply(struct visit *visit, struct ply *ply, bool is_wanted)
 
 /* ---- When no rail works ---- */
 
-static void add_faults(struct text *text, struct braid *braid)
+struct faults {
+    char text[ERROR_MAX / 2];
+};
+
+static struct faults faults_of(struct braid *braid)
 {
+    struct faults faults;
+    struct text text = TEXT(faults.text);
     const char *lead = " (";
     each_ply (ply, braid)
         if (ply->fault[0] && !ply_works(ply)) {
-            text_add(text, "%s%s: %s", lead, ply->name, ply->fault);
+            text_add(&text, "%s%s: %s", lead, ply->name, ply->fault);
             lead = "; ";
         }
-    text_add(text, lead[0] == ';' ? ")" : "");
+    text_add(&text, lead[0] == ';' ? ")" : "");
+    return faults;
 }
 
 static void fall_back(struct braid *braid)
 {
-    char faults[ERROR_MAX / 2];
-    struct text text = TEXT(faults);
-    add_faults(&text, braid);
     log_warn("%s falls back to TCP by any route: no rail to %s works%s", braid->rails->who,
-             braid->peer, faults);
+             braid->peer, faults_of(braid).text);
 }
 
 static void give_up(struct braid *braid)
 {
-    char faults[ERROR_MAX / 2];
-    struct text text = TEXT(faults);
-    add_faults(&text, braid);
     error_describe("%s answers, but no rail and no new connection reaches it%s; see COVEY_IFNAME "
                    "and COVEY_PORTS",
-                   braid->peer, faults);
+                   braid->peer, faults_of(braid).text);
     braid->rails->keeper->fail(braid->owner, COVEY_ERR_PEER_LOST);
     braid->without_any = (struct suspense){0};
 }

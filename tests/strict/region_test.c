@@ -24,9 +24,10 @@ static void open_as(const char *personality, const char *faults, struct regions 
     regions_init(regions, a.info, a.domain, a.ep, 0);
 }
 
-static struct region *get(struct regions *regions, size_t offset, size_t bytes, uint64_t access)
+static struct registration *get(struct regions *regions, size_t offset, size_t bytes,
+                                uint64_t access)
 {
-    struct region *region;
+    struct registration *region;
     assert_int_equal(region_get(regions, memory + offset, bytes, access, &region), COVEY_OK);
     return region;
 }
@@ -36,10 +37,10 @@ static void a_region_serves_what_it_covers_and_ends_with_its_last_user(void **st
     (void)state;
     struct regions regions;
     open_as("efa-direct", "", &regions);
-    struct region *wide = get(&regions, 100, 8 * KIB, FI_SEND | FI_WRITE);
-    struct region *others[] = {get(&regions, 99, 10, FI_SEND),
-                               get(&regions, 101, 8 * KIB, FI_WRITE),
-                               get(&regions, 200, 10, FI_REMOTE_WRITE)};
+    struct registration *wide = get(&regions, 100, 8 * KIB, FI_SEND | FI_WRITE);
+    struct registration *others[] = {get(&regions, 99, 10, FI_SEND),
+                                     get(&regions, 101, 8 * KIB, FI_WRITE),
+                                     get(&regions, 200, 10, FI_REMOTE_WRITE)};
     assert_int_equal(region_address(&regions, others[2], memory + 205), (uintptr_t)memory + 205);
     for (size_t i = 0; i < LENGTH(others); i++) {
         assert_ptr_not_equal(others[i], wide);
@@ -69,7 +70,7 @@ static void a_refusal_names_the_limit_and_leaves_nothing(void **state)
 {
     (void)state;
     struct regions regions;
-    struct region *region;
+    struct registration *region;
     open_as("verbs", "memlock=1060000", &regions);
     assert_int_equal(region_get(&regions, memory, sizeof memory, FI_SEND, &region),
                      COVEY_ERR_SYSTEM);

@@ -132,6 +132,53 @@ static void every_byte_comes_once_and_in_order_whatever_fails(void **state)
     assert_true(late > 100 && read > 24 * 2 * WINDOW_BYTES);
 }
 
+static struct depot *open_depot(struct end *end, char *memory, size_t bytes, unsigned uses)
+{
+    struct depot *depot;
+    assert_int_equal(depot_open(&end->loom->rails,
+                                &(struct stretch){.start = memory, .bytes = bytes}, uses, &depot),
+                     COVEY_OK);
+    return depot;
+}
+
+/* Each end spoils its memory as soon as the tally lets it, so a stripe that is sent again after
+ * that, or that lands late, shows in the next piece. The stream runs beside it. */
+static void cargo_lands_whole_and_never_late_whatever_fails(void **state)
+{
+    (void)state;
+    static char from[LONGEST], to[LONGEST], blank[LONGEST];
+    unsigned late = 0;
+    for (uint64_t seed = 0; seed < 4; seed++) {
+        struct pair pair = pair_open(seed);
+        struct braid *sender = pair.ends[0].loom->braid, *receiver = pair.ends[1].loom->braid;
+        struct depot *source = open_depot(&pair.ends[0], from, LONGEST, DEPOT_SENDS),
+                     *target = open_depot(&pair.ends[1], to, LONGEST, DEPOT_RECEIVES);
+        for (uint64_t piece = 0, total = 0; piece < 30; piece++) {
+            size_t bytes = 1 + (size_t)dice_roll(&pair.dice, LONGEST >> dice_roll(&pair.dice, 3));
+            struct cargo cargo = {source, 0, bytes, depot_name(target), 0};
+            memcpy(from, pattern + piece, bytes);
+            total += bytes;
+            for (bool has_landed = false, is_free = false; !has_landed || !is_free;) {
+                braid_load(sender, &cargo);
+                act(&pair, 19);
+                if (!is_free && (is_free = braid_tally(sender).delivered == total))
+                    memset(from, 1, bytes);
+                if (has_landed || !(has_landed = braid_tally(receiver).landed == total))
+                    continue;
+                assert_int_equal(memcmp(to, pattern + piece, bytes), 0);
+                memset(to, 0, bytes);
+            }
+            assert_int_equal(memcmp(to, blank, LONGEST), 0);
+        }
+        assert_null(braid_tally(receiver).mishap);
+        late += pair.late;
+        depot_close(source);
+        depot_close(target);
+        pair_close(&pair);
+    }
+    assert_true(late > 10);
+}
+
 /* The reader is still open to the stalled strand, whose source has long been overwritten. */
 static void a_stalled_write_that_lands_late_does_no_harm(void **state)
 {
@@ -297,6 +344,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_byte_comes_once_and_in_order_whatever_fails),
+        cmocka_unit_test(cargo_lands_whole_and_never_late_whatever_fails),
         cmocka_unit_test(a_stalled_write_that_lands_late_does_no_harm),
         cmocka_unit_test(a_writer_stops_at_the_window_until_the_reader_reads),
         cmocka_unit_test(short_frames_take_the_rails_in_turn_and_long_writes_are_cut),

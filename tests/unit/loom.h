@@ -36,7 +36,7 @@ static inline size_t yarn_write(struct strand *strand, const void *data, size_t 
 {
     struct posting posting = {bytes > STRAND_GRAIN ? data : NULL, min_size(bytes, 40 * KIB), {0}};
     struct buffer *posted = &CONTAINER(strand, struct yarn, strand)->posted;
-    memcpy(posting.copy, data, STRAND_GRAIN);
+    memcpy(posting.copy, data, min_size(bytes, STRAND_GRAIN));
     bool has_room = buffer_length(posted) < 40 * sizeof posting;
     return has_room && buffer_append(posted, &posting, sizeof posting) ? posting.bytes : 0;
 }
@@ -95,7 +95,7 @@ static inline struct loom *loom_open(void)
     rails->keeper = &keeper;
     rails->bell = &loom->bell;
     rails->patience = 3600 * SECOND;
-    rails->is_alerted = true;
+    rails->is_alerted = rails->is_chosen = true;
     list_init(&rails->braids);
     list_init(&rails->stirred);
     list_init(&rails->tended);
@@ -115,7 +115,8 @@ static inline struct yarn *loom_thread(struct loom *loom, int number)
     assert(yarn);
     if (ply->now.strand)
         braid_drop(loom->braid, ply, clock_now());
-    yarn->strand = (struct strand){&kind, &loom->rails.stirred, &loom->braid->stirred, 0, ""};
+    yarn->strand =
+        (struct strand){&kind, &loom->rails.stirred, &loom->braid->stirred, 0, false, ""};
     list_append(&loom->yarns, &yarn->listed);
     ply->generation++;
     ply->name = "yarn";
@@ -135,6 +136,7 @@ static inline void loom_close(struct loom *loom)
 {
     braid_end(loom->braid);
     braid_free(loom->braid);
+    ids_destroy(&loom->rails.depots);
     list_each (struct yarn, yarn, &loom->yarns, listed) {
         buffer_free(&yarn->posted);
         buffer_free(&yarn->inbox);

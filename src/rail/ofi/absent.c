@@ -3,9 +3,9 @@
 #include "rail/ofi/ofi.h"
 
 covey_status ofi_find(const struct params *params, const struct adapters *adapters,
-                      struct fabric *out, struct nic nics[NICS_MOST], int *count)
+                      enum reach reach, struct fabric *out, struct nic nics[NICS_MOST], int *count)
 {
-    (void)params, (void)adapters, (void)out, (void)nics, (void)count;
+    (void)params, (void)adapters, (void)reach, (void)out, (void)nics, (void)count;
     return error_set(COVEY_ERR_UNSUPPORTED,
                      "Covey was built without libfabric's headers; install them (libfabric-dev or "
                      "libfabric-devel) and build it again");

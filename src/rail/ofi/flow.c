@@ -16,6 +16,7 @@
 #include "base/error.h"
 #include "net/auth.h"
 #include "rail/ofi/port.h"
+#include "rail/ordered.h"
 #include "rail/pages.h"
 
 #define SLOT_BITS 5
@@ -48,7 +49,7 @@ struct flow {
     uint32_t sent, credited;
     char *source;
     size_t source_bytes;
-    struct region *source_region;
+    struct registration *source_region;
     enum { SOURCE_UNTRIED, SOURCE_READY, SOURCE_REFUSED } source_state;
     struct note target; /* tells of the peer's landing */
 
@@ -60,7 +61,7 @@ struct flow {
         struct op *op;
     } slots[SLOTS];
     char *landing;
-    struct region *landing_region;
+    struct registration *landing_region;
     bool was_wished, owes_landing;
 };
 
@@ -73,11 +74,11 @@ static struct flow *flow_of(struct strand *strand)
  * and last as long as the port. */
 static void free_if_done(struct flow *flow)
 {
-    if (!flow->closed || flow->posted)
+    if (!flow->closed || flow->strand.unfinished)
         return;
     region_put(flow->source_region);
     flow->source_region = NULL;
-    if (flow->landing)
+    if (flow->posted || flow->landing)
         return;
     ids_give(&flow->port->flows, flow->own.id);
     free(flow);
@@ -207,7 +208,8 @@ static size_t send_next(struct flow *flow, const char *data, size_t bytes)
 {
     size_t small = min_size(flow->own.small_bytes, flow->theirs.small_bytes) - STRAND_GRAIN;
     size_t large = min_size(flow->own.large_bytes, flow->theirs.large_bytes);
-    bool is_long = bytes > small && has_source(flow);
+    bool is_in_source = (uintptr_t)data - (uintptr_t)flow->source < flow->source_bytes;
+    bool is_long = bytes > small && is_in_source && has_source(flow);
     bool is_large = is_long && (!flow->port->writes || flow->target.has_landing);
     bytes = min_size(bytes, is_large ? large : small);
     if (!(is_large ? send_large(flow, data, bytes) : send_small(flow, data, bytes, is_long)))
@@ -341,7 +343,9 @@ static size_t read_some(struct strand *strand, void *data, size_t bytes)
     if (!first->bytes)
         return 0;
     bytes = min_size(bytes, first->bytes - flow->offset);
-    if (data)
+    if (data && first->bytes <= SMALL_BYTES)
+        copy_in_order(data, first->data + flow->offset, bytes);
+    else if (data)
         memcpy(data, first->data + flow->offset, bytes);
     if ((flow->offset += bytes) == first->bytes) {
         op_give(first->op);
@@ -415,9 +419,8 @@ void flow_connect(struct strand *strand, const struct strand_card *theirs, bool 
 {
     struct flow *flow = flow_of(strand);
     fi_addr_t peer;
-    if (ofi_is_halted() || !is_size(theirs->small_bytes) || !is_size(theirs->large_bytes) ||
-        theirs->name_bytes != flow->own.name_bytes ||
-        fi_av_insert(flow->port->peers, theirs->name, 1, &peer, 0, NULL) != 1) {
+    if (!is_size(theirs->small_bytes) || !is_size(theirs->large_bytes) ||
+        !port_meet(flow->port, theirs, &peer)) {
         strand_break(strand, "libfabric does not take the other end's address");
         return;
     }

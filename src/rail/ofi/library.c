@@ -9,7 +9,6 @@
 
 #define SONAME "libfabric.so.1"
 #define OLDEST FI_VERSION(1, 11)
-#define NEWEST_KNOWN FI_VERSION(1, 18)
 
 struct libfabric libfabric;
 static char trouble[400];
@@ -44,8 +43,7 @@ static covey_status find_calls(void)
     if (version < OLDEST)
         return error_set(COVEY_ERR_UNSUPPORTED, "libfabric %u.%u is too old; install 1.17 or later",
                          FI_MAJOR(version), FI_MINOR(version));
-    libfabric.api = (uint32_t)min_size(min_size(version, NEWEST_KNOWN),
-                                       FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION));
+    libfabric.api = (uint32_t)min_size(version, LIBFABRIC_WITH_DMABUF);
     return COVEY_OK;
 }
 

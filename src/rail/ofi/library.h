@@ -7,6 +7,15 @@
 
 #include "base/common.h"
 
+/* The newest interface that is asked for, whatever the headers know. Since the oldest, two of the
+ * structs that callers allocate have grown, so those are given room. */
+#define LIBFABRIC_WITH_DMABUF FI_VERSION(1, 20)
+#define WITH_ROOM(type)               \
+    union {                           \
+        char room[sizeof(type) + 64]; \
+        type it;                      \
+    }
+
 #define LIBFABRIC_CALLS(X) X(version) X(getinfo) X(dupinfo) X(freeinfo) X(fabric) X(strerror)
 
 extern struct libfabric {

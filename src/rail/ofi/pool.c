@@ -38,7 +38,7 @@ void op_pool_destroy(struct op_pool *pool)
 static covey_status grow(struct op_pool *pool)
 {
     size_t bytes = pool->bytes * pool->per_block;
-    struct region *region = NULL;
+    struct registration *region = NULL;
     struct op_block *block = calloc(1, sizeof *block + pool->per_block * sizeof(struct op));
     if (!block || (bytes && !(block->buffers = pages_take(bytes)))) {
         free(block);

@@ -9,7 +9,8 @@ struct op {
     struct fi_context2 context; /* the provider's, for as long as the operation is posted */
     struct list node;
     struct op_pool *pool;
-    struct flow *flow; /* that sends it */
+    struct flow *flow;   /* that sends it */
+    struct fetch *fetch; /* that it is, at a fetcher */
     char *data;
     void *descriptor;
 };

@@ -16,6 +16,7 @@
 #define SMALL_RECEIVES 32
 #define LARGE_RECEIVES 8
 #define MOST_LARGE_RECEIVES 128
+#define READS_PER_BLOCK 256
 
 #define CALL(function, ...) TRY(libfabric_check(#function, function(__VA_ARGS__)))
 
@@ -25,6 +26,32 @@ void port_warn(struct port *port, const char *remedy)
         log_warn("%s: on %s, %s; %s", port->who, port->info->domain_attr->name, covey_last_error(),
                  remedy);
     port->has_warned = true;
+}
+
+struct acquaintance {
+    unsigned char name[STRAND_NAME_MAX];
+    uint64_t peer;
+};
+
+/* Some providers would make another entry for a name that they know, and another connection. */
+bool port_meet(struct port *port, const struct strand_card *theirs, uint64_t *peer)
+{
+    const struct strand_card *card = theirs ? theirs : &port->card;
+    struct buffer *known = &port->acquaintances;
+    struct acquaintance one;
+    if (ofi_is_halted() || card->name_bytes != port->card.name_bytes)
+        return false;
+    for (size_t at = 0; at < buffer_length(known); at += sizeof one) {
+        memcpy(&one, buffer_front(known) + at, sizeof one);
+        *peer = one.peer;
+        if (memcmp(one.name, card->name, card->name_bytes) == 0)
+            return true;
+    }
+    memcpy(one.name, card->name, sizeof one.name);
+    if (fi_av_insert(port->peers, card->name, 1, &one.peer, 0, NULL) != 1)
+        return false;
+    *peer = one.peer;
+    return buffer_append(known, &one, sizeof one);
 }
 
 /* ---- Receives ---- */
@@ -74,6 +101,11 @@ static bool is_receive(const struct op *op)
     return op->pool->access == FI_RECV;
 }
 
+static void note_end(const struct port *port, struct op *op, const char *fault)
+{
+    (port->role == ROLE_FETCHER ? fetch_note_end : flow_note_sent)(op, fault);
+}
+
 /* A write's completion has no context, unless the provider has spent a receive on it. */
 static void complete(struct port *port, const struct fi_cq_data_entry *entry, uint64_t tag)
 {
@@ -85,7 +117,7 @@ static void complete(struct port *port, const struct fi_cq_data_entry *entry, ui
             op_give(op);
         }
     } else if (op && !is_receive(op)) {
-        flow_note_sent(op, NULL);
+        note_end(port, op, NULL);
     } else if (op) {
         op->pool->posted--;
         if (op->pool == &port->small_in)
@@ -98,15 +130,15 @@ static void complete(struct port *port, const struct fi_cq_data_entry *entry, ui
 /* A message that was lost on its way in shows at its sender, as one that is never acknowledged. */
 static void read_failure(struct port *port)
 {
-    struct fi_cq_err_entry failure = {0};
-    if (fi_cq_readerr(port->completions, &failure, 0) != 1 || !failure.op_context)
+    WITH_ROOM(struct fi_cq_err_entry) failure = {{0}};
+    if (fi_cq_readerr(port->completions, &failure.it, 0) != 1 || !failure.it.op_context)
         return;
-    struct op *op = failure.op_context;
+    struct op *op = failure.it.op_context;
     if (is_receive(op)) {
         op->pool->posted--;
         op_give(op);
     } else {
-        flow_note_sent(op, libfabric.strerror(abs(failure.err)));
+        note_end(port, op, libfabric.strerror(abs(failure.it.err)));
     }
 }
 
@@ -191,6 +223,7 @@ static covey_status open_endpoint(struct port *port)
     CALL(fi_endpoint, port->domain, port->info, &port->endpoint, NULL);
     CALL(fi_ep_bind, port->endpoint, &port->peers->fid, 0);
     CALL(fi_ep_bind, port->endpoint, &port->completions->fid, FI_TRANSMIT | FI_RECV);
+    port_settle_reach(port);
     CALL(fi_enable, port->endpoint);
     CALL(fi_getname, &port->endpoint->fid, port->card.name, &name_bytes);
     port->card.name_bytes = (uint16_t)name_bytes;
@@ -207,18 +240,23 @@ static covey_status fill_pools(struct port *port, size_t large_bytes)
     regions_init(&port->regions, port->info, port->domain, port->endpoint, first_key);
     port->card.small_bytes = (uint32_t)small;
     port->card.large_bytes = (uint32_t)large;
-    op_pool_init(&port->small_out, &port->regions, small, SMALL_RECEIVES, FI_SEND);
-    op_pool_init(&port->large_out, &port->regions, 0, SMALL_RECEIVES, FI_SEND);
-    op_pool_init(&port->small_in, &port->regions, small, 2 * SMALL_RECEIVES, FI_RECV);
-    op_pool_init(&port->large_in, &port->regions, large, 2 * LARGE_RECEIVES, FI_RECV);
-    port->small_in.wanted = SMALL_RECEIVES;
-    port->large_in.wanted = port->writes ? 0 : LARGE_RECEIVES;
+    if (port->role == ROLE_FETCHER) {
+        op_pool_init(&port->small_out, &port->regions, STRAND_GRAIN, READS_PER_BLOCK, FI_READ);
+    } else {
+        op_pool_init(&port->small_out, &port->regions, small, SMALL_RECEIVES, FI_SEND);
+        op_pool_init(&port->large_out, &port->regions, 0, SMALL_RECEIVES, FI_SEND);
+        op_pool_init(&port->small_in, &port->regions, small, 2 * SMALL_RECEIVES, FI_RECV);
+        op_pool_init(&port->large_in, &port->regions, large, 2 * LARGE_RECEIVES, FI_RECV);
+        port->small_in.wanted = SMALL_RECEIVES;
+        port->large_in.wanted = port->writes ? 0 : LARGE_RECEIVES;
+    }
     struct op *first = op_take(&port->small_out);
     op_give(first);
     return first ? replenish_both(port) : COVEY_ERR_SYSTEM;
 }
 
-covey_status port_open(struct provider *provider, int index, const char *who, struct port **out)
+covey_status port_open(struct provider *provider, int index, enum role role, const char *who,
+                       struct port **out)
 {
     if (ofi_is_halted())
         return error_set(COVEY_ERR_UNSUPPORTED, "the process is ending");
@@ -228,6 +266,8 @@ covey_status port_open(struct provider *provider, int index, const char *who, st
     *port = (struct port){.info = provider->chosen[index],
                           .who = who,
                           .writes = provider->writes,
+                          .role = role,
+                          .reach = provider->reach,
                           .descriptor = -1,
                           .owing = LIST_INIT(port->owing)};
     covey_status status = open_endpoint(port);
@@ -261,5 +301,6 @@ void port_close(struct port *port)
     CLOSE(port->peers);
     CLOSE(port->domain);
     CLOSE(port->fabric);
+    buffer_free(&port->acquaintances);
     free(port);
 }

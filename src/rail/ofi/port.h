@@ -5,14 +5,14 @@
 
 #include <rdma/fi_endpoint.h>
 
+#include "base/buffer.h"
 #include "rail/ofi/ids.h"
 #include "rail/ofi/library.h"
 #include "rail/ofi/ofi.h"
 #include "rail/ofi/pool.h"
 
-#define SMALL_BYTES                                                               \
-    (8 * KIB) /* within one packet of EFA, which is all that it can send directly \
-               */
+/* Within one packet of EFA, which is all that it can send directly. */
+#define SMALL_BYTES (8 * KIB)
 #define LARGE_BYTES (64 * KIB)
 #define LEAST_MESSAGE_BYTES 256
 
@@ -20,9 +20,10 @@
 #define TAG_LARGE (UINT64_C(1) << 40)
 
 struct provider {
-    struct fi_info *found[2]; /* by `writes` */
+    struct fi_info *found[2][REACH_GPU + 1]; /* by `writes` and `reach` */
     struct fi_info *chosen[NICS_MOST];
     bool writes;
+    enum reach reach;
     size_t large_bytes;
 };
 
@@ -30,9 +31,12 @@ struct port {
     struct fi_info *info;
     const char *who;
     bool writes;
+    enum role role;
+    enum reach reach;
     struct fid_fabric *fabric;
     struct fid_domain *domain;
     struct fid_av *peers;
+    struct buffer acquaintances; /* what is in that */
     struct fid_cq *completions;
     struct fid_ep *endpoint;
     int descriptor;
@@ -45,17 +49,30 @@ struct port {
     bool has_warned;
 };
 
-covey_status port_open(struct provider *provider, int index, const char *who, struct port **out);
+covey_status port_open(struct provider *provider, int index, enum role role, const char *who,
+                       struct port **out);
 void port_close(struct port *port);
 bool port_poll(struct port *port);
 int port_descriptor(const struct port *port);
 bool port_may_sleep(struct port *port);
+bool port_meet(struct port *port, const struct strand_card *theirs, uint64_t *peer);
 
 /* Receives that were matched with a sender beyond a cut may never complete. */
 void port_replace_receives(struct port *port);
 
 /* Warns once of the last error, and of what is done about it. */
 void port_warn(struct port *port, const char *remedy);
+
+/* ---- Reads, in fetch.c ---- */
+
+/* Before the endpoint is enabled: lowers the port's reach to what its NIC does unaided. */
+void port_settle_reach(struct port *port);
+enum reach port_reach(const struct port *port);
+covey_status port_enrol(struct port *port, const struct stretch *memory, struct registration **out);
+struct loan port_lend(const struct port *port, const struct registration *region, const char *at);
+void port_fetch(struct port *port, struct fetch *fetch);
+/* It takes over the op. `fault` is NULL after a success. */
+void fetch_note_end(struct op *op, const char *fault);
 
 /* ---- Flows, which are a port's strands ---- */
 

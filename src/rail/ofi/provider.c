@@ -27,17 +27,20 @@ struct search {
     struct nic *nics;
     int count;
     enum tier { TIER_NAMED, TIER_RDMA, TIER_ANY } tier; /* the best first */
-    bool has_asked[2];
+    enum reach wanted;
+    bool has_asked[2][REACH_GPU + 1];
 };
 
 /* All that a provider may demand is offered, and no order is asked for. */
-static struct fi_info *ask(const char *name, bool writes)
+static struct fi_info *ask(const char *name, bool writes, enum reach reach)
 {
     struct fi_info *hints = libfabric.dupinfo(NULL), *found = NULL;
     if (!hints)
         return NULL;
     hints->caps =
         FI_SEND | FI_RECV | (writes ? FI_MSG | FI_RMA | FI_WRITE | FI_REMOTE_WRITE : FI_TAGGED);
+    hints->caps |= (reach >= REACH_HOST ? FI_RMA | FI_READ | FI_REMOTE_READ : 0) |
+                   (reach == REACH_GPU ? FI_HMEM : 0);
     hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_RX_CQ_DATA;
     hints->ep_attr->type = FI_EP_RDM;
     hints->domain_attr->threading = FI_THREAD_DOMAIN;
@@ -51,6 +54,16 @@ static struct fi_info *ask(const char *name, bool writes)
     return result == 0 ? found : NULL;
 }
 
+/* The fabric efa-direct serves only readers that it has been told of, and nobody is told of a
+ * fetcher. */
+static bool suits_fetchers(const struct fi_info *info)
+{
+    const struct fi_fabric_attr *fabric = info->fabric_attr;
+    return info->ep_attr->max_msg_size >= FETCH_BYTES_MOST &&
+           !interfaces_allow(BRITTLE_PROVIDERS, fabric->prov_name) &&
+           !(fabric->name && strcmp(fabric->name, "efa-direct") == 0);
+}
+
 /* A utility provider's name follows that of the one below it, after a semicolon. */
 static bool is_fit(const struct search *search, const struct fi_info *info)
 {
@@ -60,6 +73,8 @@ static bool is_fit(const struct search *search, const struct fi_info *info)
         return false;
     if (search->provider->writes && search->params->ofi_protocol == OFI_AUTO &&
         interfaces_allow(TAGGED_PROVIDERS, name))
+        return false;
+    if (search->provider->reach != REACH_NONE && !suits_fetchers(info))
         return false;
     if (search->tier == TIER_NAMED)
         return strcmp(name, search->params->ofi_provider) == 0;
@@ -128,14 +143,16 @@ static void consider(struct search *search, struct fi_info *info)
 static void try_protocol(struct search *search, bool writes)
 {
     struct provider *provider = search->provider;
-    if (search->count)
-        return;
-    if (!search->has_asked[writes])
-        provider->found[writes] = ask(search->params->ofi_provider, writes);
-    search->has_asked[writes] = true;
-    provider->writes = writes;
-    for (struct fi_info *info = provider->found[writes]; info; info = info->next)
-        consider(search, info);
+    for (int reach = (int)search->wanted; !search->count && reach >= REACH_NONE; reach--) {
+        struct fi_info **found = &provider->found[writes][reach];
+        provider->writes = writes;
+        provider->reach = (enum reach)reach;
+        if (!search->has_asked[writes][reach])
+            *found = ask(search->params->ofi_provider, writes, provider->reach);
+        search->has_asked[writes][reach] = true;
+        for (struct fi_info *info = *found; info; info = info->next)
+            consider(search, info);
+    }
 }
 
 static void try_tiers(struct search *search)
@@ -175,19 +192,24 @@ static covey_status report_nothing(const struct params *params)
 static void forget(struct provider *provider)
 {
     for (size_t i = 0; i < LENGTH(provider->found); i++)
-        if (provider->found[i])
-            libfabric.freeinfo(provider->found[i]);
+        for (size_t reach = 0; reach < LENGTH(provider->found[i]); reach++)
+            if (provider->found[i][reach])
+                libfabric.freeinfo(provider->found[i][reach]);
     free(provider);
 }
 
 static struct fabric describe(struct provider *provider)
 {
-    static const struct fabric_calls calls = {port_open,       port_close,     port_poll,
-                                              port_descriptor, port_may_sleep, flow_open,
-                                              flow_connect,    forget};
+    static const struct fabric_calls calls = {
+        port_open, port_close,   port_poll,  port_descriptor, port_may_sleep,
+        flow_open, flow_connect, port_reach, port_enrol,      region_put,
+        port_lend, port_meet,    port_fetch, forget};
     const struct fi_info *info = provider->chosen[0];
     const uint32_t facts[] = {info->ep_attr->protocol, info->addr_format, provider->writes};
-    struct fabric fabric = {.calls = &calls, .provider = provider, .writes = provider->writes};
+    struct fabric fabric = {.calls = &calls,
+                            .provider = provider,
+                            .writes = provider->writes,
+                            .reach = provider->reach};
     snprintf(fabric.name, sizeof fabric.name, "%s", info->fabric_attr->prov_name);
     uint64_t digest = digest_add(DIGEST_EMPTY, fabric.name, sizeof fabric.name);
     fabric.digest = (uint32_t)digest_add(digest, facts, sizeof facts) | 1;
@@ -195,10 +217,10 @@ static struct fabric describe(struct provider *provider)
 }
 
 covey_status ofi_find(const struct params *params, const struct adapters *adapters,
-                      struct fabric *out, struct nic nics[NICS_MOST], int *count)
+                      enum reach reach, struct fabric *out, struct nic nics[NICS_MOST], int *count)
 {
     TRY(libfabric_load());
-    struct search search = {.params = params, .adapters = adapters, .nics = nics};
+    struct search search = {.params = params, .adapters = adapters, .nics = nics, .wanted = reach};
     search.provider = calloc(1, sizeof *search.provider);
     if (!search.provider)
         return error_no_memory();

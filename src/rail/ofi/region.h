@@ -6,13 +6,13 @@
 
 #include <rdma/fi_domain.h>
 
-#include "base/list.h"
+#include "rail/ofi/ofi.h"
 
-struct region {
+struct registration {
     struct list node;
     struct fid_mr *mr;
-    const char *start;
-    size_t bytes, users;
+    struct stretch memory;
+    size_t users;
     uint64_t access;
 };
 
@@ -30,15 +30,18 @@ void regions_init(struct regions *regions, const struct fi_info *info, struct fi
 /* Closes what it can, whoever still uses it. */
 void regions_close(struct regions *regions);
 
-/* Gives NULL with success for local access, if the provider needs no region for that. */
+/* Both give NULL with success for local access to the host's memory, if the provider needs no
+ * region for that. */
+covey_status region_get_any(struct regions *regions, const struct stretch *memory, uint64_t access,
+                            struct registration **out);
 covey_status region_get(struct regions *regions, const void *start, size_t bytes, uint64_t access,
-                        struct region **out);
+                        struct registration **out);
 /* NULL is accepted by both. */
-void region_put(struct region *region);
-void *region_descriptor(const struct region *region);
+void region_put(struct registration *region);
+void *region_descriptor(const struct registration *region);
 
 /* What a peer calls the byte at `place`. */
-uint64_t region_address(const struct regions *regions, const struct region *region,
+uint64_t region_address(const struct regions *regions, const struct registration *region,
                         const char *place);
 
 #endif

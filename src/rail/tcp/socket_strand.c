@@ -7,6 +7,7 @@
 #include <sys/uio.h>
 
 #include "net/tcp.h"
+#include "rail/ordered.h"
 
 /* Acknowledgements queue behind what the kernel has yet to send, so it gets little at a time. */
 #define UNSENT_BYTES (256 * 1024)
@@ -61,7 +62,8 @@ static size_t write_some(struct strand *strand, const void *data, size_t bytes)
     struct socket_strand *s = socket_strand_of(strand);
     if (!s->writable)
         return 0;
-    size_t sent = count_moved(s, send(s->socket, data, bytes, MSG_NOSIGNAL));
+    size_t sent = count_moved(
+        s, send(s->socket, data, bytes, MSG_NOSIGNAL | (strand->has_more ? MSG_MORE : 0)));
     s->writable = sent == bytes;
     return sent;
 }
@@ -87,7 +89,7 @@ static size_t read_some(struct strand *strand, void *data, size_t bytes)
     }
     bytes = min_size(bytes, s->end - s->start);
     if (data)
-        memcpy(data, s->ahead + s->start, bytes);
+        copy_in_order(data, s->ahead + s->start, bytes);
     s->start += bytes;
     return bytes;
 }
