@@ -64,6 +64,7 @@ target_link_libraries(covey_inner PUBLIC covey_objects)
 
 include(cmake/libraries.cmake)
 add_subdirectory(adapters/nccl)
+add_subdirectory(adapters/plugin)
 
 file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS cli/*.c)
 add_library(command_objects OBJECT ${command_sources})
@@ -91,7 +92,7 @@ endif()
 
 # What plain `make` builds and `make install` installs.
 add_custom_target(product)
-add_dependencies(product covey covey_static covey_nccl covey_command)
+add_dependencies(product covey covey_static covey_nccl covey_plugin covey_command)
 include(cmake/install.cmake)
 
 add_subdirectory(bench)

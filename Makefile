@@ -87,7 +87,7 @@ bench:
 bench-network:
 	@scripts/need build bench
 	@$(call configure,$(BUILD),-DCOVEY_TESTS=OFF)
-	@$(call build,$(BUILD),product versus_mpi line_rate rail_cut startup)
+	@$(call build,$(BUILD),product versus_mpi line_rate plugin_rate rail_cut startup)
 	@bench/network.sh "$(BUILD)/bin"
 
 bench-recovery:

@@ -15,10 +15,13 @@ if(MPI_C_FOUND)
   endforeach()
 endif()
 
-foreach(name footprint line_rate rail_cut startup window_allreduce)
+foreach(name footprint line_rate plugin_rate rail_cut startup window_allreduce)
   add_executable(${name} ${name}.c)
   target_link_libraries(${name} PRIVATE race)
 endforeach()
+
+target_include_directories(plugin_rate PRIVATE ${PROJECT_SOURCE_DIR}/adapters)
+target_link_libraries(plugin_rate PRIVATE ${CMAKE_DL_LIBS})
 
 add_subdirectory(recovery)
 

@@ -2,14 +2,15 @@
 # Runs the network benchmarks of docs/performance.md, in network namespaces that have no name and
 # no way out. Let nothing else run meanwhile. Covey's variables are passed on.
 #
-#     bench/network.sh build/bin                            all but rail_cut
+#     bench/network.sh build/bin                            all but the last two
 #     bench/network.sh build/bin line_rate 1+1 3+1 ABAB     layouts; BYTES=... picks the size
 #     bench/network.sh build/bin versus_mpi 2 4             ranks; SIZES="8 1024" picks the sizes
 #     bench/network.sh build/bin startup 16 64 256          ranks
 #     bench/network.sh build/bin rails 1+1 1+0.25           each rail's Gbit/s; LAYOUT=2+2 picks ranks
 #     bench/network.sh build/bin rail_cut 100               runs; PAIRS=4 of machines work at once
+#     bench/network.sh build/bin plugin OTHER.so            Covey's plugin for NCCL beside another
 #
-# The last two take BYTES too, and run over each of LINKS="tcp ofi".
+# rails and rail_cut take BYTES too, and run over each of LINKS="tcp ofi".
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
 
@@ -170,14 +171,32 @@ startup() {
     done
 }
 
+# plugin_on_rails OTHER.so BITS_PER_SECOND BYTES...
+plugin_on_rails() {
+    make_machines cable "$2" "$2"
+    run_ranks AB 300 "$bin/plugin_rate" "$bin/../lib/libnccl-net-covey.so" "$1" "${@:3}"
+}
+
+plugin() {
+    local other=${1:?give the plugin to compare with}
+    echo "== Covey's plugin and $other, over loopback"
+    NCCL_SOCKET_IFNAME=lo timeout 300 "$bin/covey" run -n 2 --no-prefix -- \
+        "$bin/plugin_rate" "$bin/../lib/libnccl-net-covey.so" "$other"
+    echo "== On two rails of 1 Gbit/s"
+    apart plugin_on_rails "$other" $gigabit 524288
+    echo "== On two rails that are faster than a core"
+    apart plugin_on_rails "$other" $((400 * gigabit)) 4096 131072 524288
+}
+
 ip link set lo up
 case ${1:-all} in
-line_rate | versus_mpi | startup | rails | rail_cut | one_set_of_rails | one_pair) "$@" ;;
+line_rate | versus_mpi | startup | rails | rail_cut | plugin) "$@" ;;
+one_set_of_rails | one_pair | plugin_on_rails) "$@" ;;
 all)
     versus_mpi
     startup
     line_rate
     rails
     ;;
-*) die "'$1' is none of line_rate, versus_mpi, startup, rails and rail_cut" ;;
+*) die "'$1' is none of line_rate, versus_mpi, startup, rails, rail_cut and plugin" ;;
 esac

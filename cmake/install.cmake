@@ -2,6 +2,7 @@ include(GNUInstallDirs)
 
 install(TARGETS covey covey_static covey_command)
 install(TARGETS covey_nccl LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/covey)
+install(TARGETS covey_plugin LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(DIRECTORY include/ TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)
 

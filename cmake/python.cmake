@@ -5,6 +5,7 @@
 set_target_properties(covey PROPERTIES VERSION ${PROJECT_VERSION_MAJOR})
 install(TARGETS covey LIBRARY DESTINATION covey/lib NAMELINK_SKIP)
 install(TARGETS covey_nccl LIBRARY DESTINATION covey/lib/covey NAMELINK_SKIP)
+install(TARGETS covey_plugin LIBRARY DESTINATION covey/lib)
 install(DIRECTORY include/ DESTINATION covey/include)
 install(TARGETS covey_command RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
 set_target_properties(covey_static PROPERTIES EXCLUDE_FROM_ALL ON)

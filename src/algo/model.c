@@ -23,10 +23,11 @@
 
 struct network model_network(const struct topo *topo, const struct params *params)
 {
-    struct network network = {LOOPBACK_LATENCY, MODEL_NO_WIRE};
+    struct network network = {.latency = LOOPBACK_LATENCY, .mbit = MODEL_NO_WIRE};
     if (topo->machines > 1)
-        network = (struct network){topo->link_latency ? topo->link_latency : USUAL_LATENCY,
-                                   topo->link_mbit ? topo->link_mbit : USUAL_MBIT};
+        network =
+            (struct network){.latency = topo->link_latency ? topo->link_latency : USUAL_LATENCY,
+                             .mbit = topo->link_mbit ? topo->link_mbit : USUAL_MBIT};
     if (params->net_latency)
         network.latency = (uint64_t)clock_earlier(params->net_latency, MOST_LATENCY);
     if (params->net_bandwidth)
@@ -87,9 +88,9 @@ static struct load load_of(struct network network, const struct workload *work, 
         load.link += load.link / (cost.peers > PORT_PEERS ? 2 : 4);
     if (work->topo->machines > 1)
         load.link = (load.link + messages * PER_PACKET) * talkers;
-    load.copy = bytes * PER_KIB_SENT / KIB;
+    load.copy = network.is_offloaded ? 0 : bytes * PER_KIB_SENT / KIB;
     load.core = load.copy + messages * PER_MESSAGE + parts * PER_PART +
-                (combined + packed) * PER_KIB_COMBINED / KIB;
+                (network.is_offloaded ? 0 : (combined + packed) * PER_KIB_COMBINED / KIB);
     uint64_t usual = cost.usual ? load.core * (uint64_t)cost.usual / messages : load.core;
     load.path = (uint64_t)cost.hops * network.latency;
     if (cost.hops > cost.messages) /* the rest are other ranks' messages */

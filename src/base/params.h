@@ -50,6 +50,8 @@ typedef param_text param_secret; /* never shown */
       "How long messages travel over libfabric: by tagged sends, or by RDMA writes.")              \
     X(ofi_nics, OFI_NICS, text, "", NULL, false,                                                   \
       "The provider's domains to use, as in `mlx5` or `^=mlx5_2`; the syntax of COVEY_IFNAME.")    \
+    X(plugin_rma, PLUGIN_RMA, choice, "auto", "auto on|1|true|yes off|0|false|no", false,          \
+      "Whether the plugin offers NCCL one-sided calls. `auto` does so only with GPUDirect.")       \
     X(debug, DEBUG, choice, "warn",                                                                \
       "off|0|none|false|no warn|warning|error|version info|1|on|true|yes|debug|trace", false,      \
       "What is logged to standard error. `info` adds each chosen path and the facts behind it.")   \
@@ -83,6 +85,7 @@ typedef param_text param_secret; /* never shown */
 
 enum links { LINKS_AUTO, LINKS_SHM, LINKS_TCP, LINKS_OFI, LINKS_END };
 enum crossing { CROSS_AUTO, CROSS_ON, CROSS_OFF };
+enum plugin_rma { RMA_AUTO, RMA_ON, RMA_OFF };
 enum ofi_protocol { OFI_AUTO, OFI_TAGGED, OFI_WRITE };
 
 #define RAILS_MOST 8

@@ -75,6 +75,15 @@ static bool is_present(enum family family)
     return is_set(families[family].rank) || serves_pmix(family);
 }
 
+int launcher_rank(void)
+{
+    int rank = -1;
+    for (int family = 0; family < FAMILIES && rank < 0; family++)
+        if (is_present((enum family)family))
+            (void)params_read_integer(families[family].rank, 0, INT_MAX, &rank);
+    return rank;
+}
+
 /* ---- Nesting. A set of families is a word of bits. ---- */
 
 struct choice {

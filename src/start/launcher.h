@@ -22,6 +22,9 @@ struct launcher {
 /* A job of several ranks that have no way to meet is refused, with the line to add. */
 covey_status launcher_read(struct launcher *out);
 
+/* This process's rank, as far as the variables alone tell, for messages. -1 if they do not. */
+int launcher_rank(void);
+
 /* How often the job has been restarted. Only counts by the same counter compare: each of torchrun's
  * agents keeps its own, and they drift apart. */
 struct attempt {

@@ -85,3 +85,35 @@ struct nic_span nics_arrange(struct nic *nics, int count, const struct nic_user 
         CPU_ZERO(&cpus);
     return narrow(grouping_for_cpus(&grouping, &cpus, why), most, user->seat, why);
 }
+
+/* Marks each rail that begins the NICs of another GPU or owner. */
+static void mark_starts(const struct chassis *chassis, struct nic *nics, int count, bool *starts)
+{
+    char reasons[8];
+    struct text unread = TEXT(reasons);
+    struct grouping grouping;
+    grouping_make(&grouping, chassis, platform_find(), nics, count);
+    for (int rail = 1; rail < count; rail++)
+        starts[rail] = grouping.owners[rail] != grouping.owners[rail - 1];
+    for (const struct part *part = chassis->parts; part < chassis->parts + chassis->count; part++)
+        if (part->kind == PART_GPU)
+            starts[grouping_for_gpu(&grouping, part, &unread).first] = true;
+}
+
+int nics_divide(struct nic *nics, int count, bool have_places, int most,
+                struct nic_span groups[NICS_MOST])
+{
+    char reasons[8];
+    struct text unread = TEXT(reasons);
+    bool starts[NICS_MOST] = {false};
+    int made = 0;
+    const struct chassis *chassis = have_places ? useful_chassis(nics, count, &unread) : NULL;
+    if (chassis)
+        mark_starts(chassis, nics, count, starts);
+    for (int rail = 0; rail < count; rail++) {
+        if (!made || starts[rail] || groups[made - 1].count == most)
+            groups[made++] = (struct nic_span){rail, 0};
+        groups[made - 1].count++;
+    }
+    return made;
+}

@@ -35,4 +35,9 @@ struct nic_span {
 struct nic_span nics_arrange(struct nic *nics, int count, const struct nic_user *user, int most,
                              struct text *why);
 
+/* Sorts likewise, and divides all NICs into groups of `most` at most, such that each GPU's are
+ * whole groups. Gives their number. */
+int nics_divide(struct nic *nics, int count, bool have_places, int most,
+                struct nic_span groups[NICS_MOST]);
+
 #endif

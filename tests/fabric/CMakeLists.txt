@@ -70,6 +70,22 @@ set_property(TEST fabric_verbs_fail_message fabric_efa_direct_late_window
 add_suites(rails "3+1+2 rails=2" SLICE message window MORE ${all})
 add_suites(ofi_rails "3+1+2 rails=2 ofi" MORE ${all})
 
+# The plugins for NCCL. Where a provider may fill memory in any order, they read only without LL128.
+foreach(network tagged provider=tcp+ofi_rxm strict=efa strict=efa-direct strict=verbs strict=cxi)
+  string(MAKE_C_IDENTIFIER ${network} name)
+  if(network MATCHES strict)
+    string(APPEND network " hasty fallback ${unruly}+fail=500")
+  endif()
+  foreach(suite net rma)
+    add_fabric_test(${name}_plugin_${suite} plugin_${suite}_test "${network}" ENV NCCL_PROTO=^LL128)
+  endforeach()
+endforeach()
+add_fabric_test(ofi_plugin_failure plugin_failure_test ofi SLICE)
+add_fabric_test(ofi_plugin_rail plugin_rail_test ofi SLICE)
+add_fabric_test(rails_plugin_failure plugin_failure_test "1+1 rails=2")
+set_property(TEST fabric_strict_efa_plugin_net fabric_strict_cxi_plugin_rma
+             APPEND PROPERTY LABELS fabric_slice)
+
 add_fabric_test(chaos_ofi chaos shm SLICE ENV CHAOS_NETWORK=ofi CHAOS_SEED=1 CHAOS_RUNS=20)
 add_fabric_test(chaos_rails chaos shm SLICE ENV CHAOS_NETWORK=rails=2 CHAOS_SEED=101 CHAOS_RUNS=20)
 add_fabric_test(chaos_ofi_rails chaos shm ENV "CHAOS_NETWORK=ofi rails=2" CHAOS_SEED=201 CHAOS_RUNS=40)

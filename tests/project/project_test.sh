@@ -48,6 +48,11 @@ replaces_nccl() {
     done
 }
 
+test_plugin_exports_its_tables_alone() {
+    same "$(exported -D "$BUILT/lib/libnccl-net-covey.so" | xargs)" \
+        "$(echo ncclNetPlugin_v{10,11,12} ncclRmaPlugin_v{14,15} ncclTunerPlugin_v{4,5})"
+}
+
 test_nccl_wins_against_an_rpath() {
     build_nccl_client
     same "$(LD_LIBRARY_PATH=$BUILT/lib/covey ./client)" 1
@@ -60,6 +65,7 @@ test_install() {
     libdir=$(dirname "$(find "$prefix" -name libcovey.a)")
     export PKG_CONFIG_PATH=$libdir/pkgconfig:${PKG_CONFIG_PATH:-}
     same "covey $(pkg-config --modversion covey)" "$(covey --version)"
+    cmp "$libdir/libnccl-net-covey.so" "$BUILT/lib/libnccl-net-covey.so"
     build_nccl_client
     replaces_nccl "$prefix/bin/covey" "$libdir"
 
@@ -86,8 +92,8 @@ test_folders_include_only_from_above() {
     for layer in src/*; do
         [[ "|$allowed" = *"|${layer#src/}|"* ]] || fail "$layer has no place among the layers"
     done
-    if grep -rnE "^#\s*include [\"<](\.\.|${allowed%|})/" adapters examples bench; then
-        fail 'adapters, examples and benchmarks use only the public header'
+    if grep -rnE "^#\s*include [\"<](\.\.|${allowed%|})/" adapters/nccl examples bench; then
+        fail 'the drop-in library, examples and benchmarks use only the public header'
     fi
 }
 

@@ -319,6 +319,33 @@ static void a_gpu_gets_at_most_what_it_asks_whatever_its_seat(void **state)
     assert_non_null(strstr(answer->why, "the GPU's place is unknown"));
 }
 
+static bool divide_all(const struct request *request)
+{
+    struct nic_span groups[NICS_MOST];
+    struct text text = TEXT(answer->groups);
+    int count = nics_divide(nics, print.nic_count, true, request->most, groups);
+    for (int i = 0; i < count; i++)
+        add_group(&text, nics, groups[i]);
+    return true;
+}
+
+static const char *divided(const char *line, int most)
+{
+    describe(line, 0, 0);
+    shuffle(1);
+    in_a_child(divide_all, &(struct request){.file = path, .most = most});
+    return answer->groups;
+}
+
+static void every_nic_is_in_one_group_and_no_group_spans_gpus(void **state)
+{
+    (void)state;
+    assert_string_equal(divided(P4D, 4), "0 1 2 3");
+    assert_string_equal(divided(SIXTEEN, 4), "0,1 2,3 4,5 6,7 8,9 10,11 12,13 14,15");
+    assert_string_equal(divided(DGX, 4), "1 2 3 4 0 6 7 8 9 5");
+    assert_string_equal(divided(NO_GPUS, 3), "0,1,2 3 4,5,6 7");
+}
+
 static void seats_spread_over_a_large_group(void **state)
 {
     (void)state;
@@ -497,6 +524,7 @@ int main(void)
         cmocka_unit_test(cpus_take_the_nics_of_their_node),
         cmocka_unit_test(a_nic_without_an_address_is_found_by_name_or_goes_last),
         cmocka_unit_test(a_gpu_gets_at_most_what_it_asks_whatever_its_seat),
+        cmocka_unit_test(every_nic_is_in_one_group_and_no_group_spans_gpus),
         cmocka_unit_test(seats_spread_over_a_large_group),
         cmocka_unit_test(the_affinity_tells_the_node),
         cmocka_unit_test(reading_this_machine_leaves_nothing_behind),
