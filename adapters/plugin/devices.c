@@ -167,7 +167,7 @@ static void name_self(void)
 static bool may_use_ll128(void)
 {
     const char *list = getenv("NCCL_PROTO");
-    if (parse_is_blank(list) || strchr(list, ':'))
+    if (!list || parse_is_blank(list) || strchr(list, ':'))
         return true;
     return (list[0] == '^') != (strcasestr(list, "LL128") != NULL);
 }
@@ -193,9 +193,7 @@ static covey_status divide(struct survey *survey)
         log_warn("%s falls back to TCP: %s", site.self, survey->trouble);
     site.params.links = survey->fabric.digest ? site.params.links : LINKS_TCP;
     site.reach = safe_reach(&survey->fabric);
-    site.latency = site.params.net_latency ? site.params.net_latency
-                   : survey->fabric.digest ? platform_find()->latency
-                                           : 0;
+    site.latency = survey->fabric.digest ? platform_find()->latency : 0;
     struct nic_list *list = survey_nics(survey);
     struct nic_span groups[NICS_MOST];
     found = nics_divide(list->all, list->count, list->has_places, site.params.rails, groups);
@@ -271,11 +269,19 @@ static covey_status start(const struct params *params)
     return status;
 }
 
+/* NCCL then remembers the fused devices beyond its last communicator. */
+static bool is_kept_loaded(void)
+{
+    const char *references = getenv("NCCL_NET_PLUGIN_REF_COUNT");
+    return references && strtol(references, NULL, 0) > 0;
+}
+
 covey_status devices_hold(const struct params *params)
 {
     pthread_mutex_lock(&lock);
     covey_status status = users ? COVEY_OK : start(params);
-    users += status == COVEY_OK;
+    if (status == COVEY_OK)
+        users += !users && is_kept_loaded() ? 2 : 1;
     pthread_mutex_unlock(&lock);
     return status;
 }

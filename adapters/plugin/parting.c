@@ -24,6 +24,8 @@ void tie_end(struct tie *tie, covey_status status, bool is_parting)
     tie->is_dialing = false;
     if (tie->braid)
         braid_end(tie->braid);
+    if (tie->socket >= 0 && tie->leads)
+        shutdown(tie->socket, SHUT_WR);
     wire_close(tie->wire);
     tie->wire = NULL;
     tie->is_over = true;
@@ -50,6 +52,7 @@ void tie_hear_goodbye(struct tie *tie, struct goodbye *goodbye)
 {
     goodbye->why[sizeof goodbye->why - 1] = '\0';
     tie->confirmed = goodbye->landed;
+    tie->is_ended_by_peer = true;
     if (tie->is_plain && tie->leads && !goodbye->why[0])
         tie->is_open = true; /* the listener has taken the call, whose answer is merely behind */
     if (goodbye->why[0])
@@ -143,14 +146,17 @@ static bool some_owe(void)
 }
 
 /* libfabric's destructor may run before ours would, but this runs before it. */
-static void leave(void)
+static void leave(int status, void *unused)
 {
+    (void)unused;
     if (generation == forks_generation() && !loop_is_entered()) {
         for (int64_t deadline = clock_now() + LONGEST_LINGER; some_owe() && clock_now() < deadline;)
             usleep(1000);
         loop_enter();
         list_each (struct tie, tie, &all_ties, everywhere)
-            tie_part(tie, COVEY_OK);
+            tie_part(tie, status ? error_set(COVEY_ERR_PEER_LOST,
+                                             "its process exits with status %d", status)
+                                 : COVEY_OK);
         ofi_halt();
         list_each (struct tie, tie, &all_ties, everywhere)
             rails_pump(tie->station->rails); /* waits for any call that another thread is in */
@@ -162,7 +168,7 @@ static void leave(void)
 static void enlist(void)
 {
     generation = forks_generation();
-    atexit(leave);
+    on_exit(leave, NULL);
 }
 
 void ties_watch_exit(void)

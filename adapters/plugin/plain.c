@@ -166,6 +166,7 @@ static covey_status take_message(struct channel *channel)
         return COVEY_PENDING;
     if (!place->receive && !place->parked)
         TRY(choose_place(channel));
+    assert(place->receive || place->parked);
     char *start =
         place->parked ? place->parked->data : slot_start(&place->receive->slots[place->slot]);
     if (state->label.bytes &&

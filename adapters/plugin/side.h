@@ -77,7 +77,7 @@ void side_open(struct side *side, struct team *team, struct tie *tie);
 void side_close(struct side *side);
 
 /* Queues a copy. NULL if memory is short. One that `is_ours` may be gone at once. */
-struct errand *side_add(struct side *side, struct errand errand);
+struct errand *side_add(struct side *side, struct errand fresh);
 /* Does what can be done with what has arrived. True if it waits for a NIC's flush, which rings no
  * bell. */
 bool side_advance(struct side *side);

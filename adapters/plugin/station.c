@@ -69,6 +69,19 @@ static void starve(struct gate *gate)
     gate->starved_since = 0;
 }
 
+/* Those of the device's own interfaces come first, so that callers use them. */
+static struct endpoint addresses_of(const struct rails *rails)
+{
+    const struct survey *survey = rails_survey(rails);
+    const struct endpoint *offered = &devices_site()->interfaces.offered;
+    struct endpoint endpoint = {0};
+    for (int i = 0; i < survey->tcp.count; i++)
+        endpoint_add(&endpoint, &survey->adapters.all[survey->tcp.all[i].index].ip);
+    for (size_t i = 0; i < offered->count; i++)
+        endpoint_add(&endpoint, &offered->ips[i]);
+    return endpoint;
+}
+
 static covey_status open_gate(struct station *station)
 {
     static const struct gatekeeper keeper = {judge, take, starve};
@@ -76,8 +89,7 @@ static covey_status open_gate(struct station *station)
     struct port_range ports;
     unsigned char key[AUTH_BYTES];
     bool is_local = !site->interfaces.offered.count;
-    station->endpoint = is_local ? endpoint_loopback(0) : site->interfaces.offered;
-    station->endpoint.count = is_local ? 1 : station->endpoint.count;
+    station->endpoint = addresses_of(station->rails);
     TRY(port_range_parse(site->params.ports, &ports));
     TRY(auth_random(station->token, sizeof station->token));
     TRY(handle_key(station->token, site->params.secret, key));
@@ -250,7 +262,7 @@ covey_status ear_take(struct ear *ear, int guest, struct tie **out)
     struct tie *taken = NULL;
     loop_enter();
     list_each (struct tie, tie, &ear->callers, waiting)
-        if (!taken && tie->guest == guest && (tie_is_open(tie) || tie_is_over(tie))) {
+        if (!taken && tie->guest == guest && (tie_is_open(tie) || tie_check(tie) != COVEY_OK)) {
             list_remove(&tie->waiting);
             taken = tie;
         }

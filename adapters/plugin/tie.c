@@ -99,6 +99,8 @@ static void dial_by_own_nic(struct tie *tie, const struct endpoint *theirs)
         for (size_t i = 0; i < theirs->count; i++)
             if (takes_any || adapter_reaches(adapter, &theirs->ips[i]))
                 endpoint_add(&tie->dial.endpoint, &theirs->ips[i]);
+    if (!is_near(theirs) && theirs->count && adapter_reaches(adapter, &tie->dial.endpoint.ips[0]))
+        tie->dial.from = adapter->ip;
     dial_start(&tie->dial, is_near(theirs) ? NULL : &devices_site()->interfaces);
 }
 
@@ -154,6 +156,7 @@ void tie_take_call(struct tie *tie, const struct hello *hello, int socket)
 static void hear_end(struct tie *tie)
 {
     if (!tie->wire->broken || !tie->braid) {
+        tie->is_ended_by_peer = true;
         tie_end(tie, error_set(COVEY_ERR_PEER_LOST, "%s has died", tie->peer), false);
         return;
     }

@@ -33,7 +33,7 @@ struct tie {
     struct dial dial;
     struct wire *wire;
     bool is_dialing;
-    _Atomic bool is_open, is_over, has_parted, is_unreachable;
+    _Atomic bool is_open, is_over, has_parted, is_ended_by_peer, is_unreachable;
     _Atomic uint64_t confirmed; /* of this end's cargo, by the peer's goodbye */
     _Atomic int64_t cut_at;     /* when the control connection broke, or 0 */
     covey_status verdict;
@@ -74,10 +74,11 @@ static inline bool tie_is_over(const struct tie *tie)
 }
 
 /* Nothing more will arrive. What has can still be read, so a reader asks this first. Only on a
- * plain connection can a goodbye overtake the data. */
+ * plain connection can the peer's end overtake its data. */
 static inline bool tie_is_drained(const struct tie *tie)
 {
-    return tie->is_over && (!tie->is_plain || tie->leads || !tie->has_parted || tie->has_ended);
+    return tie->is_over &&
+           (!tie->is_plain || tie->leads || !tie->is_ended_by_peer || tie->has_ended);
 }
 
 /* Why it is over, which becomes the last error. */

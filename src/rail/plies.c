@@ -127,7 +127,7 @@ static void dial_out(struct braid *braid, struct ply *ply)
         int place = rails->survey.tcp.own.first + knock.ply;
         nic = &rails->survey.tcp.all[place];
         const struct adapter *adapter = &rails->survey.adapters.all[nic->index];
-        dial.endpoint = aim(&braid->endpoint, adapter, nic->index);
+        dial.endpoint = aim(&braid->endpoint, adapter, rails->is_chosen ? place : nic->index);
         dial.from = adapter->ip;
     }
     memcpy(dial.key, braid->key, sizeof dial.key);

@@ -257,18 +257,15 @@ static void exit_at_once(struct rank *self)
     static struct net net;
     static struct connection connection;
     static char data[4096];
-    static void *memory, *request;
+    static void *memory;
     net = start_as_a_rank(self);
     connection = connection_open(self, &net, 0);
     memory = connection_register(&connection, data, sizeof data);
     pattern_fill(data, connection.sends ? sizeof data : 0, 5);
-    NCCL(connection_post(&connection, data, sizeof data, 0, memory, &request));
-    if (!connection.sends)
-        sleep_ms(300);
-    NCCL(connection_await(&connection, request, NULL));
-    CHECK(pattern_holds(data, sizeof data, 5));
+    connection_move(&connection, data, sizeof data, memory);
     if (connection.sends)
         exit(0);
+    CHECK(pattern_holds(data, sizeof data, 5));
     CHECK_EQUAL(connection_try(&connection, data, 8, memory), ncclRemoteError);
     connection_close(&connection);
     net_end(&net);
@@ -278,6 +275,33 @@ TEST(what_a_process_has_sent_outlives_its_exit)
 {
     PLUGIN_JOB(.size = 2, .body = exit_at_once);
     job_assert_logged("rank 0 (pid", "has closed the connection");
+}
+
+/* The sender's kernel still has most of the message when the control connection ends. */
+static void die_ahead_of_the_wire(struct rank *self)
+{
+    enum { BYTES = 48 * 1024 };
+    static char data[BYTES];
+    network_shape_rail(0, 1);
+    struct net net = start_as_a_rank(self);
+    struct connection connection = connection_open(self, &net, 0);
+    void *memory = connection_register(&connection, data, BYTES);
+    for (uint64_t seed = 0; seed < 3; seed++) {
+        pattern_fill(data, connection.sends ? BYTES : 0, seed);
+        connection_move(&connection, data, BYTES, memory);
+        CHECK(pattern_holds(data, BYTES, seed));
+    }
+    if (connection.sends)
+        raise(SIGKILL);
+    CHECK_EQUAL(connection_try(&connection, data, 8, memory), ncclRemoteError);
+    connection_close(&connection);
+    net_end(&net);
+}
+
+TEST(a_plain_socket_delivers_what_a_dead_process_has_sent)
+{
+    PLUGIN_JOB(.size = 2, .body = die_ahead_of_the_wire, .network = "1+1", .killed = 1);
+    job_assert_logged("rank 0 (pid", "has died");
 }
 
 int main(int argc, char **argv)
@@ -294,6 +318,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(closing_waits_for_a_frozen_peer_only_once),
         cmocka_unit_test(a_peer_that_lives_may_be_later_than_the_silence),
         cmocka_unit_test(what_a_process_has_sent_outlives_its_exit),
+        cmocka_unit_test(a_plain_socket_delivers_what_a_dead_process_has_sent),
     };
     return PLUGIN_MAIN(tests, argc, argv);
 }

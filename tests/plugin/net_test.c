@@ -58,7 +58,7 @@ enum { SLOT_BYTES = 40 * 1024 };
 
 static size_t length_for(int receive, int slot)
 {
-    return (size_t)(receive * 8 + slot) * 163 % SLOT_BYTES;
+    return ((size_t)receive * 8 + slot) * 163 % SLOT_BYTES;
 }
 
 /* All of one tag go before any of the next, as from ranks that share a connection, so most come
@@ -72,7 +72,7 @@ static void send_groups(const struct connection *connection, char (*data)[8][SLO
             size_t bytes = length_for(receive, slot);
             if (slot > receive % 8)
                 continue;
-            pattern_fill(data[receive][slot], bytes, (uint64_t)(receive * 8 + slot));
+            pattern_fill(data[receive][slot], bytes, (uint64_t)receive * 8 + slot);
             NCCL(connection_post(connection, data[receive][slot], bytes, TAG(slot), memory,
                                  &requests[receive][slot]));
         }
@@ -103,7 +103,7 @@ static void receive_groups(const struct connection *connection, char (*data)[8][
         for (int slot = 0; slot <= receive % 8; slot++) {
             CHECK_EQUAL(moved[slot], length_for(receive, slot));
             CHECK(pattern_holds(data[receive][slot], length_for(receive, slot),
-                                (uint64_t)(receive * 8 + slot)));
+                                (uint64_t)receive * 8 + slot));
         }
     }
 }
@@ -131,7 +131,7 @@ static void use_each_version(struct rank *self)
         connection_close(&connection);
         net_end(&net);
         if (version == 12) /* libfabric keeps some descriptors from its first use */
-            before = holdings_count();
+            before.descriptors = holdings_count().descriptors;
         holdings_check(&before);
     }
 }

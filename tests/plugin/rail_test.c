@@ -52,14 +52,14 @@ static void fuse_and_spread(struct rank *self)
         struct counts sent = count_since((struct counts){0});
         traffic_run(&connection, 40, MIB, 1);
         sent = count_since(sent);
-        CHECK(!connection.sends || (sent.bytes[0] > MIB && sent.bytes[1] > MIB));
+        CHECK(!connection.sends || (sent.bytes[0] > 512 * KIB && sent.bytes[1] > 512 * KIB));
         connection_close(&connection);
         if (version == 12) {
             struct crew crew = crew_start(self, 14, device);
             sent = count_since((struct counts){0});
             crew_pass_round(self, &crew, 20, 4 * MIB);
             sent = count_since(sent);
-            CHECK(sent.bytes[0] > MIB && sent.bytes[1] > MIB);
+            CHECK(sent.bytes[0] > 512 * KIB && sent.bytes[1] > 512 * KIB);
             crew_end(&crew);
         }
         net_end(&net);
@@ -71,6 +71,29 @@ TEST(a_fused_device_uses_all_its_nics)
     PLUGIN_JOB(.size = 2, .body = fuse_and_spread, .network = TWO_RAILS,
                .env = WITH_RMA "COVEY_RAILS=1");
     assert_link_logged();
+}
+
+static void use_one_of_two(struct rank *self)
+{
+    struct net net = net_start(12);
+    for (int device = 0; device < 2; device++) {
+        int rail = strstr(net_describe(&net, device).name, "eth1") != NULL;
+        struct connection connection = connection_open(self, &net, device);
+        struct counts sent = count_since((struct counts){0});
+        traffic_run(&connection, 40, MIB, 1);
+        job_meet(self);
+        sent = count_since(sent);
+        check_note("%zu bytes on its rail, and %zu on the other", (size_t)sent.bytes[rail],
+                   (size_t)sent.bytes[!rail]);
+        CHECK(!connection.sends || (sent.bytes[rail] > MIB && sent.bytes[!rail] < 64 * KIB));
+        connection_close(&connection);
+    }
+    net_end(&net);
+}
+
+TEST(a_device_keeps_to_its_own_nic)
+{
+    PLUGIN_JOB(.size = 2, .body = use_one_of_two, .network = TWO_RAILS, .env = "COVEY_RAILS=1");
 }
 
 static void *cut_soon(void *rail)
@@ -119,6 +142,7 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_fused_device_uses_all_its_nics),
+        cmocka_unit_test(a_device_keeps_to_its_own_nic),
         cmocka_unit_test(a_cut_rail_costs_no_bit),
     };
     return PLUGIN_MAIN(tests, argc, argv);

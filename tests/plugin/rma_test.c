@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "chaos/leftovers.h"
 #include "plugin/crew.h"
@@ -50,7 +51,7 @@ static void use_each_version(struct rank *self)
         get_and_flush(self, &crew);
         crew_end(&crew);
         if (version == 14)
-            before = holdings_count();
+            before.descriptors = holdings_count().descriptors;
         holdings_check(&before);
     }
 }
@@ -161,6 +162,32 @@ TEST(a_dead_rank_is_named)
     assert_in_range(lines, 2, 3); /* the loss itself, and the get */
 }
 
+static void succeed_after_all(UNUSED int status, UNUSED void *unused)
+{
+    _exit(0);
+}
+
+/* Rank 0 has no request under way, as when it waits for a signal. */
+static void exit_with_a_failure(struct rank *self)
+{
+    bool has_failed = false;
+    if (self->rank == 1)
+        on_exit(succeed_after_all, NULL); /* it runs after the plugin's, and keeps the job alive */
+    struct crew crew = crew_start(self, 14, 0);
+    job_meet(self);
+    if (self->rank == 1)
+        exit(3);
+    for (; !has_failed; sched_yield())
+        NCCL(crew.ending.queryLastError(crew.queues, &has_failed));
+    crew_end(&crew);
+}
+
+TEST(a_rank_that_exits_with_a_failure_is_lost)
+{
+    PLUGIN_JOB(.size = 2, .body = exit_with_a_failure, .env = WITH_RMA);
+    job_assert_logged("WARN", "its process exits with status 3");
+}
+
 static void stay_away(struct rank *self)
 {
     struct crew crew = crew_start(self, 14, 0);
@@ -227,6 +254,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_put_into_a_window_that_is_gone_fails_its_flush),
         cmocka_unit_test(without_gpudirect_they_are_offered_only_on_request),
         cmocka_unit_test(a_dead_rank_is_named),
+        cmocka_unit_test(a_rank_that_exits_with_a_failure_is_lost),
         cmocka_unit_test(a_rank_that_does_not_register_is_named),
     };
     return PLUGIN_MAIN(tests, argc, argv);
