@@ -75,7 +75,7 @@ static inline bool access_tell(struct mailbox *mailbox, const covey_request *req
 /* The ranges are the same, or apart. */
 static ALWAYS_INLINE void access_copy(copy_fn *copy, void *to, const void *from, size_t bytes)
 {
-    if (to == from)
+    if (to == from || !bytes)
         return;
     if (bytes > CACHE_PAIR && bytes <= ACCESS_OWN_COPY_BYTES) {
         copy(&to, 1, from, bytes, 0);
