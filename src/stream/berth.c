@@ -218,20 +218,20 @@ covey_status berth_open(struct berth *berth)
 
 /* ---- Asking ---- */
 
+/* A sweep that is under way would wait for the next kernel too, which may wait for the sweeper. */
 void berth_unwatch(struct berth *berth)
 {
     if (!atomic_exchange(&berth->is_unwatched, true))
         berth->seat->unwatched++;
     if (berth->seat->has_housemates)
         berth->seat->has_waited_at_home = true;
+    crews_ban_sweeps();
+    crews_lift_ban();
 }
 
-/* A sweep that is under way would wait for the caller's next kernel too. */
 const struct covey_device_window *berth_handle(struct berth *berth)
 {
     berth_unwatch(berth);
-    crews_ban_sweeps();
-    crews_lift_ban();
     return berth->handle;
 }
 

@@ -778,6 +778,28 @@ static void read_too_late(struct rank *self)
     job_meet(self);
 }
 
+/* The helper frees the last window while the next one opens. An add through the proxy needs that
+ * very thread. */
+static void add_on_fresh_windows(struct rank *self)
+{
+    uint64_t *before = gpu_allocate(sizeof *before);
+    for (int round = 0; round < 3; round++) {
+        covey_window *window;
+        CHECK_OK(covey_window_alloc(self->comm, 8, &window));
+        if (self->rank == 0)
+            CHECK_OK(covey_atomic_add(window, 1, 1, 0, before, COVEY_OPTS(.timeout_ms = 10000)));
+        job_meet(self); /* a kernel of rank 1's would serve it */
+        CHECK_OK(covey_window_barrier(window, NULL));
+        CHECK_OK(covey_window_free(window));
+        sleep_ms(30);
+    }
+}
+
+TEST(a_new_window_waits_for_a_free_that_is_under_way)
+{
+    MODE_JOB(THREADS(2), .body = add_on_fresh_windows, .env = "STANDIN_FREE_US=60000" MANY_QUEUES);
+}
+
 TEST(reading_a_freed_part_fails)
 {
     WINDOW_JOB(THREADS(2), .body = read_too_late);
@@ -808,6 +830,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_shrink_frees_nothing_while_a_kernel_may_wait),
         cmocka_unit_test(a_wait_names_a_dead_peer),
         shm_test(a_kernel_does_not_wait_for_a_frozen_peer),
+        cmocka_unit_test(a_new_window_waits_for_a_free_that_is_under_way),
         cmocka_unit_test(reading_a_freed_part_fails),
     };
     return JOB_MAIN(tests, argc, argv);

@@ -165,8 +165,11 @@ void standin::relax()
         usleep(20);
 }
 
+/* STANDIN_FREE_US is how long a free takes before it looks at the streams. */
 void standin::drain_all()
 {
+    if (const char *delay = getenv("STANDIN_FREE_US"))
+        usleep((useconds_t)atoi(delay));
     for (int i = 0; i < MOST_QUEUES; i++) {
         std::unique_lock guard(lock);
         mark reached = queues[i].started ? push_mark(queues[i]) : nullptr;
