@@ -58,6 +58,9 @@ static covey_status visit_desk(struct join *join)
         status = enrol(&join->spec, &join->patience, entrance, &join->roster, &join->tree);
     else if (join->venue->kind == VENUE_DESK && status == COVEY_ERR_TIMEOUT)
         desk_fail(join->venue->name, status); /* the id is spent, though its desk saw nobody */
+    /* The owner may see its parent die before the desk does, whose guests would blame the owner. */
+    if (entrance->owns_desk && entrance->socket >= 0 && status == COVEY_ERR_PEER_LOST)
+        desk_fail(join->venue->name, status);
     if (entrance->owns_desk && status == COVEY_ERR_TIMEOUT)
         seek_explain_timeout(join->venue, &join->roster);
     return status;
