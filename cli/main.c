@@ -13,6 +13,10 @@ static const struct command {
     const char *purpose, *example;
 } commands[] = {
     {"run", run_main, "Start a program as several ranks on this machine", "-n 4 -- ./train"},
+    {"why", why_main, "Say why a job is stuck or slow, as it runs or from its dumps", "/tmp/dumps"},
+    {"top", top_main, "Watch each rank's call, rate and waiting time", "--interval 2s"},
+    {"trace", trace_main, "Put all ranks' latest calls on one timeline, for Perfetto",
+     "/tmp/dumps -o trace.json"},
     {"info", info_main, "Show this build, this machine and the parameters", "--markdown"},
     {"bench", bench_main, "Time operations, and check their results",
      "allreduce -n 4 -b 1k -e 64M"},

@@ -45,7 +45,7 @@ add_custom_command(
   COMMAND ${COVEY_NVCC} -fatbin -std=c++17 -fmad=false ${COVEY_CUDA_TARGETS}
           -Xfatbin=-compress-all -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/src
           ${COVEY_KERNELS} -o ${fatbin}
-  DEPENDS ${COVEY_KERNELS} ${kernel_headers} src/base/types.h
+  DEPENDS ${COVEY_KERNELS} ${kernel_headers} src/base/types.h src/trace/blemish.h
   COMMENT "Compiling the CUDA kernels"
   VERBATIM)
 target_sources(covey_objects PRIVATE ${fatbin})

@@ -103,7 +103,7 @@ typedef enum covey_op {
 #define COVEY_OPTS(...) (&(covey_opts){.struct_size = sizeof(covey_opts), __VA_ARGS__})
 /* clang-format off */
 #define COVEY_CONFIG_INIT {sizeof(covey_config), NULL, 0, 0, 0}
-#define COVEY_OPTS_INIT {sizeof(covey_opts), NULL, NULL, 0, NULL, 0, 0, 0, 0, 0, NULL}
+#define COVEY_OPTS_INIT {sizeof(covey_opts), NULL, NULL, 0, NULL, 0, 0, 0, 0, 0, NULL, NULL}
 /* clang-format on */
 
 #define COVEY_HOST 1
@@ -141,6 +141,8 @@ typedef struct covey_opts {
                              and messages ignore it */
     uint64_t flags;       /* the bits below */
     covey_window *window; /* holds a collective's buffers on all ranks; see "Windows" */
+    const char *origin;   /* where the call was made, such as "train.py:41 in step", for the flight
+                             recorder. A process keeps about 4000 texts, and 255 bytes of each */
 } covey_opts;
 
 #define COVEY_SCALE_IS_ELEMENT 1U /* `scale` has the call's type even if that is a narrow float */
@@ -507,6 +509,42 @@ covey_status covey_request_free(covey_request *request);
  * test, free or restart the request. Each run of a persistent request takes its own notice. */
 covey_status covey_request_notify(covey_request *request, void (*done)(void *, covey_status),
                                   void *argument);
+
+/* ---- The flight recorder ---- */
+
+/* The library fills these two structs, which may grow at the end. They and their texts are good
+ * until `visit` returns. Both calls work on a failed communicator too, and wait for no peer. */
+
+/* This rank's calls of one kind since the communicator was made. */
+typedef struct covey_counter {
+    const char *operation, *algorithm, *link; /* such as "allreduce", "ring" and "shm+tcp" */
+    uint64_t calls;                           /* that have succeeded */
+    uint64_t bytes;                           /* in the larger buffer of each */
+    uint64_t nanoseconds; /* from their turn to their end; those of a few microseconds count as 0 */
+    uint64_t failures;
+} covey_counter;
+
+covey_status covey_comm_counters(covey_comm *comm, void (*visit)(void *, const covey_counter *),
+                                 void *argument);
+
+/* One of this rank's latest calls. */
+typedef struct covey_record {
+    const char *operation, *algorithm, *link, *origin; /* the last three may be "" */
+    uint64_t sequence;                                 /* 0 for a message or a one-sided call */
+    uint64_t count, bytes;
+    int32_t dtype, op; /* a covey_dtype, or 0 if it has none; and a covey_op, or -1 */
+    int32_t peer;      /* of a message or a one-sided call, or a collective's root; else -1 */
+    int32_t status;    /* a covey_status; COVEY_PENDING until it has ended */
+    int64_t issued_ns, started_ns, ended_ns; /* since 1970, or 0 if that is yet to come */
+} covey_record;
+
+/* Visits the oldest first. */
+covey_status covey_comm_records(covey_comm *comm, void (*visit)(void *, const covey_record *),
+                                void *argument);
+
+/* Writes the recorders of all this process's ranks into one file of `folder`, for `covey why` and
+ * `covey trace`. NULL stands for COVEY_DUMP_DIR. It replaces the process's last dump there. */
+covey_status covey_dump(const char *folder);
 
 /* ---- Interrupts ---- */
 

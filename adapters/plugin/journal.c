@@ -31,8 +31,10 @@ covey_status journal_open(nccl_logger *logger, struct params *params)
         covey_set_log(pass_on, NULL);
     }
     covey_status status = params_read(params);
-    if (logger)
+    if (logger) {
         log_set_level(LOG_INFO);
+        log_set_format(LOG_TEXT);
+    }
     return status;
 }
 

@@ -90,7 +90,7 @@ static covey_status open_gate(struct station *station)
     unsigned char key[AUTH_BYTES];
     bool is_local = !site->interfaces.offered.count;
     station->endpoint = addresses_of(station->rails);
-    TRY(port_range_parse(site->params.ports, &ports));
+    TRY(port_range_parse("COVEY_PORTS", site->params.ports, &ports));
     TRY(auth_random(station->token, sizeof station->token));
     TRY(handle_key(station->token, site->params.secret, key));
     station->listener = tcp_listen(is_local ? &station->endpoint.ips[0] : &in6addr_any, ports);

@@ -17,6 +17,14 @@ static inline int64_t clock_now(void)
     return now.tv_sec * SECOND + now.tv_nsec;
 }
 
+/* Since 1970. It may jump, so it is only for showing. */
+static inline int64_t clock_wall(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return now.tv_sec * SECOND + now.tv_nsec;
+}
+
 static inline int64_t clock_after(int64_t start, int64_t duration)
 {
     return duration > FOREVER - start ? FOREVER : start + duration;
@@ -25,6 +33,11 @@ static inline int64_t clock_after(int64_t start, int64_t duration)
 static inline int64_t clock_earlier(int64_t a, int64_t b)
 {
     return a < b ? a : b;
+}
+
+static inline int64_t clock_later(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
 }
 
 static inline struct timespec clock_timespec(int64_t nanoseconds)

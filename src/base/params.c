@@ -38,6 +38,8 @@ static covey_status param_parse(const struct param *param, const char *value, st
         return parse_flag(param->variable, value, field);
     case PARAM_KIND_rails:
         return parse_integer(param->variable, value, 1, RAILS_MOST, field);
+    case PARAM_KIND_records:
+        return parse_integer(param->variable, value, 0, RECORDS_MOST, field);
     case PARAM_KIND_bytes:
         return parse_bytes(param->variable, value, field);
     case PARAM_KIND_duration:
@@ -102,7 +104,8 @@ void param_describe(struct text *text, const struct param *param, const struct p
         text_add(text, *(const param_flag *)field ? "on" : "off");
         break;
     case PARAM_KIND_rails:
-        text_add(text, "%d", *(const param_rails *)field);
+    case PARAM_KIND_records:
+        text_add(text, "%d", *(const int *)field);
         break;
     case PARAM_KIND_bytes:
         add_exact_bytes(text, *(const param_bytes *)field);
@@ -235,6 +238,7 @@ covey_status params_read(struct params *out)
                          "COVEY_RAIL_TIMEOUT is under 100 ms, which would drop healthy rails: "
                          "write a time such as 1s, or `never`");
     log_set_level((enum log_level)params.debug);
+    log_set_format((enum log_format)params.log_format);
     if (log_enabled(LOG_WARN))
         warn_of_misspellings();
     memcpy(out, &params, sizeof params);

@@ -10,7 +10,8 @@
 
 /* What each kind of value becomes. An unset or blank variable takes the table's default. */
 typedef bool param_flag;
-typedef int param_rails; /* from 1 to RAILS_MOST */
+typedef int param_rails;   /* from 1 to RAILS_MOST */
+typedef int param_records; /* from 0 to RECORDS_MOST */
 typedef size_t param_bytes;
 typedef int64_t param_duration; /* nanoseconds; "never" is FOREVER */
 typedef uint32_t param_rate;    /* Mbit/s */
@@ -55,6 +56,20 @@ typedef param_text param_secret; /* never shown */
     X(debug, DEBUG, choice, "warn",                                                                \
       "off|0|none|false|no warn|warning|error|version info|1|on|true|yes|debug|trace", false,      \
       "What is logged to standard error. `info` adds each chosen path and the facts behind it.")   \
+    X(log_format, LOG_FORMAT, choice, "text", "text|plain json|jsonl", false,                      \
+      "`json` logs one object a line, with the rank and the communicator.")                        \
+    X(dump_dir, DUMP_DIR, text, "", NULL, false,                                                   \
+      "Where each process writes its flight recorder after a failure, for `covey why`.")           \
+    X(dump_at_end, DUMP_AT_END, flag, "off", NULL, false,                                          \
+      "Write that dump also when a communicator ends in good order, for `covey trace`.")           \
+    X(records, RECORDS, records, "1024", NULL, false,                                              \
+      "How many calls of each sort a rank remembers, up to 262144. 0 stops the counters too.")     \
+    X(metrics_dir, METRICS_DIR, text, "", NULL, false,                                             \
+      "Where each process keeps a file of its counters for Prometheus.")                           \
+    X(why_ports, WHY_PORTS, text, "", NULL, false,                                                 \
+      "Ports at which `covey why` may ask from elsewhere, with COVEY_SECRET. One per process.")    \
+    X(check_nan, CHECK_NAN, flag, "off", NULL, false,                                              \
+      "Look for a NaN in each collective's input, and tell of each rank's first.")                 \
     X(timeout, TIMEOUT, duration, "10min", NULL, false,                                            \
       "The deadline of each operation, or `never`.")                                               \
     X(warn_after, WARN_AFTER, duration, "30s", NULL, false,                                        \
@@ -89,6 +104,7 @@ enum plugin_rma { RMA_AUTO, RMA_ON, RMA_OFF };
 enum ofi_protocol { OFI_AUTO, OFI_TAGGED, OFI_WRITE };
 
 #define RAILS_MOST 8
+#define RECORDS_MOST 262144
 
 /* Whether even the ranks of one machine talk over the network. */
 static inline bool links_keep_apart(int links)
@@ -113,6 +129,7 @@ struct param {
     enum param_kind {
         PARAM_KIND_flag,
         PARAM_KIND_rails,
+        PARAM_KIND_records,
         PARAM_KIND_bytes,
         PARAM_KIND_duration,
         PARAM_KIND_rate,

@@ -106,35 +106,44 @@ static ALWAYS_INLINE bool flush_at_once(const covey_window *window)
     return window->exposure.is_common && !atomic_load(&window->exposure.queued);
 }
 
+/* An empty get is a put of nothing. */
+static ALWAYS_INLINE struct signature signature_of(const struct access *a)
+{
+    bool has_range = a->kind == CALL_PUT || a->kind == CALL_GET;
+    uint64_t manner = signature_manner(has_range && !a->bytes ? CALL_PUT : a->kind, COVEY_UINT8, 0,
+                                       a->has_signal ? a->signal : NO_SIGNAL);
+    return (struct signature){.count = has_range ? a->bytes : a->value,
+                              .manner = manner | (uint64_t)a->compare << 56};
+}
+
+/* The recording falls where nobody waits for it: before a wait, and after a short move. */
 static ALWAYS_INLINE bool do_at_once(const covey_window *window, const struct access *a)
 {
-    switch (a->kind) {
-    case CALL_WAIT_SIGNAL:
-    case CALL_TAKE_SIGNAL:
-        return wait_at_once(window, a);
-    case CALL_WINDOW_FLUSH:
-        return flush_at_once(window);
-    case CALL_WINDOW_BARRIER:
+    struct recorder *recorder = &window->engine->recorder;
+    struct signature signature = signature_of(a);
+    bool waits = a->kind == CALL_WAIT_SIGNAL || a->kind == CALL_TAKE_SIGNAL;
+    bool is_long = a->bytes > BRIEF_BYTES, moves = !waits && a->kind != CALL_WINDOW_FLUSH;
+    if (a->kind == CALL_WINDOW_BARRIER || (moves && !is_long && !move_at_once(window, a)))
         return false;
-    default:
-        return move_at_once(window, a);
+    struct hop hop = recorder_hop(recorder, &signature, a->bytes, a->has_peer ? a->peer : ANY_PEER);
+    if (waits   ? !wait_at_once(window, a)
+        : moves ? is_long && !move_at_once(window, a)
+                : !flush_at_once(window)) {
+        flight_cancel(hop.flight);
+        return false;
     }
+    recorder_land(recorder, hop, a->bytes, !is_long);
+    return true;
 }
 
 /* ---- As a request ---- */
 
-/* An empty get is a put of nothing. */
 static __attribute__((noinline)) covey_status issue(covey_window *window, struct access a,
                                                     const covey_opts *opts)
 {
-    bool has_range = a.kind == CALL_PUT || a.kind == CALL_GET;
     size_t sent = a.kind == CALL_PUT ? a.bytes : 0, received = a.recv ? a.bytes : 0;
     struct call call = {
-        .signature = {.kind = (uint8_t)(has_range && !a.bytes ? CALL_PUT : a.kind),
-                      .count = has_range ? a.bytes : a.value,
-                      .root = a.has_signal ? a.signal : NO_SIGNAL,
-                      .dtype = COVEY_UINT8,
-                      .wire = (uint8_t)a.compare},
+        .signature = signature_of(&a),
         .input = a.send,
         .output = a.recv,
         .input_layout = {.total = sent, .stride = sent},

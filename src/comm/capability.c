@@ -81,8 +81,7 @@ void capability_log(const covey_comm *comm)
         if (!describe_lack(&text, comm, &features[i]))
             text_add(&text, "%s", features[i].name);
     }
-    log_info("comm \"%s\", rank %d: has %s", comm->member.trace.name, comm->member.trace.rank,
-             line);
+    log_rank(LOG_INFO, &comm->member.trace, "has %s", line);
 }
 
 covey_status covey_comm_supports(covey_comm *comm, covey_feature feature)

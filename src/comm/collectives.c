@@ -67,6 +67,7 @@ static ALWAYS_INLINE covey_status describe(const struct trace *trace, const stru
     call->stage = NULL;
     call->window = NULL;
     call->detail_bytes = 0;
+    call->origin = call->is_replay = 0;
     return COVEY_OK;
 }
 
@@ -74,7 +75,10 @@ static ALWAYS_INLINE covey_status collective(covey_comm *comm, struct arguments 
                                              const covey_opts *opts)
 {
     if (UNLIKELY(!comm || engine_status(&comm->engine) != COVEY_OK))
-        return comm_check(comm, kind_name(arguments.kind));
+        return issue_too_late(comm, arguments.count,
+                              signature_manner(arguments.kind, (uint8_t)arguments.dtype,
+                                               (uint8_t)arguments.op, arguments.root),
+                              opts);
     struct call call;
     covey_status status = describe(&comm->member.trace, &arguments, &call);
     if (UNLIKELY(status != COVEY_OK))

@@ -14,6 +14,7 @@
 /* What each rank shows the others before the first call. */
 struct introduction {
     uint64_t params_digest;
+    uint64_t lot; /* rank 0's becomes the communicator's id */
     int32_t device, provisional;
     struct topo_local topo;
 };
@@ -39,7 +40,8 @@ covey_status founding_prepare(struct founding *founding, const covey_config *giv
     const char *inherited = parent ? parent->member.trace.name : "world";
     snprintf(founding->name, sizeof founding->name, "%s", config.name ? config.name : inherited);
     topo_probe(&founding->topo);
-    return COVEY_OK;
+    founding->pedigree = parent ? parent->subject.pedigree : witness_begin_pedigree();
+    return witness_check_params(params);
 }
 
 /* Every rank finds the same difference, so all come here, and none has to tell another. */
@@ -75,13 +77,16 @@ static covey_status compare(covey_comm *comm, const struct introduction *all,
     }
     TRY(topo_merge(locals, size, &comm->topo));
     comm->topo.has_gpus = has_gpus;
+    comm->id = all[0].lot;
     return COVEY_OK;
 }
 
 static covey_status introduce(covey_comm *comm, const struct founding *founding, bool *provisional)
 {
-    struct introduction mine = {params_digest(&founding->params), (int32_t)founding->params.device,
-                                founding->provisional, founding->topo};
+    struct introduction mine = {params_digest(&founding->params), 0,
+                                (int32_t)founding->params.device, founding->provisional,
+                                founding->topo};
+    TRY(auth_random(&mine.lot, sizeof mine.lot));
     const struct place *place = &comm->member.place;
     mine.topo.machine = place->machine;
     mine.topo.host = mates_rank(&place->mates, 0);
@@ -143,9 +148,8 @@ static void log_paths(const covey_comm *comm)
     struct text machine_text = TEXT(machine), links_text = TEXT(links);
     topo_describe(&machine_text, &comm->topo);
     describe_links(&links_text, &comm->member);
-    log_info("comm \"%s\", rank %d: %s; %s; vector unit %s (%s); a waiter %s",
-             comm->member.trace.name, comm->member.trace.rank, links, machine,
-             comm->engine.run.program.reducer->name,
+    log_rank(LOG_INFO, &comm->member.trace, "%s; %s; vector unit %s (%s); a waiter %s", links,
+             machine, comm->engine.run.program.reducer->name,
              comm->params.vector == VECTOR_AUTO ? "the processor's best" : "COVEY_VECTOR",
              comm->engine.most_spins ? "spins, yields, then sleeps" : "yields, then sleeps");
 }
@@ -203,16 +207,21 @@ covey_status comm_make(const struct founding *founding, covey_comm **out)
         .lineage = founding->lineage,
         .all_look_out = founding->all_look_out,
     };
+    witness_call(&comm->subject, &spec, founding->pedigree);
+    log_speak_as((struct voice){founding->name, founding->rank});
     covey_status status = member_join(&comm->member, &spec);
     if (status == COVEY_OK && (status = set_up(comm, founding, &provisional)) != COVEY_OK)
         member_leave(&comm->member);
+    log_speak_as((struct voice){0});
     if (status != COVEY_OK) {
+        witness_hear_of_miscarriage(&comm->subject, status);
         topo_destroy(&comm->topo);
         free(comm->tables);
         free(comm);
         return status;
     }
     comm->member.timeout = timeout;
+    witness_swear_in(&comm->subject, comm->id, &comm->engine, &comm->seat);
     registry_add(comm);
     if (provisional && !founding->provisional && (status = comm_confirm(comm)) != COVEY_OK) {
         covey_comm_destroy(comm);
@@ -233,6 +242,7 @@ covey_status covey_comm_destroy(covey_comm *comm)
     if (!comm || atomic_load(&comm->engine.state) == ENGINE_FORKED)
         return COVEY_OK;
     launch_close(comm);
+    witness_dismiss(&comm->subject);
     member_depart(&comm->member);
     engine_drop(&comm->engine);
     return COVEY_OK;

@@ -3,6 +3,7 @@
 #define COMM_COMM_H
 
 #include "stream/stream.h"
+#include "witness/witness.h"
 
 struct covey_comm {
     struct engine engine; /* its holds keep the whole communicator's memory alive */
@@ -14,7 +15,10 @@ struct covey_comm {
     struct list listed;              /* among the process's communicators */
     uint32_t windows_begun;          /* the issuing thread's */
     _Atomic uint32_t windows_opened; /* those of them that are made, or have failed */
-    _Atomic int vote;                /* see succession.h */
+    uint64_t id; /* the same on all ranks, and all but surely no other communicator's */
+    struct subject subject;
+    bool has_come_too_late; /* see issue_too_late */
+    _Atomic int vote;       /* see succession.h */
 };
 
 enum { VOTE_FREE, VOTE_TAKEN, VOTE_SPENT };
@@ -31,6 +35,7 @@ struct founding {
     char name[TRACE_NAME_MAX];
     struct params params;
     struct topo_local topo;
+    struct pedigree pedigree;
     struct lookout *lookout;       /* or NULL */
     const struct lineage *lineage; /* or NULL */
     bool all_look_out;             /* as in member_spec */

@@ -2,6 +2,8 @@
 
 #include "comm/options.h"
 #include "comm/windows.h"
+#include "exec/logbook.h"
+#include "exec/nan.h"
 #include "exec/waiter.h"
 
 static covey_status make_request(covey_comm *comm, const struct call *call, const covey_opts *opts,
@@ -68,6 +70,23 @@ covey_status issue_refuse(covey_comm *comm, enum call_kind kind, covey_status st
     return error_set(status, "%s", sentence);
 }
 
+covey_status issue_too_late(covey_comm *comm, size_t count, uint64_t manner,
+                            const covey_opts *given)
+{
+    struct call call = {.signature = {.count = count, .manner = manner}};
+    covey_opts opts;
+    if (comm && engine_status(&comm->engine) != COVEY_ERR_STALE && !comm->has_come_too_late &&
+        options_read_opts(given, &opts) == COVEY_OK && !opts.window) {
+        comm->has_come_too_late = true;
+        call.signature.sequence = atomic_load(&comm->member.trace.mine->history.entered) + 1;
+        call.origin = origin_number(opts.origin);
+        signature_add_shape(&call.signature, opts.shape);
+        logbook_too_late(&comm->engine, &call);
+        witness_expect_news(&comm->subject);
+    }
+    return comm_check(comm, kind_name(call.signature.kind));
+}
+
 /* On the stack, so that a blocking call allocates nothing. */
 static covey_status run_blocking(covey_comm *comm, const struct call *call, const covey_opts *opts)
 {
@@ -76,8 +95,10 @@ static covey_status run_blocking(covey_comm *comm, const struct call *call, cons
     covey_status status = launch_prepare(&request, opts);
     if (status != COVEY_OK)
         return issue_refuse(comm, call->signature.kind, status);
-    if (!comm->seat && !kind_is(call->signature.kind, KIND_MESSAGE))
+    if (!comm->seat && !kind_is(call->signature.kind, KIND_MESSAGE)) {
+        nan_check(&comm->engine, &request.call);
         return engine_run(&comm->engine, &request.call);
+    }
 
     engine_hold(&comm->engine);
     request.awaited = true;
@@ -118,6 +139,7 @@ covey_status issue_with_options(covey_comm *comm, const struct call *checked,
         return issue_refuse(comm, checked->signature.kind, status);
 
     call.timeout = options_timeout(opts.timeout_ms, comm->params.timeout);
+    call.origin = origin_number(opts.origin);
     signature_add_shape(&call.signature, opts.shape);
     if (opts.request || opts.stream || group_is_open())
         return run_later(comm, &call, &opts);

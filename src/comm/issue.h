@@ -9,6 +9,11 @@
  * collective still takes its sequence number. */
 covey_status issue_refuse(covey_comm *comm, enum call_kind kind, covey_status status);
 
+/* Gives the failure of a communicator that may be NULL. The recorder gets the first collective that
+ * comes after it, since that tells which ranks had the same call in mind. */
+covey_status issue_too_late(covey_comm *comm, size_t count, uint64_t manner,
+                            const covey_opts *given) __attribute__((cold));
+
 covey_status issue_with_options(covey_comm *comm, const struct call *checked,
                                 const covey_opts *given);
 
@@ -22,8 +27,9 @@ static ALWAYS_INLINE covey_status issue_collective(covey_comm *comm, struct call
                                                    const covey_opts *opts)
 {
     call->timeout = comm->params.timeout;
-    return issue_is_direct(op, opts) ? engine_run(&comm->engine, call)
-                                     : issue_with_options(comm, call, opts);
+    return issue_is_direct(op, opts) && LIKELY(!comm->params.check_nan)
+               ? engine_run(&comm->engine, call)
+               : issue_with_options(comm, call, opts);
 }
 
 /* Issues an allgather of `bytes` per rank, which a job will wait for and delete. */

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "device/device.h"
+#include "exec/nan.h"
 #include "exec/progress.h"
 #include "exec/submit.h"
 #include "reduce/reduce.h"
@@ -81,8 +82,10 @@ covey_status launch_prepare(covey_request *request, const covey_opts *opts)
 void launch(covey_request *const *requests, size_t count)
 {
     if (LIKELY(launch_is_direct())) {
-        for (size_t i = 0; i < count; i++)
+        for (size_t i = 0; i < count; i++) {
+            nan_check(requests[i]->engine, &requests[i]->call);
             submit_on_host(requests[i]);
+        }
         return;
     }
     for (size_t i = 0; i < count; i++)

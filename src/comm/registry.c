@@ -30,6 +30,7 @@ static void watch_forks(void)
 /* Only a note: later destructors and other threads may still use the communicators. */
 __attribute__((destructor)) static void note_exit(void)
 {
+    witness_note_exit();
     take_lock();
     list_each (covey_comm, comm, &comms, listed)
         if (atomic_load(&comm->engine.state) != ENGINE_FORKED)

@@ -1,6 +1,7 @@
 #include "comm/succession.h"
 
 #include "base/error.h"
+#include "exec/logbook.h"
 
 /* On a network the question takes a connection, which a quick build does without. */
 #define ASK_AFTER (20 * MILLISECOND)
@@ -33,7 +34,10 @@ covey_status succession_report(const covey_comm *comm, covey_status status)
 covey_status succession_vote(covey_comm *comm, struct division division, struct roll **out)
 {
     division.vote.ailing = trace_status(&comm->member.trace) != COVEY_OK;
-    return agreement_reach(&comm->member, &division, out);
+    struct logged logged = logbook_open_vote(&comm->engine, division.vote.motion == MOTION_SHRINK);
+    covey_status status = agreement_reach(&comm->member, &division, out);
+    logbook_close_vote(&comm->engine, logged, status);
+    return status;
 }
 
 /* A rank that was left behind has no say in the others' communicator. Other calls take no vote, so

@@ -162,6 +162,8 @@ covey_status device_run_chore(const struct device *device, void *stream, const s
                               size_t blocks);
 covey_status device_run_boxes(const struct device *device, void *stream, const struct boxes *boxes,
                               size_t blocks);
+covey_status device_run_scan(const struct device *device, void *stream, const struct scan *scan,
+                             size_t blocks);
 /* Between any two kinds of memory. With pageable memory it may wait for the stream. */
 covey_status device_copy(void *stream, void *to, const void *from, size_t bytes);
 covey_status device_zero(void *stream, void *memory, size_t bytes);

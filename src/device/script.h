@@ -11,6 +11,7 @@
 #include <stdint.h>
 
 #include "base/types.h"
+#include "trace/blemish.h"
 
 enum {
     SCRIPT_RANKS = 32,
@@ -46,6 +47,16 @@ struct outcome {
 
 enum complaint { COMPLAINT_NONE, COMPLAINT_MISMATCH, COMPLAINT_OTHER_WINDOW, COMPLAINT_UNWATCHED };
 
+/* An operation that a stream has finished. Its words cross the bus in any order, and `seal` tells
+ * when all have. Times are the GPU's. */
+struct lap {
+    uint64_t signature[SIGNATURE_WORDS];
+    int64_t began, ended;
+    uint64_t seal;
+};
+
+enum { LAPS = 512 };
+
 /* A rank's stream as its host and its peers' hosts see it, in pinned memory. Starts as zeroes. */
 struct beacon {
     uint64_t signature[SIGNATURE_WORDS]; /* of the operation that the stream is in */
@@ -62,6 +73,7 @@ struct beacon {
     uint32_t complaint;
     int32_t accused;
     uint64_t mine[SIGNATURE_WORDS], theirs[SIGNATURE_WORDS];
+    struct lap laps[LAPS]; /* by the count of `finished` */
 };
 
 /* What a rank's kernels keep between them, in device memory. Starts as zeroes. */
@@ -70,6 +82,7 @@ struct tally {
     uint32_t broken; /* some block has given up */
     /* Stepwise: the first block to start opens the round for all. */
     uint32_t starters, opened;
+    int64_t began; /* the operation */
     char *slots[SCRIPT_BOXES];
 };
 
@@ -164,6 +177,14 @@ struct script {
 #define SCRIPT_FUNCTION static inline
 #endif
 
+SCRIPT_FUNCTION uint64_t lap_seal(const struct lap *lap, uint32_t turn, bool is_replay)
+{
+    uint64_t seal = 2 * (uint64_t)turn + is_replay;
+    for (int i = 0; i < SIGNATURE_WORDS; i++)
+        seal = seal * 0x9E3779B1 + lap->signature[i];
+    return (seal * 0x9E3779B1 + (uint64_t)lap->began) * 0x9E3779B1 + (uint64_t)lap->ended;
+}
+
 /* Whether a transfer takes place in that slice. */
 SCRIPT_FUNCTION bool script_is_due(const struct script *script, uint64_t slice,
                                    struct script_transfer transfer)
@@ -201,7 +222,7 @@ struct snippet_link {
 struct snippet {
     uint8_t dtype, op, divisor, k, m;
     uint8_t waits, n_links; /* the signals follow the waits */
-    bool reduces, announces, last;
+    bool reduces, announces, first, last;
     uint16_t count, words; /* the combine in elements, and in units of 4 bytes */
     uint64_t signature[SIGNATURE_WORDS];
     int64_t timeout;
@@ -210,6 +231,15 @@ struct snippet {
     struct outcome *outcome;
     char *operands[SNIPPET_OPERANDS]; /* k sources, then m destinations */
     struct snippet_link links[SNIPPET_LINKS];
+};
+
+/* A look for a NaN among elements that lie side by side. */
+struct scan {
+    const void *elements;
+    uint64_t count, first; /* the latter is the index of the first in its buffer */
+    uint64_t signature[SIGNATURE_WORDS];
+    struct blemish *blemish;
+    uint8_t dtype;
 };
 
 struct errand_copy {

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "exec/access.h"
+#include "exec/logbook.h"
 #include "exec/progress.h"
 #include "exec/waiter.h"
 
@@ -40,6 +41,7 @@ static covey_status open_parts(struct engine *engine, const struct topo *topo,
     struct member *member = engine->member;
     const struct reducer *reducer;
     TRY(find_reducer(params, &reducer));
+    TRY(recorder_init(&engine->recorder, params->records));
     TRY(tuner_init(&engine->tuner, topo, params, engine_limits(topo), member->trace.rank));
     TRY(link_open(&engine->link, &member->trace, member->areas, member->area_bytes));
     TRY(remote_open(&engine->remote, member->mesh, &member->trace, PURPOSE_COLLECTIVES));
@@ -56,6 +58,9 @@ covey_status engine_init(struct engine *engine, struct member *member, const str
         .member = member,
         .trace = &member->trace,
         .run.trace = &member->trace,
+        .run.recorder = &engine->recorder,
+        .run.link = logbook_link(member, ANY_PEER),
+        .checks_nan = params->check_nan,
         .spins = spins,
         .most_spins = spins,
         .spin = params->spin,
@@ -81,6 +86,7 @@ void engine_destroy(struct engine *engine)
     remote_close(&engine->remote);
     link_close(&engine->link);
     tuner_destroy(&engine->tuner);
+    recorder_destroy(&engine->recorder);
 }
 
 void engine_hold(struct engine *engine)
@@ -129,6 +135,9 @@ static void end_current(struct engine *engine, covey_status status, struct list 
 {
     if (engine->stall.shown && status == COVEY_OK)
         blame_withdraw(engine->member, HOLDUP_COLLECTIVES);
+    if (status != COVEY_OK)
+        run_note_failure(&engine->run, status);
+    engine->run.was_queued = false;
     engine->current->status = status;
     list_append(ended, &engine->current->node);
     engine->current = NULL;
@@ -141,9 +150,15 @@ static bool take_next(struct engine *engine)
     pthread_mutex_lock(&engine->queue_lock);
     struct list *node = list_pop(&engine->queue);
     pthread_mutex_unlock(&engine->queue_lock);
-    if (node)
-        make_current(engine, CONTAINER(node, covey_request, node));
-    return node;
+    if (!node)
+        return false;
+    covey_request *request = CONTAINER(node, covey_request, node);
+    make_current(engine, request);
+    engine->run.flight = request->logged.flight;
+    engine->run.meter = NO_METER;
+    engine->run.was_queued = true;
+    request->logged = (struct logged){0};
+    return true;
 }
 
 /* Under `run_lock`. */
@@ -187,9 +202,10 @@ static int64_t watch_collectives(struct engine *engine, int64_t now, struct list
     if (!engine->current)
         return now;
     stall->peer = run_awaited(&engine->run, &stall->wants_room);
+    bool has_waited = stall->since, has_moved = has_waited && stall->moves != engine->run.moves;
     stall->moves = engine->run.moves;
-    bool has_waited = stall->since;
     stall->blocks = has_waited && blocks_a_caller(engine);
+    flight_note_wait(engine->run.flight, stall->peer, stall->blocks, has_moved);
     /* The histories come first, since they can name both calls. */
     if (watch_collective(engine->member, stall, now) == COVEY_OK && has_waited)
         run_check_taken(&engine->run);
@@ -227,6 +243,7 @@ covey_status engine_run_on(struct engine *engine, const struct call *call, covey
 {
     if (status == COVEY_PENDING)
         return run_patiently(engine, call, true);
+    run_note_failure(&engine->run, status);
     trace_report(engine->trace);
     atomic_store_explicit(&engine->running_inline, false, memory_order_release);
     return status;
@@ -236,6 +253,7 @@ covey_status engine_run_on(struct engine *engine, const struct call *call, covey
 static void submit_collective(struct engine *engine, covey_request *request)
 {
     request->call.signature.sequence = ++engine->sequence;
+    logbook_open_on_host(request);
     pthread_mutex_lock(&engine->queue_lock);
     bool open = atomic_load(&engine->state) == ENGINE_OPEN;
     if (open) {
@@ -283,6 +301,7 @@ static int64_t watch_mail(struct engine *engine, int64_t now)
 static void submit_message(struct engine *engine, covey_request *request)
 {
     struct list ended = LIST_INIT(ended);
+    logbook_open_on_host(request);
     pthread_mutex_lock(&engine->mail_lock);
     covey_status status = engine_status(engine);
     if (status == COVEY_OK) {

@@ -30,6 +30,8 @@ struct engine {
     struct link link;
     struct remote remote;
     struct tuner tuner;
+    struct recorder recorder;
+    bool checks_nan;
 
     pthread_mutex_t run_lock; /* `run`, `current` and `stall` */
     covey_request *current;

@@ -2,6 +2,7 @@
  * read before any request fails for want of it. */
 #include "base/clock.h"
 #include "exec/access.h"
+#include "trace/recorder.h"
 
 #define PROBES_PER_LOOK 8
 /* Ranks that end by _exit die one by one, and the last messages among the others should get by. */
@@ -147,6 +148,9 @@ void mailbox_watch(struct mailbox *mailbox, int64_t warn_after, int64_t now)
         struct stall *stall = &request->transfer.stall;
         stall->peer = request->transfer.peer;
         stall->blocks = atomic_load(&request->blocks);
+        flight_note_wait(request->logged.flight, stall->peer, stall->blocks,
+                         stall->moves != request->transfer.done);
+        stall->moves = request->transfer.done;
         if (stall->peer == ANY_PEER && !has_listened) {
             has_listened = true;
             watch_anyone(mailbox->member, stall, now);

@@ -275,7 +275,7 @@ void program_log(struct program *program, const struct signature *signature)
     else
         name = tuner_choose(program->tuner, signature, &why_text).name;
     const struct trace *trace = program->link->trace;
-    log_info("comm \"%s\", rank %d: %s runs %s: %s", trace->name, trace->rank, call, name, why);
+    log_rank(LOG_INFO, trace, "%s runs %s: %s", call, name, why);
 }
 
 /* Whether the output cannot stay in cache until the caller reads it. */
@@ -358,6 +358,7 @@ covey_status program_bind(struct program *program, const struct call *call)
     TRY(make_room(program, program->plan));
     TRY(make_channels(program));
     program_log(program, signature);
+    program->algorithm = choice.name;
     program->slice = choice.slice;
     program->window = choice.window;
     bind_plan(program, call);

@@ -9,6 +9,7 @@
 #include "link/link.h"
 #include "link/remote.h"
 #include "reduce/reduce.h"
+#include "trace/recorder.h"
 
 enum opcode {
     OP_RESERVE,
@@ -77,6 +78,9 @@ struct program {
     size_t width, scratch_stride; /* bytes of an element, and of a slice's scratch */
     bool has_elements, has_remote_ops;
     bool straight; /* one lane and one slice, which need no cursor unless an op has to wait */
+    uint8_t meter; /* the recorder's, like `bytes`; both are the run's to fill in */
+    size_t bytes;
+    const char *algorithm;
     reduce_fn *kernel;
     copy_fn *copy;
     char *regions[REGION_SCRATCH + 1]; /* where the slice in hand starts */

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "exec/engine.h"
 #include "exec/exposure.h"
+#include "exec/logbook.h"
 
 void request_init(covey_request *request, struct engine *engine, const struct call *call)
 {
@@ -20,6 +21,7 @@ void request_init(covey_request *request, struct engine *engine, const struct ca
     request->stream = NULL;
     request->far_scale = NULL;
     request->scale_dtype = 0;
+    request->logged = (struct logged){0};
 }
 
 static void keep_table(struct layout *layout, struct extent *copy, size_t ranks)
@@ -86,6 +88,7 @@ covey_status request_result(const covey_request *request)
         return engine_report_stale(engine);
     if (request->left_peer < 0)
         return trace_report(engine->trace);
+    trace_confide(engine->trace);
     char cause[TRACE_CAUSE_MAX];
     struct text text = TEXT(cause);
     watch_describe_loss(&text, engine->member, &request->call.signature, request->left_peer, LEFT);
@@ -133,6 +136,7 @@ static void give_notice(void (*notify)(void *, covey_status), void *argument, co
 
 void request_finish(covey_request *request, covey_status status)
 {
+    logbook_close(request, status);
     if (request->detached) {
         request_delete(request);
         return;

@@ -28,6 +28,13 @@ struct transfer {
     struct stall stall;
 };
 
+/* A request's place in the recorder, which its end closes. Zeroes are none. */
+struct logged {
+    struct flight *flight;
+    uint8_t meter;
+    bool is_open;
+};
+
 struct covey_request {
     struct call call;
     struct engine *engine;
@@ -45,6 +52,7 @@ struct covey_request {
     void *stream;            /* the caller's */
     const void *far_scale;   /* COVEY_PREMUL_SUM's factor, if it is in device memory */
     covey_dtype scale_dtype; /* the type in which the caller gave that factor */
+    struct logged logged;
     struct transfer transfer;
     struct extent tables[]; /* copies of the call's, and then of its details */
 };

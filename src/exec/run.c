@@ -352,10 +352,22 @@ static COLD void look_at_stage(struct run *run, size_t oldest)
         run->batch_end = SIZE_MAX;
 }
 
-static ALWAYS_INLINE covey_status finish(struct run *run)
+static ALWAYS_INLINE covey_status finish(struct run *run, bool is_timed)
 {
     history_finish(&run->trace->mine->history, run->call->signature.sequence);
+    recorder_close(run->recorder, run->flight, ALONE, run->meter, run->bytes,
+                   is_timed && run->flight ? ticks_now() : 0);
     return COVEY_OK;
+}
+
+void run_note_success(struct run *run)
+{
+    finish(run, true);
+}
+
+void run_note_failure(struct run *run, covey_status status)
+{
+    recorder_fail(run->recorder, run->flight, run->meter, status);
 }
 
 covey_status run_advance(struct run *run, unsigned spins, unsigned passes)
@@ -367,7 +379,7 @@ covey_status run_advance(struct run *run, unsigned spins, unsigned passes)
         size_t oldest = oldest_slice(program);
         bool finished = oldest == CURSOR_FINISHED, remote = program->has_remote_ops;
         if (finished && (!remote || remote_first_backlogged(program->remote) < 0))
-            return finish(run);
+            return finish(run, true);
         if (passes == 0)
             return COVEY_PENDING;
         if (run->staged && !finished)
@@ -447,9 +459,28 @@ void run_check_taken(struct run *run)
 
 /* ---- Starting ---- */
 
-static ALWAYS_INLINE void enter(struct run *run)
+/* Where a call has waited for this many polls, one more read of the time does not show. */
+#define BRIEF_SPINS 64
+
+static ALWAYS_INLINE void enter(struct run *run, uint8_t meter, size_t bytes)
 {
-    history_enter(&run->trace->mine->history, &run->call->signature);
+    const struct call *call = run->call;
+    history_enter(&run->trace->mine->history, &call->signature);
+    run->meter = meter;
+    run->bytes = bytes;
+    if (UNLIKELY(run->was_queued)) {
+        flight_start(run->flight, meter);
+        return;
+    }
+    union flight_state state = flight_state_of(STAGE_RUNNING, 0, meter, -1, call->origin);
+    run->flight = recorder_open(run->recorder, RING_COLLECTIVES, ALONE,
+                                (struct takeoff){&call->signature, bytes, state});
+}
+
+static void enter_as(struct run *run, const char *algorithm)
+{
+    enter(run, recorder_meter(run->recorder, run->call->signature.kind, algorithm, run->link),
+          call_bytes(run->call, run->trace->size));
 }
 
 /* The first lane resumes at `op`. */
@@ -481,30 +512,41 @@ static ALWAYS_INLINE covey_status run_straight(struct run *run, const struct cal
     program->regions[REGION_OUTPUT] = call->output;
     if (op->code == OP_SEND && op_send(run, op, op->length * op->width))
         op += FUSED_OPS;
-    enter(run);
+    enter(run, program->meter, program->bytes);
     if (spins && op->code == OP_WAIT)
         settle_stores();
-    op = run_ops(run, op, WHOLE, spins);
+    bool is_timed = program->bytes > BRIEF_BYTES;
+    unsigned spent = is_timed || spins < BRIEF_SPINS ? spins : BRIEF_SPINS;
+    op = run_ops(run, op, WHOLE, spent);
     if (LIKELY(op->code == OP_END_OF_LANE))
-        return finish(run);
-    return run_lanes(run, op, op->code == OP_WAIT ? 0 : spins, passes);
+        return finish(run, is_timed);
+    return run_lanes(run, op, op->code == OP_WAIT ? spins - spent : spins, passes);
 }
 
 /* Gives COVEY_PENDING if there is a program to run. */
 static __attribute__((noinline)) covey_status rebind(struct run *run)
 {
     if (signature_is_empty(&run->call->signature)) {
-        enter(run);
-        return finish(run);
+        enter_as(run, "none");
+        return finish(run, false);
     }
-    covey_status status = program_bind(&run->program, run->call);
-    return status == COVEY_OK ? COVEY_PENDING : trace_fail(run->trace, status, covey_last_error());
+    struct program *program = &run->program;
+    covey_status status = program_bind(program, run->call);
+    if (status != COVEY_OK) {
+        run->flight = run->was_queued ? run->flight : NULL;
+        run->meter = NO_METER;
+        return trace_fail(run->trace, status, covey_last_error());
+    }
+    program->meter =
+        recorder_meter(run->recorder, run->call->signature.kind, program->algorithm, run->link);
+    program->bytes = call_bytes(run->call, run->trace->size);
+    return COVEY_PENDING;
 }
 
 static __attribute__((noinline)) covey_status run_on_window(struct run *run, unsigned spins,
                                                             unsigned passes)
 {
-    enter(run);
+    enter_as(run, "windowed");
     covey_status status = windowed_start(run);
     return status == COVEY_PENDING ? windowed_advance(run, spins, passes) : status;
 }
@@ -521,6 +563,6 @@ covey_status run_start(struct run *run, const struct call *call, unsigned spins,
     }
     if (LIKELY(run->program.straight && !call->stage))
         return run_straight(run, call, spins, passes);
-    enter(run);
+    enter(run, run->program.meter, run->program.bytes);
     return run_lanes(run, run->program.ops, spins, passes);
 }

@@ -15,6 +15,12 @@ struct run {
     size_t batch_end;       /* the first slice that is not ready */
     bool staged;
     uint64_t moves; /* changes whenever the call gets any further */
+    struct recorder *recorder;
+    enum dump_link link;
+    struct flight *flight; /* of the call in hand, and how that is counted */
+    uint8_t meter;
+    bool was_queued; /* so it has its flight from then */
+    size_t bytes;
     struct program program;
     struct windowed windowed; /* in its place, for a call on a window */
 };
@@ -26,6 +32,11 @@ covey_status run_start(struct run *run, const struct call *call, unsigned spins,
  * `passes` that brought something; the last two give COVEY_PENDING. A failure has been set in the
  * trace, but not reported. */
 covey_status run_advance(struct run *run, unsigned spins, unsigned passes);
+
+/* The call in hand has ended. A success is noted by the two above, and a failure by their caller.
+ */
+void run_note_success(struct run *run);
+void run_note_failure(struct run *run, covey_status status);
 
 /* A rank that the stalled call needs, or -1, and whether it needs that rank to read. */
 int run_awaited(const struct run *run, bool *wants_room);

@@ -262,7 +262,7 @@ covey_status windowed_advance(struct run *run, unsigned spins, unsigned passes)
             return COVEY_PENDING;
         }
     }
-    history_finish(&run->trace->mine->history, run->call->signature.sequence);
+    run_note_success(run);
     return COVEY_OK;
 }
 

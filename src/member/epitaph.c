@@ -18,7 +18,7 @@ static void keep(struct member *child, int socket)
         return;
     }
     error_system("cannot keep a port open against ranks that were left behind");
-    log_warn("comm \"%s\", rank %d: %s", child->trace.name, child->trace.rank, covey_last_error());
+    log_rank(LOG_WARN, &child->trace, "%s", covey_last_error());
 }
 
 void epitaphs_inherit(struct member *child, const struct member *parent, bool of_parent)

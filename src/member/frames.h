@@ -17,6 +17,7 @@ enum purpose {
     PURPOSE_TREE,
     PURPOSE_DETOUR,  /* a control connection in place of one that is stuck */
     PURPOSE_STRANDS, /* and the next: of the braid that is the first line, or the second */
+    PURPOSE_WHY = PURPOSE_STRANDS + 2, /* no rank calls, but `covey why` */
 };
 
 /* Who a rank is, and where it listens. */

@@ -11,7 +11,7 @@ covey_status roster_listen(const struct in6_addr *listen_ip, const char *ports,
                            struct listener *out)
 {
     struct port_range range;
-    TRY(port_range_parse(ports, &range));
+    TRY(port_range_parse("COVEY_PORTS", ports, &range));
     *out = tcp_listen(listen_ip, range);
     if (out->socket >= 0)
         return COVEY_OK;

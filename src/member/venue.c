@@ -114,7 +114,7 @@ covey_status venue_offer(const struct params *params, bool one_machine, const ch
             .venue = &venue, .warn_after = params->warn_after, .silence = params->silence};
         desk.ip = interfaces.offered.count ? in6addr_any : endpoint_loopback(0).ips[0];
         TRY(venue_of(&layout, secret, &venue));
-        TRY(port_range_parse(params->ports, &desk.ports));
+        TRY(port_range_parse("COVEY_PORTS", params->ports, &desk.ports));
         TRY(desk_open(&desk, &layout.port));
         pack_ips(&layout, &interfaces.offered);
     }

@@ -188,7 +188,7 @@ static covey_status keep_deadline(struct member *member, struct stall *stall, in
     if (!stall->warned && now - stall->since >= stall->warn_after) {
         stall->warned = true;
         describe_wait(&text, member, stall, "has waited for", stall->warn_after);
-        log_warn("comm \"%s\", rank %d: %s", member->trace.name, member->trace.rank, sentence);
+        log_rank(LOG_WARN, &member->trace, "%s", sentence);
     }
     return trace_status(&member->trace);
 }

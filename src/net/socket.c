@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "net/forks.h"
@@ -28,10 +29,10 @@ static bool attach(int fd, const char *name, bool listening)
     return connect(fd, (struct sockaddr *)&address, bytes) == 0;
 }
 
-static int open_at(const char *name, bool listening)
+static int open_at(const char *name, int type, bool listening)
 {
     forks_hold();
-    int fd = forks_track(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    int fd = forks_track(socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
     if (fd >= 0 && !attach(fd, name, listening)) {
         forks_close(fd);
         fd = -1;
@@ -42,12 +43,29 @@ static int open_at(const char *name, bool listening)
 
 int socket_listen(const char *name)
 {
-    return open_at(name, true);
+    return open_at(name, SOCK_SEQPACKET, true);
 }
 
 int socket_connect(const char *name)
 {
-    return open_at(name, false);
+    return open_at(name, SOCK_SEQPACKET, false);
+}
+
+int socket_listen_for_streams(const char *name)
+{
+    return open_at(name, SOCK_STREAM, true);
+}
+
+int socket_connect_stream(const char *name)
+{
+    return open_at(name, SOCK_STREAM, false);
+}
+
+bool socket_is_own_users(int socket)
+{
+    struct ucred peer;
+    return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 &&
+           peer.uid == geteuid();
 }
 
 int socket_accept(int listener)

@@ -13,6 +13,11 @@
 int socket_listen(const char *name);
 /* ECONNREFUSED: nobody listens. EAGAIN: the listener's queue is full. */
 int socket_connect(const char *name);
+/* The same two for a stream of bytes, such as a wire. */
+int socket_listen_for_streams(const char *name);
+int socket_connect_stream(const char *name);
+/* The kernel's word that the other end belongs to this process's user. */
+bool socket_is_own_users(int socket);
 /* EAGAIN: nobody is waiting. */
 int socket_accept(int listener);
 void socket_close(int socket);

@@ -22,11 +22,11 @@ union socket_address {
     struct sockaddr_in6 v6;
 };
 
-covey_status port_range_parse(const char *typed, struct port_range *out)
+covey_status port_range_parse(const char *variable, const char *typed, struct port_range *out)
 {
     char text[64];
     int first = 0, last = 0;
-    TRY(parse_text("COVEY_PORTS", typed, text, sizeof text));
+    TRY(parse_text(variable, typed, text, sizeof text));
     char *dash = strpbrk(text, "-:");
     bool blank = !text[0];
     if (dash)
@@ -35,9 +35,9 @@ covey_status port_range_parse(const char *typed, struct port_range *out)
         (parse_integer("the port", text, 1, UINT16_MAX, &first) != COVEY_OK ||
          parse_integer("the port", dash ? dash + 1 : text, first, UINT16_MAX, &last) != COVEY_OK))
         return error_set(COVEY_ERR_ARGUMENT,
-                         "COVEY_PORTS is \"%s\"; give the first and the last port, from 1 to "
+                         "%s is \"%s\"; give the first and the last port, from 1 to "
                          "65535, as in 50000-50999",
-                         typed);
+                         variable, typed);
     *out = (struct port_range){(uint16_t)first, (uint16_t)last};
     return COVEY_OK;
 }

@@ -11,8 +11,9 @@ struct port_range {
     uint16_t first, last;
 };
 
-/* Reads COVEY_PORTS: "50000-50999", "50000:50999", one port, or blank. */
-covey_status port_range_parse(const char *typed, struct port_range *out);
+/* Reads the value of a `variable` such as COVEY_PORTS: "50000-50999", "50000:50999", one port, or
+ * blank. */
+covey_status port_range_parse(const char *variable, const char *typed, struct port_range *out);
 
 struct listener {
     int socket; /* -1 if there is none */

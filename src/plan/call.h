@@ -45,7 +45,26 @@ struct call {
     size_t offset;           /* of a one-sided call, in the peer's part */
     const void *details; /* more arguments of a one-sided call: its boxes, or a struct dispatch */
     size_t detail_bytes;
+    uint16_t origin;    /* see trace/origins.h */
+    uint16_t is_replay; /* a graph has brought it to the host executor */
 };
+
+/* The elements that a buffer of `ranks` chunks has in use. */
+static inline size_t layout_elements(const struct layout *layout, int ranks)
+{
+    size_t elements = layout->table ? 0 : layout->total;
+    for (int rank = 0; layout->table && rank < ranks; rank++)
+        elements += layout->table[rank].count;
+    return elements;
+}
+
+/* Of its larger buffer. */
+static inline size_t call_bytes(const struct call *call, int ranks)
+{
+    return dtype_size(call->signature.dtype) *
+           max_size(layout_elements(&call->input_layout, ranks),
+                    layout_elements(&call->output_layout, ranks));
+}
 
 /* A buffer's last byte, by which to tell what memory it is in; NULL if it is unused or empty. */
 static inline const void *layout_last(const struct layout *layout, const void *buffer, size_t width)

@@ -137,3 +137,17 @@ uint64_t braid_arrived(struct braid *braid)
     rails_leave(braid->rails);
     return bytes;
 }
+
+void braid_gauge(struct braid *braid, struct rail_gauge out[RAILS_MOST])
+{
+    rails_enter(braid->rails);
+    for (size_t i = 0; i < RAILS_MOST; i++) {
+        const struct ply *ply = &braid->plies[i];
+        bool is_measured = ply_works(ply) && ply->now.acknowledged >= 2 * STRIPE_BYTES;
+        out[i] = (struct rail_gauge){
+            braid->ended ? NULL : ply->name,
+            is_measured ? (uint64_t)(ply->pace.bytes * SECOND / ply->pace.nanoseconds) : 0,
+            ply->is_missed && !ply_works(ply)};
+    }
+    rails_leave(braid->rails);
+}

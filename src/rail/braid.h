@@ -194,7 +194,8 @@ struct bus {
 
 struct rails {
     pthread_mutex_t lock;
-    char who[160];
+    char who[160], comm[256];
+    struct voice voice;
     struct survey survey;
     struct port *ports[PORT_AT(NICS_MOST, 0)]; /* NULL until needed */
     const struct interfaces *interfaces;

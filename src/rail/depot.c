@@ -30,7 +30,8 @@ enum reach rails_reach(struct rails *rails)
 static void warn_of_copies(struct rails *rails, int place)
 {
     if (!rails->has_warned_of_copies)
-        log_warn("%s: on %s, %s; such memory is copied instead, which is slower", rails->who,
+        log_line(LOG_WARN, rails->voice,
+                 "%s: on %s, %s; such memory is copied instead, which is slower", rails->who,
                  rails->survey.ofi.all[place].name, covey_last_error());
     rails->has_warned_of_copies = true;
 }
@@ -250,7 +251,8 @@ struct depot *depot_find(struct rails *rails, uint64_t name, uint64_t offset, ui
 static covey_status stage(struct rails *rails, void *to, const void *from, size_t bytes)
 {
     if (!atomic_exchange(&rails->has_staged, true))
-        log_info("%s has begun to stage a GPU's memory through the host", rails->who);
+        log_line(LOG_INFO, rails->voice, "%s has begun to stage a GPU's memory through the host",
+                 rails->who);
     return courier_copy(rails->courier, to, from, bytes);
 }
 

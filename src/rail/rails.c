@@ -22,7 +22,7 @@ covey_status rails_port(struct rails *rails, int place, enum role role, struct p
     struct port **port = &rails->ports[PORT_AT(place, role)];
     if (!*port) {
         TRY(survey->fabric.calls->open_port(survey->fabric.provider, survey->ofi.all[place].index,
-                                            role, rails->who, port));
+                                            role, rails->who, rails->voice, port));
         if (rails->is_serving)
             watch_port(rails, *port);
     }
@@ -68,7 +68,8 @@ static void open_own_ports(struct rails *rails)
     if (!port)
         give_up_fabric(rails);
     else if (survey->trouble[0])
-        log_warn("%s: %s; it goes on with its other rails", rails->who, survey->trouble);
+        log_line(LOG_WARN, rails->voice, "%s: %s; it goes on with its other rails", rails->who,
+                 survey->trouble);
 }
 
 static covey_status find_nics(struct rails *rails, const struct rails_spec *spec)
@@ -97,6 +98,8 @@ covey_status rails_open(const struct rails_spec *spec, struct rails **out)
         return error_no_memory();
     rails->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
     snprintf(rails->who, sizeof rails->who, "%s", spec->who);
+    snprintf(rails->comm, sizeof rails->comm, "%s", spec->voice.comm ? spec->voice.comm : "");
+    rails->voice = (struct voice){spec->voice.comm ? rails->comm : NULL, spec->voice.rank};
     rails->interfaces = spec->interfaces;
     rails->keeper = spec->keeper;
     rails->bell = spec->bell;
@@ -210,7 +213,8 @@ covey_status rails_agree(struct rails *rails, const struct rail_card *cards, int
     if (status != COVEY_OK && rails->links == LINKS_OFI)
         return error_set(status, "COVEY_LINKS is ofi, but %s", covey_last_error());
     if (status != COVEY_OK) {
-        log_warn("%s falls back to TCP: %s", rails->who, covey_last_error());
+        log_line(LOG_WARN, rails->voice, "%s falls back to TCP: %s", rails->who,
+                 covey_last_error());
         give_up_fabric(rails);
     }
     if (!has_rails_to_tell_of(rails))

@@ -20,6 +20,7 @@
 #include <sys/uio.h>
 
 #include "base/bell.h"
+#include "base/log.h"
 #include "net/dial.h"
 #include "rail/strand.h"
 #include "rail/survey.h"
@@ -56,7 +57,8 @@ struct braid_keeper {
 };
 
 struct rails_spec {
-    const char *who; /* begins warnings; it is copied */
+    const char *who;    /* begins warnings; it is copied */
+    struct voice voice; /* theirs, or zeroes; likewise */
     const struct params *params;
     const struct interfaces *interfaces; /* it outlives the rails */
     struct in6_addr listen_ip;
@@ -133,6 +135,15 @@ bool braid_flush(struct braid *braid);
 
 /* Moves what can move, for those who have nothing to read. */
 void rails_pump(struct rails *rails);
+
+/* How one of a braid's rails does. */
+struct rail_gauge {
+    const char *name; /* NULL if it is not in use */
+    uint64_t rate;    /* bytes a second, or 0 if it has carried too little to tell */
+    bool is_dropped;
+};
+
+void braid_gauge(struct braid *braid, struct rail_gauge out[RAILS_MOST]);
 
 /* When the peer last gave a sign of life, or 0. */
 int64_t braid_heard_at(struct braid *braid);

@@ -81,8 +81,8 @@ static void announce_drop(struct braid *braid, struct ply *dropped)
 {
     dropped->broke_at = 0;
     dropped->is_missed = true;
-    log_warn("%s: rail %s to %s is dropped: %s", braid->rails->who, dropped->name, braid->peer,
-             dropped->cause);
+    log_line(LOG_WARN, braid->rails->voice, "%s: rail %s to %s is dropped: %s", braid->rails->who,
+             dropped->name, braid->peer, dropped->cause);
     list_each (struct braid, other, &braid->rails->braids, listed)
         each_ply (ply, other)
             if (ply->name == dropped->name && ply->now.is_up) {
@@ -125,8 +125,8 @@ void braid_drop(struct braid *braid, struct ply *ply, int64_t now)
         if (is_buried)
             announce_drop(braid, ply);
     } else if (ply->tries == 2 && !ply->is_missed) {
-        log_info("%s: rail %s to %s does not come up: %s", braid->rails->who, ply->name,
-                 braid->peer, ply->fault);
+        log_line(LOG_INFO, braid->rails->voice, "%s: rail %s to %s does not come up: %s",
+                 braid->rails->who, ply->name, braid->peer, ply->fault);
     }
     braid_repeat(braid);
     braid->rails->has_moved = true;
@@ -139,7 +139,8 @@ static void greet(struct braid *braid, struct ply *ply, int64_t now)
     if (ply->broke_at)
         announce_drop(braid, ply);
     if (ply->is_missed)
-        log_warn("%s: rail %s to %s is taken back", braid->rails->who, ply->name, braid->peer);
+        log_line(LOG_WARN, braid->rails->voice, "%s: rail %s to %s is taken back",
+                 braid->rails->who, ply->name, braid->peer);
     ply->is_missed = false;
     braid_repeat(braid);
     braid->rails->has_moved = true;
@@ -206,7 +207,8 @@ static struct faults faults_of(struct braid *braid)
 
 static void fall_back(struct braid *braid)
 {
-    log_warn("%s falls back to TCP by any route: no rail to %s works%s", braid->rails->who,
+    log_line(LOG_WARN, braid->rails->voice,
+             "%s falls back to TCP by any route: no rail to %s works%s", braid->rails->who,
              braid->peer, faults_of(braid).text);
 }
 

@@ -129,8 +129,9 @@ static void log_way(const struct start *start)
                                        [WAY_STORE] = "through its callbacks"};
     const struct launcher *launcher = &start->launcher;
     if (launcher->way != WAY_ALONE)
-        log_info("comm \"%s\", rank %d: started by %s; the ranks meet %s%s", start->name,
-                 launcher->rank, launcher->name, ways[launcher->way], launcher->address);
+        log_line(LOG_INFO, (struct voice){start->name, launcher->rank},
+                 LOG_RANK "started by %s; the ranks meet %s%s", start->name, launcher->rank,
+                 launcher->name, ways[launcher->way], launcher->address);
 }
 
 covey_status start_run(struct start *start)

@@ -45,6 +45,12 @@ static struct pick pick_algorithm(const struct seat *seat, const struct signatur
     return (struct pick){&algorithm_one_shot, "one hop is the fewest"};
 }
 
+const char *enqueue_algorithm(const struct seat *seat, const struct signature *signature)
+{
+    return signature->wire & WIRE_WINDOW ? "windowed"
+                                         : pick_algorithm(seat, signature).algorithm->name;
+}
+
 /* ---- The slicing, which like the algorithm follows from what all ranks agree on ---- */
 
 /* Cuts each lane's part of the pool into slots, and makes a slice as long as they allow. */

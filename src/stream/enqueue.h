@@ -12,4 +12,7 @@ covey_status enqueue_collective(struct seat *seat, const covey_request *request,
 /* The blocks that share `bytes` best. */
 size_t enqueue_blocks(const struct device *device, size_t bytes);
 
+/* The name of the one that it would run. Thread-safe. */
+const char *enqueue_algorithm(const struct seat *seat, const struct signature *signature);
+
 #endif

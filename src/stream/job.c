@@ -79,6 +79,7 @@ void job_enqueue(struct stream_job *job, bool replay)
 {
     struct seat *seat = job->seat;
     job->state = JOB_QUEUED;
+    job->inner->call.is_replay = replay;
     job->passed = job->granted = job->loaded = job->unloaded = 0;
     pthread_mutex_lock(&seat->lock);
     struct list *successor = &seat->jobs;

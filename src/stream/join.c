@@ -184,9 +184,8 @@ static void log_path(const struct joining *j)
         [PATH_MEET] = "meet (ranks meet on the host, and the last launches one kernel)",
     };
     const struct seat *seat = j->seat;
-    log_info("comm \"%s\", rank %d: cuda:%d (%s); path %s, since %s", seat->trace->name,
-             seat->trace->rank, seat->device->ordinal, seat->device->name, ways[seat->path],
-             j->why);
+    log_rank(LOG_INFO, seat->trace, "cuda:%d (%s); path %s, since %s", seat->device->ordinal,
+             seat->device->name, ways[seat->path], j->why);
 }
 
 static covey_status agree(struct joining *j)

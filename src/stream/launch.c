@@ -2,12 +2,15 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "exec/logbook.h"
+#include "exec/nan.h"
 #include "exec/submit.h"
 #include "exec/waiter.h"
 #include "stream/convoy.h"
 #include "stream/course.h"
 #include "stream/enqueue.h"
 #include "stream/mirror.h"
+#include "stream/scan.h"
 #include "stream/trip.h"
 #include "stream/vigil.h"
 
@@ -177,6 +180,7 @@ static covey_status admit_on_device(struct order *order, struct orders all)
     signature->sequence = ++seat->engine->sequence;
     history_enter(&seat->trace->mine->history, signature);
     if (signature_is_empty(signature)) {
+        logbook_open_on_gpu(request, "none", order->capture.id);
         request_finish(request, COVEY_OK);
         return COVEY_OK;
     }
@@ -188,6 +192,11 @@ static covey_status admit_on_device(struct order *order, struct orders all)
     if (!(order->vigil = vigil_new(seat, request, meets)))
         return error_no_memory();
     order->route = meets ? ROUTE_MEETING : ROUTE_FLAGS;
+    if (meets || order->capture.id)
+        logbook_open_on_gpu(request, meets ? "meeting" : enqueue_algorithm(seat, signature),
+                            order->capture.id);
+    else
+        laps_expect(seat, request);
     if (meets)
         meeting_arrive(&order->vigil->ticket, order->capture.id);
     else if (request->detached && !order->capture.id)
@@ -200,6 +209,7 @@ static covey_status admit_on_berth(struct order *order)
 {
     struct trip *trip = NULL;
     TRY(trip_new(order->request, &order->capture, &trip));
+    logbook_open_on_gpu(order->request, "kernel", order->capture.id);
     if (!trip_waits(&order->request->call)) {
         trip_enqueue(trip, order->stream);
         trip_follow(trip);
@@ -224,6 +234,8 @@ static covey_status admit(struct order *order, struct orders all)
     bool on_host = runs_on_host(seat, call), on_berth = is_on_berth(call);
     bool mirrored = !order->capture.id && mirror_is_needed(seat, call, on_host);
     bool waits = on_berth ? trip_waits(call) : on_host;
+    if (UNLIKELY(seat->engine->checks_nan))
+        TRY(scan_input(seat, order->request, !on_host && !order->capture.id));
     if (order->stream && !order->capture.id && (mirrored || (waits && seat->has_housemates)))
         TRY(wait_here(order));
     if (mirrored)
@@ -364,6 +376,8 @@ static void open_order(struct order *order, covey_request *request)
 static void admit_order(struct order *order, struct orders all)
 {
     if (!order->seat) {
+        if (!order->request->seat)
+            nan_check(order->request->engine, &order->request->call);
         submit_on_host(order->request);
         return;
     }

@@ -250,6 +250,7 @@ bool lower_snippet(struct snippet *snippet, const struct script *script, int num
         .waits = (uint8_t)(round->signals - round->waits),
         .n_links = (uint8_t)links,
         .announces = script->overtakes && number == 0 && !script->last,
+        .first = number == 0,
         .last = script->last,
         .timeout = script->timeout,
         .beacon = script->beacon,

@@ -94,8 +94,8 @@ static enum growth grow(struct seat *seat)
     struct station *own = seat_station(seat);
     if (own->growth < GROWTH_MAPPED && grow_own(seat) != COVEY_OK) {
         own->growth = GROWTH_FAILED;
-        log_warn("comm \"%s\", rank %d: long calls will be slow without COVEY_CUDA_STAGING: %s",
-                 seat->trace->name, seat->trace->rank, covey_last_error());
+        log_rank(LOG_WARN, seat->trace, "long calls will be slow without COVEY_CUDA_STAGING: %s",
+                 covey_last_error());
     }
     enum growth all = GROWTH_MAPPED;
     for (int rank = 0; rank < seat->trace->size && all != GROWTH_FAILED; rank++) {

@@ -46,6 +46,7 @@ static covey_status seat_new(struct engine *engine, struct device *device, const
                           .device = device,
                           .path = PATH_HOST,
                           .berths = LIST_INIT(seat->berths),
+                          .laps = LAPS_INIT,
                           .pantry = PANTRY_INIT,
                           .lock = PTHREAD_MUTEX_INITIALIZER,
                           .jobs = LIST_INIT(seat->jobs)};
@@ -111,9 +112,10 @@ covey_status stream_visit(struct engine *engine, const struct params *params, in
                           struct seat **out)
 {
     TRY(seat_open(engine, params, ordinal, NULL, out));
-    log_info("comm \"%s\", rank %d: stages through pinned memory, since this rank is on the host "
+    log_rank(LOG_INFO, engine->trace,
+             "stages through pinned memory, since this rank is on the host "
              "but was given memory or a stream of cuda:%d",
-             engine->trace->name, engine->trace->rank, ordinal);
+             ordinal);
     return COVEY_OK;
 }
 
@@ -230,9 +232,8 @@ void stream_flush(struct seat *seat)
 {
     struct device_scope scope = device_enter(seat->device);
     if (!await_detached_work(seat))
-        log_warn("comm \"%s\", rank %d: destroyed while calls on a stream wait for a peer; their "
-                 "outputs are undefined",
-                 seat->trace->name, seat->trace->rank);
+        log_rank(LOG_WARN, seat->trace, "%s",
+                 "destroyed while calls on a stream wait for a peer; their outputs are undefined");
     device_leave(scope);
 }
 
@@ -320,6 +321,5 @@ void seat_log(const struct seat *seat, const struct signature *signature, const 
     char call[160];
     struct text text = TEXT(call);
     signature_describe(&text, signature);
-    log_info("comm \"%s\", rank %d: %s on cuda:%d %s", seat->trace->name, seat->trace->rank, call,
-             seat->device->ordinal, how);
+    log_rank(LOG_INFO, seat->trace, "%s on cuda:%d %s", call, seat->device->ordinal, how);
 }

@@ -7,6 +7,7 @@
 
 #include "device/device.h"
 #include "stream/chain.h"
+#include "stream/laps.h"
 #include "stream/pantry.h"
 #include "stream/pool.h"
 #include "stream/stream.h"
@@ -82,6 +83,7 @@ struct seat {
     struct commons *commons; /* the crew's */
     struct pools pools;
     struct watchdog watchdog;
+    struct laps laps;
 
     /* Windows; see berth.h. */
     _Atomic bool has_windows;

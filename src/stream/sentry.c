@@ -208,9 +208,10 @@ static void hear_complaints(struct berth *berth)
     }
     if (SHARED_LOAD(bureau->desk.misused) && !berth->sentry.has_warned) {
         berth->sentry.has_warned = true;
-        log_warn("comm \"%s\", rank %d: a kernel's call was refused, since its peer, signal or "
+        log_rank(LOG_WARN, trace,
+                 "a kernel's call was refused, since its peer, signal or "
                  "range does not lie within the window, which has %zu bytes",
-                 trace->name, trace->rank, (size_t)berth->window.bytes);
+                 (size_t)berth->window.bytes);
     }
 }
 

@@ -33,6 +33,9 @@ void stream_retire_windows(struct seat *seat);
 /* Adds the seat's part. It does not call the device. */
 void stream_usage(const struct seat *seat, covey_usage *usage);
 
+/* Brings the recorder up to date with what the GPU has run. It does not call the device either. */
+void stream_update_recorder(struct seat *seat);
+
 /* Why the rank's kernels cannot reach the memory of all ranks of its host, or "". */
 const char *stream_apartness(const struct seat *seat);
 

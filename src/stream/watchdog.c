@@ -167,10 +167,11 @@ static enum pace keep_watch(struct task *task, int64_t now)
         watch_stream(seat, now);
         watch_meeting(seat, now);
     }
+    bool is_busy = laps_collect(seat);
     if (engine_status(seat->engine) != COVEY_OK)
         release_stream(seat);
     if (!dismissed)
-        return PACE_RESTING;
+        return is_busy ? PACE_WAITING : PACE_RESTING;
     seat->watchdog.gone = true;
     return PACE_DONE;
 }

@@ -66,7 +66,7 @@ static void describe(struct text *text, const struct signature *signature, bool 
     text_add(text, "%s", kind_name(signature->kind));
     if (signature->kind >= CALL_KIND_END)
         return;
-    if (!kind_is(signature->kind, KIND_MESSAGE))
+    if (!kind_is(signature->kind, KIND_MESSAGE) && signature->sequence)
         text_add(text, " #%" PRIu64, signature->sequence);
     if (kind_is(signature->kind, KIND_NO_DATA))
         return;

@@ -25,7 +25,7 @@ enum kind_trait {
     KIND_BLOCK_COUNTS = KIND_UNEVEN | KIND_PAIRWISE, /* a message has its block's count */
 };
 
-/* X(enumerator without CALL_, name, traits) */
+/* X(enumerator without CALL_, name, traits). Dumps store the numbers, so new ones go last. */
 #define CALL_KINDS(X)                                                                \
     X(ALLREDUCE, allreduce, KIND_REDUCES)                                            \
     X(REDUCE, reduce, KIND_REDUCES | KIND_ROOTED)                                    \
@@ -56,7 +56,8 @@ enum kind_trait {
     X(GET_BOXES, get_boxes, KIND_MESSAGE | KIND_ACCESS | KIND_NO_DATA)               \
     X(WINDOW_ALLTOALLV, window_alltoallv, KIND_MESSAGE | KIND_ACCESS | KIND_NO_DATA) \
     X(AGREE, agree, KIND_NO_DATA | KIND_MARK)                                        \
-    X(REFUSED, refused call, KIND_NO_DATA | KIND_MARK)
+    X(REFUSED, refused call, KIND_NO_DATA | KIND_MARK)                               \
+    X(SHRINK, shrink, KIND_NO_DATA | KIND_MARK) /* only the recorder knows it */
 
 enum call_kind {
 #define CALL_ENUMERATOR(id, name, traits) CALL_##id,

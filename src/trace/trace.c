@@ -139,6 +139,7 @@ covey_status trace_report(const struct trace *trace)
     const struct failure *failure = trace_failure(trace);
     if (!failure)
         return COVEY_OK;
+    trace_confide(trace);
     if (failure->finder == trace->rank)
         error_describe("comm \"%s\": %s", trace->name, failure->cause);
     else

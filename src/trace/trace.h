@@ -6,6 +6,7 @@
 #define TRACE_TRACE_H
 
 #include "base/bell.h"
+#include "trace/blemish.h"
 #include "trace/history.h"
 
 #define TRACE_NAME_MAX 256
@@ -36,6 +37,7 @@ struct trace_record {
     _Atomic uint32_t exiting; /* its process is ending in good order */
     _Atomic uint32_t writing_cause;
     int32_t pid;
+    struct blemish blemish; /* on the page of `status`, where kernels can reach it */
     char host[TRACE_HOST_MAX];
     struct failure found;
     _Atomic uint64_t holdups[HOLDUPS]; /* whom the rank blames for each, or 0; see member/blame.h */
@@ -73,12 +75,18 @@ struct abroad {
     void (*spread)(struct abroad *abroad); /* this rank's failure, to all of them */
 };
 
+/* Hears of a failure each time that it is about to be reported. */
+struct confidant {
+    void (*hear)(struct confidant *confidant);
+};
+
 struct trace {
     struct trace_record *records, *mine; /* by seat */
     int rank, size;
     struct mates mates;
     struct abroad *abroad; /* NULL on one host */
     _Atomic uint64_t exchanges;
+    struct confidant *confidant; /* or NULL */
     char name[TRACE_NAME_MAX];
 };
 
@@ -130,6 +138,12 @@ covey_status trace_spread(struct trace *trace, const struct failure *failure);
 covey_status trace_fail_alone(struct trace *trace, covey_status status, const char *cause);
 /* Takes over the failure of `peer`, if it has one. Gives this rank's status. */
 covey_status trace_adopt(struct trace *trace, int peer);
+
+static inline void trace_confide(const struct trace *trace)
+{
+    if (trace->confidant)
+        trace->confidant->hear(trace->confidant);
+}
 
 /* Gives the status, and makes a failure this thread's last error. */
 covey_status trace_report(const struct trace *trace);

@@ -174,8 +174,7 @@ static void log_window(const covey_window *window, int mapped)
             window_describe_distance(&text, window, rank);
             break;
         }
-    log_info("comm \"%s\", rank %d: window %" PRIu32 " has %s", trace->name, trace->rank,
-             window->exposure.serial, sentence);
+    log_rank(LOG_INFO, trace, "window %" PRIu32 " has %s", window->exposure.serial, sentence);
 }
 
 static covey_status map_parts(struct window_opening *opening, struct engine *engine, char *flags)

@@ -16,7 +16,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     if (address_parse(typed, &address) == COVEY_OK)
         assert(address.port > 0 && address.host[0]);
-    if (port_range_parse(typed, &range) == COVEY_OK)
+    if (port_range_parse("COVEY_PORTS", typed, &range) == COVEY_OK)
         assert(range.first <= range.last);
     interfaces_allow(typed, "eth0");
     free(typed);

@@ -82,7 +82,7 @@ test_install() {
 test_folders_include_only_from_above() {
     local allowed='' layer
     cd "$SOURCE"
-    for layer in base trace reduce device net topo rail plan algo member start link exec stream window comm; do
+    for layer in base trace reduce device net topo rail plan algo member start link exec stream window witness comm; do
         allowed+="$layer|"
         [ -d "src/$layer" ] || continue
         if grep -rnE '^#\s*include "[^"]*/' "src/$layer" | grep -vE "include \"(${allowed%|})/"; then

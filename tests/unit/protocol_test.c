@@ -155,11 +155,11 @@ static void ranges_of_ports_are_read_as_typed(void **state)
                                       "5-",  "1-2-3", "80,81",   "http"};
     struct port_range range;
     for (size_t i = 0; i < LENGTH(good); i++) {
-        assert_int_equal(port_range_parse(good[i], &range), COVEY_OK);
+        assert_int_equal(port_range_parse("COVEY_PORTS", good[i], &range), COVEY_OK);
         assert_true(range.first == 50000 && range.last == 50999);
     }
     for (size_t i = 0; i < LENGTH(bad); i++) {
-        assert_int_equal(port_range_parse(bad[i], &range), COVEY_ERR_ARGUMENT);
+        assert_int_equal(port_range_parse("COVEY_PORTS", bad[i], &range), COVEY_ERR_ARGUMENT);
         assert_non_null(strstr(covey_last_error(), bad[i]));
     }
 }

@@ -103,6 +103,7 @@ static covey_status load_kernels(struct cuda_device *device)
     TRY(DRIVER(ModuleGetFunction, &device->snippet, device->module, "covey_snippet"));
     TRY(DRIVER(ModuleGetFunction, &device->chore, device->module, "covey_chore"));
     TRY(DRIVER(ModuleGetFunction, &device->boxes, device->module, "covey_boxes"));
+    TRY(DRIVER(ModuleGetFunction, &device->scan, device->module, "covey_scan"));
     return DRIVER(ModuleGetFunction, &device->errand, device->module, "covey_errand");
 }
 

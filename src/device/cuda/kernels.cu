@@ -1,9 +1,10 @@
-/* The kernels, which run a script, a snippet, an errand or a chore. None traps, and every loop that
- * waits ends when the host stops it, or else a little after the operation's deadline. */
+/* The kernels, which run a script, a snippet, an errand, a chore or a scan. None traps, and every
+ * loop that waits ends when the host stops it, or else a little after the operation's deadline. */
 #include "device/cuda/boxes.cuh"
 #include "device/cuda/chore.cuh"
 #include "device/cuda/combine.cuh"
 #include "device/cuda/order.cuh"
+#include "device/cuda/scan.cuh"
 
 /* In nanoseconds. The beacon lies across the bus, so only a long wait looks at it. */
 #define PATIENCE 50000
@@ -380,10 +381,23 @@ INLINE bool arrive(const cursor &at)
     return true;
 }
 
+template <class P> INLINE void note_lap(const P &p, uint32_t turn, int64_t began)
+{
+    lap *to = &p.beacon->laps[turn % LAPS];
+    lap made = {{p.signature[0], p.signature[1], p.signature[2]}, began, nanoseconds(), 0};
+    EACH (i, SIGNATURE_WORDS)
+        poke(&to->signature[i], made.signature[i]);
+    poke(&to->began, made.began);
+    poke(&to->ended, made.ended);
+    poke(&to->seal, lap_seal(&made, turn, !p.outcome));
+}
+
 /* A broken operation does not count as finished, since peers may still need it. */
-template <class P> INLINE void count_out(const P &p, uint32_t finished, bool broken)
+template <class P> INLINE void count_out(const P &p, uint32_t finished, int64_t began, bool broken)
 {
     p.tally->finished = finished += !broken;
+    if (!broken)
+        note_lap(p, finished, began);
     poke(&p.beacon->phase.whole, (uint64_t)finished << 32);
     if (p.outcome && !broken)
         poke(&p.outcome->succeeded, p.signature[0]);
@@ -391,7 +405,7 @@ template <class P> INLINE void count_out(const P &p, uint32_t finished, bool bro
 
 template <class P> INLINE void finish(const P &p, bool broken)
 {
-    count_out(p, p.tally->finished, broken);
+    count_out(p, p.tally->finished, peek(&p.tally->began), broken);
     if (p.outcome)
         release(&p.outcome->ended, p.signature[0]);
 }
@@ -402,6 +416,8 @@ extern "C" __global__ void __launch_bounds__(SCRIPT_THREADS, 2)
     __shared__ block shared;
     uint32_t lane = p.style == SCRIPT_FUSED ? blockIdx.x : 0;
     cursor at = {p, shared, lane, p.round, p.first_slice + lane};
+    if (p.style != SCRIPT_DIRECT && !p.round && !p.first_slice && !blockIdx.x && !threadIdx.x)
+        poke(&p.tally->began, nanoseconds());
     if (!rounds_run(at))
         poke(&p.tally->broken, 1U);
     if (p.style == SCRIPT_DIRECT || !arrive(at))
@@ -465,7 +481,7 @@ static __device__ __noinline__ void snippet_give_up(const snippet &p)
 }
 
 /* What give_back, send, announce and finish do, around one fence. */
-INLINE void snippet_close(const snippet &p, uint32_t finished)
+INLINE void snippet_close(const snippet &p, uint32_t finished, int64_t began)
 {
     EACH_ROLLED (i, 0, p.waits, 1)
         poke(&p.links[i].box->full, 0U);
@@ -478,7 +494,9 @@ INLINE void snippet_close(const snippet &p, uint32_t finished)
     if (p.announces)
         describe(p);
     if (p.last)
-        count_out(p, finished, false);
+        count_out(p, finished, began, false);
+    else
+        poke(&p.tally->began, began);
     fence_releases();
     EACH_ROLLED (i, 0, p.waits, 1)
         release_fenced(p.links[i].lent, 0U);
@@ -501,9 +519,11 @@ extern "C" __global__ void __launch_bounds__(SCRIPT_THREADS, 2)
     worker me = {blockDim.x - 1 - threadIdx.x, blockDim.x};
     bool is_clerk = threadIdx.x == (blockDim.x > 32 ? 32 : 0), good = true;
     uint32_t finished = 0;
+    int64_t began = 0;
     if (p.reduces)
         snippet_bind(p, w, result.at);
     if (is_clerk) {
+        began = p.first ? nanoseconds() : peek(&p.tally->began);
         finished = peek(&p.tally->finished);
         good = !(peek(&p.beacon->stopped) | peek(&p.tally->broken));
     }
@@ -516,7 +536,7 @@ extern "C" __global__ void __launch_bounds__(SCRIPT_THREADS, 2)
         copy_words(p.operands[i], result.at, p.words, me);
     __syncthreads();
     if (is_clerk)
-        good ? snippet_close(p, finished) : snippet_give_up(p);
+        good ? snippet_close(p, finished, began) : snippet_give_up(p);
 }
 
 /* ---- Errands ---- */

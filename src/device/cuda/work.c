@@ -131,6 +131,12 @@ covey_status device_run_boxes(const struct device *device, void *stream, const s
     return launch(cuda_device(device)->boxes, stream, blocks, boxes);
 }
 
+covey_status device_run_scan(const struct device *device, void *stream, const struct scan *scan,
+                             size_t blocks)
+{
+    return launch(cuda_device(device)->scan, stream, blocks, scan);
+}
+
 covey_status device_copy(void *stream, void *to, const void *from, size_t bytes)
 {
     return DRIVER(MemcpyAsync, to, from, bytes, stream);

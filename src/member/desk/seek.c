@@ -238,7 +238,7 @@ static covey_status choose_ip(struct search *search, struct in6_addr *out)
     bool loopback =
         spec->venue.kind == VENUE_ADDRESS && address_is_loopback(&spec->venue.address, &named);
     search->local_only = loopback || spec->params->links == LINKS_SHM;
-    TRY(port_range_parse(spec->params->ports, &unused));
+    TRY(port_range_parse("COVEY_PORTS", spec->params->ports, &unused));
     if (!search->local_only)
         TRY(interfaces_find(spec->params->ifname, &search->roster->interfaces));
     /* An interface may be about to come up, unless the user has allowed only loopback. */

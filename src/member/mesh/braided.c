@@ -44,6 +44,7 @@ covey_status mesh_find_rails(struct mesh *mesh, const struct params *params)
     struct text text = TEXT(who);
     text_add(&text, "comm \"%s\", rank %d", trace->name, trace->rank);
     struct rails_spec spec = {.who = who,
+                              .voice = {trace->name, trace->rank},
                               .params = params,
                               .interfaces = &mesh->roster.interfaces,
                               .listen_ip = mesh->roster.listen_ip,
@@ -119,6 +120,22 @@ struct braid *line_braid(struct line *line)
     if (status != COVEY_OK)
         mesh_fail(peer->mesh, status);
     return line->braid;
+}
+
+void mesh_gauge_rails(struct mesh *mesh,
+                      void (*visit)(void *, int rank, const struct rail_gauge gauges[RAILS_MOST]),
+                      void *argument)
+{
+    loop_enter();
+    list_each (struct peer, peer, &mesh->known, listed) {
+        struct braid *braid = peer->lines[PURPOSE_COLLECTIVES].braid;
+        struct rail_gauge gauges[RAILS_MOST];
+        if (mesh->closed || !(braid = braid ? braid : peer->lines[PURPOSE_MESSAGES].braid))
+            continue;
+        braid_gauge(braid, gauges);
+        visit(argument, peer->rank, gauges);
+    }
+    loop_leave();
 }
 
 void peer_note_life(struct peer *peer)

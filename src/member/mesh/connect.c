@@ -322,6 +322,10 @@ static void judge(struct gate *gate, const struct hello *hello, struct verdict *
     struct mesh *mesh = CONTAINER(gate, struct mesh, gate);
     const struct trace *trace = mesh->trace;
     uint32_t purpose = hello->purpose;
+    if (purpose == PURPOSE_WHY) {
+        verdict->code = mesh->receptionist ? VERDICT_WELCOME : VERDICT_REFUSED;
+        return;
+    }
     bool known = hello->version == PROTOCOL_VERSION &&
                  (purpose <= PURPOSE_CONTROL || purpose == PURPOSE_DETOUR || is_strand(purpose)) &&
                  hello->rank >= 0 && hello->rank < trace->size && hello->rank != trace->rank;
@@ -335,6 +339,10 @@ static void judge(struct gate *gate, const struct hello *hello, struct verdict *
 static void take(struct gate *gate, const struct hello *hello, int socket)
 {
     struct mesh *mesh = CONTAINER(gate, struct mesh, gate);
+    if (hello->purpose == PURPOSE_WHY) {
+        mesh->receptionist(socket, gate->key);
+        return;
+    }
     struct peer *peer = peer_if_known(mesh, hello->rank);
     if (is_strand(hello->purpose)) {
         braid_take_call(peer->lines[hello->purpose - PURPOSE_STRANDS].braid, hello, socket);
@@ -354,3 +362,10 @@ static void starve(struct gate *gate)
 }
 
 const struct gatekeeper mesh_gatekeeper = {judge, take, starve};
+
+void mesh_set_receptionist(struct mesh *mesh, mesh_receptionist *receptionist)
+{
+    loop_enter();
+    mesh->receptionist = receptionist;
+    loop_leave();
+}

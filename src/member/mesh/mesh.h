@@ -67,6 +67,16 @@ bool line_flush(struct line *line);
 /* Has the bell rung once, when some line may have more to read or room to write. */
 void mesh_arm(struct mesh *mesh);
 
+/* Of the braids for collectives, or for messages where there is none of those. */
+void mesh_gauge_rails(struct mesh *mesh,
+                      void (*visit)(void *, int rank, const struct rail_gauge gauges[RAILS_MOST]),
+                      void *argument);
+
+/* Takes over the connections of PURPOSE_WHY, with the key that they have proved. It is called with
+ * the loop's lock. Without one, they are refused. */
+typedef void mesh_receptionist(int socket, const unsigned char key[AUTH_BYTES]);
+void mesh_set_receptionist(struct mesh *mesh, mesh_receptionist *receptionist);
+
 /* ---- Stalled calls ---- */
 
 /* One stalled collective's questions. The first two fields are the caller's; zero the rest. */

@@ -69,6 +69,7 @@ struct mesh {
     struct rail_card *cards; /* by rank; NULL until the ranks have agreed on them */
     int64_t detour_after;
     struct gate gate;
+    mesh_receptionist *receptionist;
     struct source poller;        /* an epoll descriptor for the lines' edges */
     struct peer *_Atomic *peers; /* by rank; NULL until there is something to know */
     struct list known;

@@ -4,6 +4,7 @@
 #ifndef RAIL_OFI_OFI_H
 #define RAIL_OFI_OFI_H
 
+#include "base/log.h"
 #include "base/params.h"
 #include "net/interfaces.h"
 #include "rail/strand.h"
@@ -60,7 +61,7 @@ struct fabric {
 struct fabric_calls {
     /* `index` is that of one of the NICs that were found. `who` begins the port's warnings. */
     covey_status (*open_port)(struct provider *provider, int index, enum role role, const char *who,
-                              struct port **out);
+                              struct voice voice, struct port **out);
     /* Its strands are closed. Only after this may their sources be unmapped. */
     void (*close_port)(struct port *port);
     /* Stirs the strands that have news. True if it is to be called again soon, news or not. */

@@ -23,8 +23,8 @@
 void port_warn(struct port *port, const char *remedy)
 {
     if (!port->has_warned)
-        log_warn("%s: on %s, %s; %s", port->who, port->info->domain_attr->name, covey_last_error(),
-                 remedy);
+        log_line(LOG_WARN, port->voice, "%s: on %s, %s; %s", port->who,
+                 port->info->domain_attr->name, covey_last_error(), remedy);
     port->has_warned = true;
 }
 
@@ -256,7 +256,7 @@ static covey_status fill_pools(struct port *port, size_t large_bytes)
 }
 
 covey_status port_open(struct provider *provider, int index, enum role role, const char *who,
-                       struct port **out)
+                       struct voice voice, struct port **out)
 {
     if (ofi_is_halted())
         return error_set(COVEY_ERR_UNSUPPORTED, "the process is ending");
@@ -265,6 +265,7 @@ covey_status port_open(struct provider *provider, int index, enum role role, con
         return error_no_memory();
     *port = (struct port){.info = provider->chosen[index],
                           .who = who,
+                          .voice = voice,
                           .writes = provider->writes,
                           .role = role,
                           .reach = provider->reach,

@@ -30,6 +30,7 @@ struct provider {
 struct port {
     struct fi_info *info;
     const char *who;
+    struct voice voice;
     bool writes;
     enum role role;
     enum reach reach;
@@ -50,7 +51,7 @@ struct port {
 };
 
 covey_status port_open(struct provider *provider, int index, enum role role, const char *who,
-                       struct port **out);
+                       struct voice voice, struct port **out);
 void port_close(struct port *port);
 bool port_poll(struct port *port);
 int port_descriptor(const struct port *port);

@@ -145,6 +145,8 @@ standin::kernel *standin::kernel_named(const char *name)
         return bind<chore, covey_chore>;
     if (std::string(name) == "covey_boxes")
         return bind<boxes, covey_boxes>;
+    if (std::string(name) == "covey_scan")
+        return bind<scan, covey_scan>;
     if (std::string(name) == "play")
         return bind<part, play>;
     return std::string(name) == "covey_errand" ? bind<const errand *, covey_errand> : nullptr;

@@ -1,0 +1,29 @@
+/* Tells the recorder what the GPU has run between flags. The kernels note each lap in pinned
+ * memory, since a replay makes no call on the host. Thread-safe, and it never calls the device. */
+#ifndef STREAM_LAPS_H
+#define STREAM_LAPS_H
+
+#include "exec/engine.h"
+
+/* Part of a seat. */
+struct laps {
+    pthread_mutex_t lock;
+    uint64_t turns;        /* that have been collected */
+    uint64_t cursor;       /* in the ring of collectives: no earlier flight still awaits its lap */
+    struct flight *replay; /* that the stream has been seen inside */
+    uint64_t replay_turn;
+    int64_t lead; /* of the host's wall clock over the GPU's */
+    bool knows_lead;
+};
+
+/* clang-format off */
+#define LAPS_INIT {.lock = PTHREAD_MUTEX_INITIALIZER}
+/* clang-format on */
+
+/* For a numbered call that is about to be enqueued. */
+void laps_expect(struct seat *seat, const covey_request *request);
+
+/* True if there were so many that the next look had better come soon. */
+bool laps_collect(struct seat *seat);
+
+#endif
