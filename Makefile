@@ -12,6 +12,7 @@
 #   make bench          allreduce beside Open MPI and hand-written loops; RANKS="8 16" picks ranks
 #   make bench-network  line rate, rails, TCP beside Open MPI, and start-up, in network namespaces
 #   make bench-recovery from a killed or frozen rank to the next allreduce, beside Gloo and Open MPI
+#   make bench-why      what recording costs, and `covey why` on the dumps of 10,000 ranks
 #   make launchers      jobs under real Slurm and torchrun (a 3 GB download); LAUNCHERS=slurm picks
 #   make fuzz           each fuzz target for FUZZ_SECONDS (60); FUZZ_SEED=1 fixes where it starts
 #   make soak           the long tests that `make test` leaves out
@@ -49,7 +50,7 @@ SLICE =
 
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: all install demo bench bench-network bench-recovery test soak chaos simulate launchers \
+.PHONY: all install demo bench bench-network bench-recovery bench-why test soak chaos simulate launchers \
 	test-fabric test-python fuzz sanitize asan tsan lint lint-shim docs clean help
 
 # Only what `make` was given, never a variable of the same name in the environment.
@@ -95,6 +96,12 @@ bench-recovery:
 	@$(call configure,$(BUILD),-DCOVEY_TESTS=OFF)
 	@$(call build,$(BUILD),product recovery_bench)
 	@bench/recovery.sh "$(BUILD)/bin"
+
+bench-why:
+	@scripts/need build test bench
+	@$(call configure,$(BUILD),-DCOVEY_TESTS=ON)
+	@$(call build,$(BUILD),product recording forge)
+	@bench/why.sh "$(BUILD)/bin"
 
 test: SELECT = -LE 'soak|fabric' -E '^launchers_'
 soak: SELECT = -C soak -L soak

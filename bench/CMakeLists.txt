@@ -15,7 +15,7 @@ if(MPI_C_FOUND)
   endforeach()
 endif()
 
-foreach(name footprint line_rate plugin_rate rail_cut startup window_allreduce)
+foreach(name footprint line_rate plugin_rate rail_cut recording startup window_allreduce)
   add_executable(${name} ${name}.c)
   target_link_libraries(${name} PRIVATE race)
 endforeach()

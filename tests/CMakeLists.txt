@@ -50,6 +50,7 @@ function(add_shell_tests prefix script)
 endfunction()
 
 add_subdirectory(start)
+add_subdirectory(why)
 
 add_shell_tests(command command/main_test.sh)
 add_shell_tests(command_topology command/topology_test.sh)

@@ -11,7 +11,7 @@
 struct way_in {
     char booth[64];
     struct endpoint endpoint;
-    bool is_far; /* on another machine */
+    bool is_far; /* known to be on another machine */
     unsigned char key[AUTH_BYTES];
 };
 

@@ -64,7 +64,7 @@ bool find_loss(const struct scene *scene, struct finding *out)
     EACH_OF (band, scene->bands)
         EACH_OF (sighting, band->sightings)
             if (!band->is_past && (!worst || band->is->size > worst->is->size) &&
-                (sighting->peer.fate == FATE_IS_SILENT ||
+                ((sighting->peer.fate == FATE_IS_SILENT && sighting->peer.silent_for >= SECOND) ||
                  (sighting->peer.fate == FATE_HAS_DIED && !band_view(band, sighting->peer.rank)))) {
                 worst = band;
                 rank = sighting->peer.rank;

@@ -104,6 +104,7 @@ static void note_sighting(struct canvass *canvass, struct sighting sighting, enu
 {
     struct dump_peer *peer = &sighting.peer;
     bool is_gone = peer->fate == FATE_HAS_DIED || peer->fate == FATE_HAS_LEFT;
+    peer->silent_for = clock_later(peer->silent_for, reply == REPLY_NONE ? SECOND : 0);
     if (!is_gone && reply == REPLY_NONE)
         peer->fate = FATE_IS_SILENT;
     else if (!is_gone)
@@ -158,9 +159,8 @@ static void add_lead(struct canvass *canvass, const struct index *index, struct 
         struct roster roster = ROSTER_INIT;
         memcpy(roster.key, index->directory.sealed_key, AUTH_BYTES);
         roster_gate_key(&roster, listing->peer.rank, lead.way.key);
-        lead.way.is_far = index->way->is_far || !listing->is_near;
-        lead.way.endpoint =
-            listing->is_near && !lead.way.is_far ? index->way->endpoint : listing->endpoint;
+        lead.way.is_far = index->way->is_far || (index->way->booth[0] && !listing->is_near);
+        lead.way.endpoint = listing->is_near ? index->way->endpoint : listing->endpoint;
         lead.way.endpoint.port = listing->endpoint.port;
         *APPEND(*leads) = lead;
     }

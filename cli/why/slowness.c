@@ -240,5 +240,7 @@ bool find_bad_rail(const struct scene *scene, struct finding *out)
                  worst->peers);
     else
         text_add(text, "; the fault may lie at either end");
+    if (worst->peers <= 1)
+        *APPEND(out->ranks) = who_is(scene, owner->band, worst->peer).rank;
     return true;
 }

@@ -90,7 +90,9 @@ static bool blame_lost(const struct analysis *a, const struct gap *gap, struct f
         if (blame_fate(a, gap, *rank, out))
             return true;
     /* After a failure, a rank without a dump may have been killed by its launcher. */
-    return gap->unheard && !a->moment.at && blame_fate(a, gap, gap->unheard - 1, out);
+    const struct sighting *sighting = band_sighting(gap->wait.view->band, gap->unheard - 1);
+    return gap->unheard && (!a->moment.at || (sighting && sighting->peer.fate == FATE_IS_SILENT)) &&
+           blame_fate(a, gap, gap->unheard - 1, out);
 }
 
 /* With `may_have_posted`, also those whose own waits hold up nothing for certain. */

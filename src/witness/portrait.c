@@ -8,33 +8,55 @@
 #define SLOW_RAIL                                                                  \
     4 /* times behind the fastest; where a core is the limit, rails differ by less \
        */
+#define LEAST_SILENCE (3 * PULSE_PERIOD) /* less is only the gap between two signs of life */
 #define GPU_CLOCK_SLACK (2 * PULSE_PERIOD)
 
 /* ---- Other ranks ---- */
 
-static int64_t silence_of(const struct member *member, int rank, enum presence presence)
+/* Of other machines' ranks, only of the one that has left a question open the longest. */
+struct hush {
+    int rank;
+    int64_t silence;
+};
+
+static struct hush longest_hush(const struct member *member)
+{
+    struct hush hush = {-1, 0};
+    if (member->mesh)
+        hush.silence = mesh_longest_silence(member->mesh, UINT64_MAX, &hush.rank);
+    return hush;
+}
+
+static int64_t silence_of(const struct member *member, int rank, struct hush hush)
 {
     const struct failure *failure = trace_failure(&member->trace);
-    int64_t silence = presence == PRESENT && trace_is_mate(&member->trace, rank)
-                          ? watch_silence(member, rank)
-                          : 0;
+    int64_t silence = trace_is_mate(&member->trace, rank) ? watch_silence(member, rank)
+                      : rank == hush.rank                 ? hush.silence
+                                                          : 0;
     return failure && failure->silent == 1 + rank ? clock_later(silence, SILENT_AFTER) : silence;
 }
 
-void portrait_peer(const struct member *member, int rank, struct dump_peer *out)
+static void portray_peer(const struct member *member, int rank, struct hush hush,
+                         struct dump_peer *out)
 {
     const struct trace_record *record = trace_record_of(&member->trace, rank);
     const struct contact *contact =
         member->mesh ? &mesh_roster(member->mesh)->contacts[rank] : NULL;
     enum presence presence = watch_presence(member, rank);
-    *out = (struct dump_peer){.rank = rank,
-                              .pid = contact ? contact->pid : record->pid,
-                              .silent_for = silence_of(member, rank, presence)};
-    out->fate = presence == DEAD                  ? FATE_HAS_DIED
-                : presence == LEFT                ? FATE_HAS_LEFT
-                : out->silent_for >= SILENT_AFTER ? FATE_IS_SILENT
-                                                  : FATE_UNKNOWN;
+    *out =
+        (struct dump_peer){.rank = rank,
+                           .pid = contact ? contact->pid : record->pid,
+                           .silent_for = presence == PRESENT ? silence_of(member, rank, hush) : 0};
+    out->fate = presence == DEAD                   ? FATE_HAS_DIED
+                : presence == LEFT                 ? FATE_HAS_LEFT
+                : out->silent_for >= LEAST_SILENCE ? FATE_IS_SILENT
+                                                   : FATE_UNKNOWN;
     memcpy(out->host, contact ? contact->host : record->host, sizeof out->host);
+}
+
+void portrait_peer(const struct member *member, int rank, struct dump_peer *out)
+{
+    portray_peer(member, rank, (struct hush){-1, 0}, out);
 }
 
 /* After a failure many follow the first, so those that its cause names get their places first. */
@@ -44,14 +66,16 @@ static covey_status add_peers(const struct member *member, struct dump_member *o
     if (!peers)
         return error_no_memory();
     size_t *count = &out->peers.count;
+    struct hush hush = longest_hush(member);
     for (int named = out->failure.status != COVEY_OK; named >= 0; named--)
         for (int rank = 0; rank < member->trace.size && *count < MOST_PEERS; rank++) {
             bool is_known = trace_is_mate(&member->trace, rank) ||
-                            watch_presence(member, rank) != PRESENT || rank == out->failure.silent;
+                            watch_presence(member, rank) != PRESENT ||
+                            rank == out->failure.silent || rank == hush.rank;
             if (rank == member->trace.rank || !is_known ||
                 dump_failure_names(&out->failure, rank) != named)
                 continue;
-            portrait_peer(member, rank, &peers[*count]);
+            portray_peer(member, rank, hush, &peers[*count]);
             *count += peers[*count].fate != FATE_UNKNOWN;
         }
     return COVEY_OK;

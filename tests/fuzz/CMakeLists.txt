@@ -14,3 +14,10 @@ foreach(source ${fuzz_targets})
   target_link_libraries(${name} PRIVATE covey_inner)
   add_dependencies(fuzzers ${name})
 endforeach()
+
+# That one goes on into the commands that read dumps.
+target_include_directories(dump_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/cli)
+if(COVEY_SANITIZE MATCHES fuzzer)
+  file(GLOB judging CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/cli/why/*.c)
+  target_sources(dump_fuzz PRIVATE ${judging} ${PROJECT_SOURCE_DIR}/cli/options.c)
+endif()
