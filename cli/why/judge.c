@@ -39,6 +39,18 @@ void finding_accuse_all(struct finding *finding, struct who first, struct ranks 
     free(others.at);
 }
 
+static bool find_blind_spot(const struct scene *scene, struct finding *out)
+{
+    EACH_OF (view, scene->views)
+        if (view->seen->is.flags & MEMBER_UNRECORDED) {
+            struct text *text = finding_begin(out, CAUSE_MISSING, view->band);
+            finding_accuse(out, who_of(scene, view));
+            text_add(text, " has COVEY_RECORDS=0, so nobody can tell whether the job is stuck");
+            return true;
+        }
+    return false;
+}
+
 static void find_health(const struct scene *scene, struct finding *out)
 {
     const struct band *world = scene->world;
@@ -68,8 +80,9 @@ void judge(const struct scene *scene, int64_t after, struct findings *out)
         out->count += find_failure(scene, after, true, &out->at[out->count]);
     out->count += find_bad_rail(scene, &out->at[out->count]);
     out->count += find_straggler(scene, &out->at[out->count]);
-    if (!out->count)
-        find_health(scene, &out->at[out->count++]);
+    if (!out->count && !find_blind_spot(scene, out->at))
+        find_health(scene, out->at);
+    out->count += !out->count;
 }
 
 void findings_free(struct findings *findings)

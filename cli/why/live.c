@@ -38,6 +38,7 @@ struct canvass {
     DUMP_ARRAY(heard) heard; /* in order */
     DUMP_ARRAY(heard) looked_up;
     DUMP_ARRAY(lead) failed;
+    size_t calls_each; /* of the budget, for each process that is being asked */
 };
 
 /* ---- Dumps ---- */
@@ -54,7 +55,7 @@ static void take_answer(struct canvass *canvass, struct lead *lead, const struct
     struct dump dump = {0};
     lead->reply = ask->reply;
     if (ask->reply == REPLY_WHOLE &&
-        dump_read(ask->answer.bytes, ask->answer.end, SIZE_MAX, &dump) != COVEY_OK) {
+        dump_read(ask->answer.bytes, ask->answer.end, canvass->calls_each, &dump) != COVEY_OK) {
         evidence_note(evidence, "the answer of pid %d is left out: %s", lead->sighting.peer.pid,
                       covey_last_error());
         lead->reply = REPLY_HUNG_UP;
@@ -74,7 +75,9 @@ static void take_answer(struct canvass *canvass, struct lead *lead, const struct
 static covey_status follow(struct canvass *canvass, struct leads leads)
 {
     struct ask *asks = allocate(ASKS_AT_ONCE, sizeof *asks);
-    size_t most = min_size(canvass->whence->most_calls, EVIDENCE_CALLS / max_size(leads.count, 1));
+    canvass->calls_each =
+        EVIDENCE_CALLS / 2 / max_size(canvass->evidence->dumps.count + leads.count, 1);
+    size_t most = min_size(canvass->whence->most_calls, canvass->calls_each);
     covey_status status = COVEY_OK;
     for (size_t first = 0; first < leads.count && status == COVEY_OK; first += ASKS_AT_ONCE) {
         size_t count = min_size(leads.count - first, ASKS_AT_ONCE);
@@ -100,16 +103,16 @@ static bool has_heard(const struct canvass *canvass, uint64_t comm, int rank)
                    sizeof(struct heard), by_comm_and_rank);
 }
 
-static void note_sighting(struct canvass *canvass, struct sighting sighting, enum reply reply)
+/* A firewall may keep this command from a rank that is well, so a gate's silence is only a hint.
+ * That a rank is gone is for its peers to say. */
+static void note_sighting(struct canvass *canvass, struct sighting sighting, enum reply reply,
+                          bool is_here)
 {
     struct dump_peer *peer = &sighting.peer;
-    bool is_gone = peer->fate == FATE_HAS_DIED || peer->fate == FATE_HAS_LEFT;
-    peer->silent_for = clock_later(peer->silent_for, reply == REPLY_NONE ? SECOND : 0);
-    if (!is_gone && reply == REPLY_NONE)
-        peer->fate = FATE_IS_SILENT;
-    else if (!is_gone)
-        peer->fate =
-            reply == REPLY_REFUSED || reply == REPLY_WRONG_KEY ? FATE_HAS_DIED : FATE_UNKNOWN;
+    if (peer->fate == FATE_UNKNOWN || peer->fate == FATE_IS_SILENT) {
+        peer->fate = reply == REPLY_NONE ? FATE_IS_SILENT : FATE_UNKNOWN;
+        peer->silent_for = clock_later(peer->silent_for, is_here ? SECOND : 0);
+    }
     *APPEND(canvass->evidence->sightings) = sighting;
 }
 
@@ -147,14 +150,15 @@ static void add_lead(struct canvass *canvass, const struct index *index, struct 
     enum reply earlier = earlier_reply(canvass, &listing->peer);
     lead.sighting.is_stopped = lead.booth && process_is_stopped(lead.booth->pid);
     if (listing->peer.fate == FATE_HAS_DIED || earlier != REPLY_WHOLE) {
-        note_sighting(canvass, lead.sighting, earlier);
+        note_sighting(canvass, lead.sighting, earlier, is_here);
     } else if (lead.booth && !lead.booth->is_asked) {
         lead.booth->is_asked = true;
         lead.way = lead.booth->way;
         *APPEND(*leads) = lead;
     } else if (lead.booth || is_here || !index->directory.has_mesh ||
                listing->peer.fate == FATE_HAS_LEFT) {
-        note_sighting(canvass, lead.sighting, lead.booth ? lead.booth->reply : REPLY_HUNG_UP);
+        note_sighting(canvass, lead.sighting, lead.booth ? lead.booth->reply : REPLY_HUNG_UP,
+                      is_here);
     } else {
         struct roster roster = ROSTER_INIT;
         memcpy(roster.key, index->directory.sealed_key, AUTH_BYTES);
@@ -200,7 +204,7 @@ static covey_status look_up(struct canvass *canvass, struct heard guide)
     covey_status status = follow(canvass, leads);
     EACH_OF (lead, leads)
         if (lead->reply != REPLY_WHOLE) {
-            note_sighting(canvass, lead->sighting, lead->reply);
+            note_sighting(canvass, lead->sighting, lead->reply, lead->booth);
             *APPEND(canvass->failed) = *lead;
         }
     free(leads.at);

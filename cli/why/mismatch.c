@@ -35,13 +35,27 @@ static int in_order(const void *one, const void *other)
     return by_call(a, b) ? by_call(a, b) : COMPARE(a->view, b->view);
 }
 
+/* A call that came too late was given the number after the last that had started, which a queued
+ * one may hold. */
+static bool has_own_number(const struct view *view, const struct dump_call *late)
+{
+    EACH_OF (call, view->seen->calls)
+        if (call != late && !call_is_message(call) && !call_has_turn(call) &&
+            call->signature.kind != CALL_SHRINK &&
+            call->signature.sequence >= late->signature.sequence)
+            return false;
+    return true;
+}
+
 /* A round of votes stands beside the sequence, and an agree has its mark in it. */
 static struct entries list_entries(const struct band *band)
 {
     struct entries all = {0};
     EACH_OF (view, band->views)
         EACH_OF (call, view->seen->calls)
-            if (!call_is_message(call) && strcmp(dump_algorithm_of(view->seen, call), "vote") != 0)
+            if (!call_is_message(call) &&
+                strcmp(dump_algorithm_of(view->seen, call), "vote") != 0 &&
+                (!(call->flags & CALL_TOO_LATE) || has_own_number(view, call)))
                 *APPEND(all) = (struct entry){view, call};
     SORT(all, in_order);
     return all;

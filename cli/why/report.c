@@ -39,18 +39,27 @@ static void add_lacks(struct report *report)
                  evidence->note_count - EVIDENCE_NOTES);
 }
 
+struct when {
+    char text[32];
+};
+
+static struct when when_seen(const struct scene *scene)
+{
+    struct when when = {""};
+    struct tm local;
+    if (localtime_r(&(time_t){scene->seen_at / SECOND}, &local))
+        strftime(when.text, sizeof when.text, "%F %T", &local);
+    return when;
+}
+
 static void add_other(struct report *report, const struct scene *scene, int64_t after)
 {
     const struct dump_process *process = &scene->world->views.at->dump->process;
     struct text text = text_over(APPEND(report->others)->text, sizeof(struct line));
     struct findings findings;
-    char when[32] = "";
-    struct tm local;
-    if (localtime_r(&(time_t){scene->seen_at / SECOND}, &local))
-        strftime(when, sizeof when, "%F %T", &local);
     judge(scene, after, &findings);
     text_add(&text, "--pid %d (%s, %d ranks, at %s): %s", process->pid, process->program,
-             scene->world->is->size, when, findings.at->sentence);
+             scene->world->is->size, when_seen(scene).text, findings.at->sentence);
     findings_free(&findings);
 }
 
@@ -111,6 +120,8 @@ static void print_text(FILE *file, const struct report *report)
 {
     for (size_t i = 0; i < report->findings.count; i++)
         print_line(file, i ? "Also, " : "", report->findings.at[i].sentence);
+    if (!report->scene->evidence->is_live)
+        fprintf(file, "The latest dump is of %s.\n", when_seen(report->scene).text);
     EACH_OF (exhibit, report->exhibits) {
         if (exhibit == report->exhibits.at || exhibit->band != exhibit[-1].band)
             print_band(file, exhibit->band);

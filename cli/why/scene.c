@@ -123,9 +123,10 @@ static int by_weight(const void *one, const void *other)
     static const int weights[FATE_END] = {
         [FATE_HAS_LEFT] = 3, [FATE_HAS_DIED] = 2, [FATE_IS_SILENT] = 1};
     const struct sighting *a = one, *b = other;
-    return a->peer.rank != b->peer.rank   ? COMPARE(a->peer.rank, b->peer.rank)
-           : a->peer.fate != b->peer.fate ? weights[b->peer.fate] - weights[a->peer.fate]
-                                          : b->is_stopped - a->is_stopped;
+    return a->peer.rank != b->peer.rank     ? COMPARE(a->peer.rank, b->peer.rank)
+           : a->peer.fate != b->peer.fate   ? weights[b->peer.fate] - weights[a->peer.fate]
+           : a->is_stopped != b->is_stopped ? b->is_stopped - a->is_stopped
+                                            : COMPARE(b->peer.silent_for, a->peer.silent_for);
 }
 
 static void gather_sightings(const struct scene *scene, struct band *band)

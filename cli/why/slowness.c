@@ -8,9 +8,11 @@
 
 #define LEAST_LATENESS MILLISECOND
 #define LEAST_LATE_CALLS 8
+#define LEAST_LONG_CALLS 3 /* suffice, if each is late by LONG_LATENESS */
+#define LONG_LATENESS (15 * MILLISECOND)
 #define LEAST_SHARE 0.1 /* of the job's time */
 #define ABOVE_USUAL 3   /* times as late as the median rank */
-#define PARTS 4         /* of the calls; a steady rank is late in each */
+#define PARTS 4         /* of the calls; a steady rank is late in all but one */
 #define MOST_CALLS 4096
 
 /* The durations of one band's latest calls that all its ranks remember. */
@@ -19,6 +21,7 @@ struct table {
     uint64_t first;
     size_t calls;
     int64_t *durations; /* by call and then by view; -1 for none */
+    int *roots;         /* by call: 1 + the only rank that can hold it up, or 0 */
     int64_t span;
 };
 
@@ -29,9 +32,17 @@ struct lateness {
     double share;
 };
 
+/* All wait for the root of these, and it for nobody. */
+static bool is_dealt(const struct dump_call *call)
+{
+    enum call_kind kind = call->signature.kind;
+    return call->stage == STAGE_DONE && !(call->flags & CALL_CAPTURED) &&
+           (kind == CALL_BROADCAST || kind == CALL_SCATTER || kind == CALL_SCATTERV);
+}
+
 static bool counts(const struct dump_call *call, bool by_turns)
 {
-    return call_unites(call) && call_has_turn(call) == by_turns;
+    return (call_unites(call) || is_dealt(call)) && call_has_turn(call) == by_turns;
 }
 
 static void frame_table(struct table *table, bool by_turns)
@@ -60,6 +71,7 @@ static void fill_table(struct table *table, bool by_turns)
 {
     size_t views = table->band->views.count;
     table->durations = allocate(table->calls * views, sizeof *table->durations);
+    table->roots = allocate(table->calls, sizeof *table->roots);
     memset(table->durations, 0xFF, table->calls * views * sizeof *table->durations);
     for (size_t i = 0; i < views; i++) {
         int64_t first = FOREVER, last = 0;
@@ -68,6 +80,7 @@ static void fill_table(struct table *table, bool by_turns)
             if (!counts(call, by_turns) || row >= table->calls)
                 continue;
             table->durations[row * views + i] = call->ended - call->started;
+            table->roots[row] = is_dealt(call) ? 1 + signature_root(&call->signature) : 0;
             first = clock_earlier(first, call->started);
             last = clock_later(last, call->ended);
         }
@@ -91,7 +104,9 @@ static void add_call(const struct table *table, size_t row, int64_t *sorted, str
     int64_t usual = known ? sorted[known / 2] : 0;
     for (size_t i = 0; i < views; i++) {
         int64_t late = clock_earlier(usual - durations[i], FOREVER / MOST_CALLS / ABOVE_USUAL);
-        if (durations[i] < 0 || late < LEAST_LATENESS || late < usual / 10)
+        bool matters =
+            !table->roots[row] || table->roots[row] == 1 + table->band->views.at[i].seen->is.rank;
+        if (!matters || durations[i] < 0 || late < LEAST_LATENESS || late < usual / 10)
             continue;
         all[i].total += late;
         all[i].parts[row * PARTS / table->calls] += late;
@@ -101,10 +116,12 @@ static void add_call(const struct table *table, size_t row, int64_t *sorted, str
 
 static bool is_steady(const struct lateness *lateness, int64_t usual)
 {
+    int parts = 0;
     for (size_t part = 0; part < PARTS; part++)
-        if (lateness->parts[part] < lateness->total / PARTS / 4)
-            return false;
-    return lateness->calls >= LEAST_LATE_CALLS && lateness->share >= LEAST_SHARE &&
+        parts += lateness->parts[part] > lateness->total / PARTS / 3;
+    bool is_long = lateness->total >= (int64_t)lateness->calls * LONG_LATENESS;
+    return lateness->calls >= (is_long ? LEAST_LONG_CALLS : LEAST_LATE_CALLS) &&
+           parts >= PARTS - 1 && lateness->share >= LEAST_SHARE &&
            lateness->total > ABOVE_USUAL * usual;
 }
 
@@ -184,11 +201,12 @@ bool find_straggler(const struct scene *scene, struct finding *out)
              by_turns++) {
             struct table table = {.band = band};
             frame_table(&table, by_turns);
-            if (table.calls < LEAST_LATE_CALLS)
+            if (table.calls < LEAST_LONG_CALLS)
                 continue;
             fill_table(&table, by_turns);
             weigh(scene, &table, &suspects);
             free(table.durations);
+            free(table.roots);
         }
     bool is_found = blame_straggler(scene, &suspects, out);
     free(suspects.late.at);

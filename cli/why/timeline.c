@@ -6,7 +6,6 @@
 #include "base/escape.h"
 #include "why/words.h"
 
-#define MOST_LANES 64
 #define BRIEF_LENGTH 100 /* nanoseconds, for a call that was not timed */
 
 struct printer {
@@ -93,18 +92,19 @@ static int by_start(const void *a, const void *b)
 static void print_view(struct printer *p, const struct view *view)
 {
     const struct dump_member *seen = view->seen;
-    int64_t free_at[MOST_LANES] = {0};
+    int64_t *free_at = allocate(seen->calls.count + 1, sizeof *free_at);
     int first = add_thread(p, view);
     SORT(seen->calls, by_start);
     EACH_OF (call, seen->calls) {
         int lane = 0;
-        while (lane < MOST_LANES - 1 && first + lane <= p->threads && free_at[lane] > call->started)
+        while (first + lane <= p->threads && free_at[lane] > call->started)
             lane++;
         if (first + lane > p->threads)
             add_thread(p, view);
         free_at[lane] = end_of(view, call);
         print_call(p, view, call, first + lane);
     }
+    free(free_at);
     if (seen->failure.status)
         print_mark(p, first, covey_status_name(seen->failure.status), seen->failure.noticed_at,
                    seen->failure.cause);

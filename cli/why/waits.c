@@ -91,7 +91,10 @@ static bool blame_lost(const struct analysis *a, const struct gap *gap, struct f
             return true;
     /* After a failure, a rank without a dump may have been killed by its launcher. */
     const struct sighting *sighting = band_sighting(gap->wait.view->band, gap->unheard - 1);
-    return gap->unheard && (!a->moment.at || (sighting && sighting->peer.fate == FATE_IS_SILENT)) &&
+    bool is_silent = sighting && sighting->peer.fate == FATE_IS_SILENT;
+    if (is_silent && !sighting->peer.silent_for && gap->laggards.count)
+        return false; /* only this command has not reached it, and another is known to be behind */
+    return gap->unheard && (!a->moment.at || is_silent) &&
            blame_fate(a, gap, gap->unheard - 1, out);
 }
 
@@ -158,12 +161,24 @@ static bool is_anybody_busy(const struct analysis *a, const struct band *band)
     return false;
 }
 
+static bool is_for_anyone(const struct gap *gap)
+{
+    return sort_of(gap->wait.call) == SORT_MESSAGE && gap->wait.call->peer < 0;
+}
+
+/* A server may rightly wait for whoever comes next, while the others work. */
+static bool is_harmless(const struct analysis *a, const struct gap *gap)
+{
+    return is_for_anyone(gap) && gap->wait.call->status != COVEY_ERR_TIMEOUT &&
+           is_anybody_busy(a, gap->wait.view->band);
+}
+
 /* A wait that leads to no rank which could tell more. */
-static bool blame_end(const struct analysis *a, const struct gap *gap, struct finding *out)
+static void blame_end(const struct analysis *a, const struct gap *gap, struct finding *out)
 {
     const struct wait *wait = &gap->wait;
     const struct band *band = wait->view->band;
-    bool is_open_ended = sort_of(wait->call) == SORT_MESSAGE && wait->call->peer < 0;
+    bool is_open_ended = is_for_anyone(gap);
     if (gap->unheard) {
         int absent = wait->view->seen->failure.status ? wait->view->seen->failure.absent : -1;
         struct text *text = finding_begin(out, absent >= 0 ? CAUSE_ABSENT : CAUSE_MISSING, band);
@@ -173,10 +188,8 @@ static bool blame_end(const struct analysis *a, const struct gap *gap, struct fi
                      ? " is absent: it was alive but had not made the call"
                      : " is the suspect: nothing is known of it, and no other rank is behind");
         say_need(a, gap, text);
-        return true;
+        return;
     }
-    if (is_open_ended && wait->call->status != COVEY_ERR_TIMEOUT && is_anybody_busy(a, band))
-        return false;
     struct text *text = finding_begin(out, is_open_ended ? CAUSE_UNANSWERED : CAUSE_STALLED, band);
     finding_accuse(out, who_of(a->scene, wait->view));
     text_add(text, " has waited ");
@@ -185,7 +198,6 @@ static bool blame_end(const struct analysis *a, const struct gap *gap, struct fi
     say_call_on(text, a->scene, wait->view, wait->call);
     text_add(text, is_open_ended ? ", which no rank has sent"
                                  : "; all that it needs have made the call, but no data moves");
-    return true;
 }
 
 /* Each gap leads to one other, so a walk ends, or comes round to a gap that bears its own mark. */
@@ -200,7 +212,7 @@ static bool blame_chain(const struct analysis *a, struct finding *out)
             marks[gap - a->gaps.at] = start;
         if (gap && marks[gap - a->gaps.at] == start && !cycle)
             cycle = gap;
-        if (!gap && (!end || (last->unheard && !end->unheard)))
+        if (!gap && !is_harmless(a, last) && (!end || (last->unheard && !end->unheard)))
             end = last;
     }
     free((void *)marks);
@@ -209,7 +221,9 @@ static bool blame_chain(const struct analysis *a, struct finding *out)
         is_certain = blame_idle(a, gap, true, out);
     if (cycle && !is_certain)
         blame_cycle(a, cycle, out);
-    return cycle || (end && blame_end(a, end, out));
+    if (!cycle && end)
+        blame_end(a, end, out);
+    return cycle || end;
 }
 
 static bool blame(const struct analysis *a, struct finding *out)

@@ -21,9 +21,12 @@ static struct flight *open_flight(struct engine *engine, const struct call *call
 {
     union flight_state state =
         flight_state_of(stage, flags, meter, is_message(call) ? call->peer : -1, call->origin);
-    return recorder_open(
-        &engine->recorder, is_message(call) ? RING_TRANSFERS : RING_COLLECTIVES, AMONG_OTHERS,
-        (struct takeoff){&call->signature, call_bytes(call, engine->trace->size), state});
+    struct takeoff takeoff = {&call->signature, call_bytes(call, engine->trace->size), state};
+    if (is_message(call))
+        return recorder_open(&engine->recorder, RING_TRANSFERS, AMONG_OTHERS, takeoff);
+    if (flags & CALL_ON_STREAM) /* it will be timed in any case */
+        FLIGHT_SET(engine->recorder.rings[RING_COLLECTIVES].streak, 0);
+    return recorder_open(&engine->recorder, RING_COLLECTIVES, ALONE, takeoff);
 }
 
 void logbook_open_on_host(covey_request *request)

@@ -469,7 +469,8 @@ static ALWAYS_INLINE void enter(struct run *run, uint8_t meter, size_t bytes)
     run->meter = meter;
     run->bytes = bytes;
     if (UNLIKELY(run->was_queued)) {
-        flight_start(run->flight, meter);
+        flight_start(run->flight, meter,
+                     !ring_is_in_burst(&run->recorder->rings[RING_COLLECTIVES]));
         return;
     }
     union flight_state state = flight_state_of(STAGE_RUNNING, 0, meter, -1, call->origin);
@@ -489,6 +490,7 @@ static __attribute__((noinline)) covey_status run_lanes(struct run *run, const s
 {
     const struct call *call = run->call;
     struct program *program = &run->program;
+    recorder_time_after_all(run->recorder, run->flight);
     run->batches.input = call->input;
     run->batches.output = call->output;
     run->batches.count = 0;
@@ -516,6 +518,8 @@ static ALWAYS_INLINE covey_status run_straight(struct run *run, const struct cal
     if (spins && op->code == OP_WAIT)
         settle_stores();
     bool is_timed = program->bytes > BRIEF_BYTES;
+    if (UNLIKELY(is_timed && run->was_queued))
+        recorder_time_after_all(run->recorder, run->flight);
     unsigned spent = is_timed || spins < BRIEF_SPINS ? spins : BRIEF_SPINS;
     op = run_ops(run, op, WHOLE, spent);
     if (LIKELY(op->code == OP_END_OF_LANE))
@@ -547,6 +551,7 @@ static __attribute__((noinline)) covey_status run_on_window(struct run *run, uns
                                                             unsigned passes)
 {
     enter_as(run, "windowed");
+    recorder_time_after_all(run->recorder, run->flight);
     covey_status status = windowed_start(run);
     return status == COVEY_PENDING ? windowed_advance(run, spins, passes) : status;
 }

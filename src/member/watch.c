@@ -189,6 +189,8 @@ static covey_status keep_deadline(struct member *member, struct stall *stall, in
         stall->warned = true;
         describe_wait(&text, member, stall, "has waited for", stall->warn_after);
         log_rank(LOG_WARN, &member->trace, "%s", sentence);
+        if (member->trace.confidant)
+            member->trace.confidant->worry();
     }
     return trace_status(&member->trace);
 }

@@ -1,3 +1,5 @@
+#include <stdlib.h>
+
 #include "stream/enqueue.h"
 
 #define ON_GPU (CALL_ON_STREAM | CALL_IN_TURNS)
@@ -13,37 +15,47 @@ static struct flight *open_flight(struct seat *seat, const struct signature *sig
 {
     union flight_state state =
         flight_state_of(STAGE_QUEUED, flags, meter_of(seat, signature), -1, origin);
-    return recorder_open(&seat->engine->recorder, RING_COLLECTIVES, AMONG_OTHERS,
+    return recorder_open(&seat->engine->recorder,
+                         flags & CALL_REPLAYED ? RING_REPLAYS : RING_COLLECTIVES, AMONG_OTHERS,
                          (struct takeoff){signature, bytes, state});
 }
 
-/* Under the lock, so that the cursor passes no flight that is being filled. */
+/* No more flights are open than the ring has, so the queue is as long as that. */
 void laps_expect(struct seat *seat, const covey_request *request)
 {
     const struct call *call = &request->call;
-    pthread_mutex_lock(&seat->laps.lock);
-    open_flight(seat, &call->signature, call_bytes(call, seat->trace->size), ON_GPU, call->origin);
-    pthread_mutex_unlock(&seat->laps.lock);
+    size_t mask = seat->engine->recorder.mask;
+    struct laps *laps = &seat->laps;
+    pthread_mutex_lock(&laps->lock);
+    if (mask && !laps->expected)
+        laps->expected = calloc(mask + 1, sizeof(struct flight *));
+    struct flight *flight =
+        laps->expected ? open_flight(seat, &call->signature, call_bytes(call, seat->trace->size),
+                                     ON_GPU, call->origin)
+                       : NULL;
+    if (flight)
+        laps->expected[laps->end++ & mask] = flight;
+    pthread_mutex_unlock(&laps->lock);
 }
 
 /* ---- Flights ---- */
 
-static bool awaits_lap(const struct flight *flight)
+/* They run in the order of issue. NULL if none is left. */
+static struct flight *oldest_expected(const struct seat *seat)
 {
-    union flight_state state = flight_state(flight);
-    return stage_is_open(state.stage) &&
-           (state.flags & (CALL_IN_TURNS | CALL_REPLAYED)) == CALL_IN_TURNS;
+    const struct laps *laps = &seat->laps;
+    return laps->first < laps->end ? laps->expected[laps->first & seat->engine->recorder.mask]
+                                   : NULL;
 }
 
-/* They run in the order of issue. NULL if none is left. */
-static struct flight *oldest_expected(struct seat *seat)
+/* The same, out of the queue, unless it comes after that sequence number. */
+static struct flight *take_expected(struct seat *seat, uint64_t sequence)
 {
-    struct recorder *recorder = &seat->engine->recorder;
-    struct ring *ring = &recorder->rings[RING_COLLECTIVES];
-    for (uint64_t *at = &seat->laps.cursor; *at < ring->next; ++*at)
-        if (awaits_lap(&ring->flights[*at & recorder->mask]))
-            return &ring->flights[*at & recorder->mask];
-    return NULL;
+    struct flight *flight = oldest_expected(seat);
+    if (!flight || FLIGHT_GET(flight->sequence) > sequence)
+        return NULL;
+    seat->laps.first++;
+    return flight;
 }
 
 /* The uneven calls' tables are gone by now, so for those it is a bound, or 0. */
@@ -71,8 +83,7 @@ static void land(struct seat *seat, struct flight *flight, uint64_t ended)
 /* Those whose laps were overwritten before anybody looked. */
 static void land_up_to(struct seat *seat, uint64_t sequence)
 {
-    for (struct flight *flight;
-         (flight = oldest_expected(seat)) && FLIGHT_GET(flight->sequence) <= sequence;)
+    for (struct flight *flight; (flight = take_expected(seat, sequence));)
         land(seat, flight, 0);
 }
 
@@ -101,8 +112,7 @@ static struct flight *flight_of(struct seat *seat, const struct signature *signa
         return seen ? seen : open_replay(seat, *signature, laps->turns + 1);
     }
     land_up_to(seat, signature->sequence - 1);
-    struct flight *flight = oldest_expected(seat);
-    return flight && FLIGHT_GET(flight->sequence) == signature->sequence ? flight : NULL;
+    return take_expected(seat, signature->sequence);
 }
 
 static void take_lap(struct seat *seat, const struct lap *lap, bool is_replay,
@@ -177,14 +187,14 @@ static void note_wait(struct seat *seat, union phase phase)
         flight = laps->replay = open_replay(seat, signature, laps->replay_turn);
     }
     if (flight && flight_state(flight).stage == STAGE_QUEUED)
-        flight_start(flight, flight_state(flight).meter);
+        flight_start(flight, flight_state(flight).meter, true);
 }
 
 static void fail_all(struct seat *seat, covey_status status)
 {
     struct flight *flight = seat->laps.replay;
     seat->laps.replay = NULL;
-    for (; flight || (flight = oldest_expected(seat)); flight = NULL)
+    for (; flight || (flight = take_expected(seat, UINT64_MAX)); flight = NULL)
         recorder_fail(&seat->engine->recorder, flight, flight_state(flight).meter, status);
 }
 

@@ -8,8 +8,9 @@
 /* Part of a seat. */
 struct laps {
     pthread_mutex_t lock;
-    uint64_t turns;        /* that have been collected */
-    uint64_t cursor;       /* in the ring of collectives: no earlier flight still awaits its lap */
+    uint64_t turns;           /* that have been collected */
+    struct flight **expected; /* a queue of those that were issued, and await their laps */
+    uint64_t first, end;
     struct flight *replay; /* that the stream has been seen inside */
     uint64_t replay_turn;
     int64_t lead; /* of the host's wall clock over the GPU's */

@@ -99,6 +99,7 @@ void seat_empty(struct seat *seat)
     device_leave(scope);
     device_close(seat->device);
     tuner_destroy(&seat->tuner);
+    free(seat->laps.expected);
 }
 
 void seat_abandon(struct seat *seat)

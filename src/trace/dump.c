@@ -51,11 +51,19 @@ void dump_free(struct dump *dump)
     *dump = (struct dump){0};
 }
 
+static int dullness(const struct dump_call *call)
+{
+    bool has_waited_in_line = call->stage == STAGE_QUEUED || call->flags & CALL_NEVER_STARTED;
+    return call->stage == STAGE_DONE ? 2 : has_waited_in_line;
+}
+
 static int by_interest(const void *one, const void *other)
 {
     const struct dump_call *a = one, *b = other;
-    int order = (a->stage == STAGE_DONE) - (b->stage == STAGE_DONE);
-    return order ? order : (a->issued < b->issued) - (a->issued > b->issued);
+    int later = (a->issued > b->issued) - (a->issued < b->issued);
+    return dullness(a) != dullness(b) ? dullness(a) - dullness(b)
+           : dullness(a) < 2          ? later
+                                      : -later;
 }
 
 void dump_member_sort(struct dump_member *member, size_t most)

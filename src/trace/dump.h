@@ -24,9 +24,10 @@ struct dump_process {
 };
 
 enum dump_member_flag {
-    MEMBER_JOINING = 1,   /* the communicator was never made, or not yet */
-    MEMBER_DESTROYED = 2, /* at `seen_at` */
-    MEMBER_SPANS = 4,     /* its ranks talk over a network, or while it joins, may come to */
+    MEMBER_JOINING = 1,    /* the communicator was never made, or not yet */
+    MEMBER_DESTROYED = 2,  /* at `seen_at` */
+    MEMBER_SPANS = 4,      /* its ranks talk over a network, or while it joins, may come to */
+    MEMBER_UNRECORDED = 8, /* COVEY_RECORDS is 0 */
 };
 
 /* One rank of one communicator. */
@@ -142,7 +143,7 @@ struct dump_member {
     DUMP_ARRAY(dump_rail) rails;
     DUMP_ARRAY(dump_meter) meters;
     DUMP_ARRAY(dump_origin) origins;
-    DUMP_ARRAY(dump_call) calls; /* those that are open or failed, then the rest; newest first */
+    DUMP_ARRAY(dump_call) calls; /* the running or failed, the queued, and then the newest first */
 };
 
 struct dump {

@@ -80,15 +80,15 @@ bool recorder_read_meter(const struct recorder *recorder, size_t index, const st
 
 /* ---- Flights ---- */
 
-void flight_start(struct flight *flight, uint8_t meter)
+void flight_start(struct flight *flight, uint8_t meter, bool is_timed)
 {
     if (!flight)
         return;
-    union flight_state state = flight_state(flight);
-    state.stage = STAGE_RUNNING;
-    state.meter = meter;
-    FLIGHT_SET(flight->started, ticks_now());
-    FLIGHT_SET(flight->state, state.word);
+    uint64_t kept =
+        FLIGHT_GET(flight->state) & ~(union flight_state){.stage = 0xFF, .meter = 0xFF}.word;
+    if (is_timed)
+        FLIGHT_SET(flight->started, ticks_now());
+    FLIGHT_SET(flight->state, kept | flight_state_of(STAGE_RUNNING, 0, meter, 0, 0).word);
 }
 
 void flight_note_wait(struct flight *flight, int peer, bool blocks, bool has_moved)

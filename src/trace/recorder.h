@@ -37,7 +37,8 @@ struct flight {
 
 /* So that a flood of one kind leaves the others' past alone. */
 enum ring_name {
-    RING_COLLECTIVES, /* one thread at a time issues them, unless a stream does too */
+    RING_COLLECTIVES, /* one thread at a time issues them */
+    RING_REPLAYS,     /* those that graphs run between flags */
     RING_TRANSFERS,   /* messages, and one-sided calls that are requests */
     RING_AT_ONCE,     /* the other one-sided calls of the first thread to make one */
     RINGS
@@ -61,6 +62,7 @@ struct recorder {
     size_t mask; /* a ring's length less one, or 0 if nothing is recorded */
     struct ring {
         _Atomic uint64_t next;
+        _Atomic uint64_t stamp, streak; /* see ring_stamp */
         struct flight *flights;
     } rings[RINGS];
     struct meter *meters;
@@ -106,6 +108,31 @@ static ALWAYS_INLINE union flight_state flight_state(const struct flight *flight
     return (union flight_state){.word = FLIGHT_GET(flight->state)};
 }
 
+/* A call of more bytes than this is timed, whether it has waited or not. */
+#define BRIEF_BYTES (4 * KIB)
+
+#define BURST_CALLS 256
+#define BURST_GAP 8192 /* ticks, so a few microseconds */
+
+static ALWAYS_INLINE bool ring_is_in_burst(const struct ring *ring)
+{
+    return FLIGHT_GET(ring->streak) > BURST_CALLS;
+}
+
+/* Reading the time is most of the cost, and matters only where calls follow each other closely. So
+ * in a long burst of small ones, three in four take the time of the call before. */
+static ALWAYS_INLINE uint64_t ring_stamp(struct ring *ring, enum company company, uint64_t bytes)
+{
+    if (company == AMONG_OTHERS)
+        return ticks_now();
+    uint64_t before = FLIGHT_GET(ring->stamp), streak = FLIGHT_GET(ring->streak) + 1;
+    bool is_small = bytes <= BRIEF_BYTES;
+    uint64_t now = is_small && streak > BURST_CALLS && streak % 4 ? before + 1 : ticks_now();
+    FLIGHT_SET(ring->stamp, now);
+    FLIGHT_SET(ring->streak, is_small && now - before < BURST_GAP ? streak : 0);
+    return now;
+}
+
 /* NULL if nothing is recorded, or the ring is full of calls that have not ended. All that follows
  * accepts NULL. */
 static ALWAYS_INLINE struct flight *recorder_open(struct recorder *recorder, enum ring_name name,
@@ -125,14 +152,22 @@ static ALWAYS_INLINE struct flight *recorder_open(struct recorder *recorder, enu
         FLIGHT_SET(flight->manner, takeoff.signature->manner);
         FLIGHT_SET(flight->bytes, takeoff.bytes);
         FLIGHT_SET(flight->state, takeoff.state.word);
-        FLIGHT_SET(flight->issued, ticks_now());
+        FLIGHT_SET(flight->issued, ring_stamp(ring, company, takeoff.bytes));
         return flight;
     }
     return NULL;
 }
 
 /* The turn of a call that was queued has come. */
-void flight_start(struct flight *flight, uint8_t meter);
+void flight_start(struct flight *flight, uint8_t meter, bool is_timed);
+
+/* For a collective of a burst that turns out not to be brief. */
+static ALWAYS_INLINE void recorder_time_after_all(struct recorder *recorder, struct flight *flight)
+{
+    if (flight && ring_is_in_burst(&recorder->rings[RING_COLLECTIVES]))
+        FLIGHT_SET(flight->started, ticks_now());
+}
+
 /* For a look at a call that waits. */
 void flight_note_wait(struct flight *flight, int peer, bool blocks, bool has_moved);
 
@@ -209,8 +244,5 @@ static inline void flight_cancel(struct flight *flight)
         FLIGHT_SET(flight->state, 0);
     }
 }
-
-/* A call of more bytes than this is timed, whether it has waited or not. */
-#define BRIEF_BYTES (4 * KIB)
 
 #endif

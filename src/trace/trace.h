@@ -75,9 +75,9 @@ struct abroad {
     void (*spread)(struct abroad *abroad); /* this rank's failure, to all of them */
 };
 
-/* Hears of a failure each time that it is about to be reported. */
 struct confidant {
-    void (*hear)(struct confidant *confidant);
+    void (*hear)(struct confidant *confidant); /* of a failure, each time that it is reported */
+    void (*worry)(void);                       /* a wait is so long that it gets a warning */
 };
 
 struct trace {
@@ -86,7 +86,7 @@ struct trace {
     struct mates mates;
     struct abroad *abroad; /* NULL on one host */
     _Atomic uint64_t exchanges;
-    struct confidant *confidant; /* or NULL */
+    struct confidant *_Atomic confidant; /* or NULL */
     char name[TRACE_NAME_MAX];
 };
 

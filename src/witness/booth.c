@@ -11,11 +11,13 @@
 #include "witness/inner.h"
 
 #define MOST_ASKERS 8
+#define LONGEST_STAY (60 * SECOND)
 #define REST (100 * MILLISECOND)
 
 struct asker {
     struct list listed;
     struct wire *wire;
+    struct alarm overdue;
     unsigned char key[AUTH_BYTES];
     bool is_served;
 };
@@ -99,8 +101,14 @@ static void send_away(struct asker *asker)
 {
     list_remove(&asker->listed);
     asker_count--;
+    alarm_clear(&asker->overdue);
     wire_close(asker->wire);
     free(asker);
+}
+
+static void end_stay(struct alarm *overdue)
+{
+    send_away(CONTAINER(overdue, struct asker, overdue));
 }
 
 static void hear(struct wire *wire, const struct wire_frame *frame)
@@ -119,6 +127,8 @@ void booth_receive(int socket, const unsigned char key[AUTH_BYTES])
         return;
     }
     memcpy(asker->key, key, AUTH_BYTES);
+    alarm_init(&asker->overdue, end_stay);
+    alarm_set(&asker->overdue, LONGEST_STAY);
     list_append(&askers, &asker->listed);
     if (++asker_count > MOST_ASKERS)
         send_away(CONTAINER(askers.next, struct asker, listed));
@@ -202,10 +212,13 @@ static covey_status put_up_gate(const struct params *params)
 
 void booth_open(const struct params *params)
 {
+    static bool has_warned;
     if (door.fd < 0)
         put_up_door();
-    if (gate.source.fd < 0 && put_up_gate(params) != COVEY_OK)
-        log_info("%s", covey_last_error());
+    if (gate.source.fd < 0 && put_up_gate(params) != COVEY_OK && !has_warned) {
+        has_warned = true;
+        log_warn("%s; the job goes on", covey_last_error());
+    }
 }
 
 void booth_close(void)

@@ -131,6 +131,18 @@ static covey_status add_rails(const struct member *member, struct dump_member *o
 
 /* ---- The recorder ---- */
 
+/* It passes over the old calls that `most` leaves no room for, which spares sorting them. */
+static void add_ring(const struct recorder *recorder, const struct ring *ring, size_t used,
+                     size_t most, const struct sync *sync, struct dump_member *out)
+{
+    uint64_t newest = ring->next - 1;
+    for (size_t i = 0; i < used; i++)
+        if (((newest - i) & recorder->mask) < most ||
+            flight_state(&ring->flights[i]).stage != STAGE_DONE)
+            out->calls.count +=
+                flight_read(&ring->flights[i], sync, &out->calls.at[out->calls.count]);
+}
+
 static covey_status add_calls(const struct recorder *recorder, const struct sync *sync, size_t most,
                               struct dump_member *out)
 {
@@ -142,9 +154,7 @@ static covey_status add_calls(const struct recorder *recorder, const struct sync
     if (!(out->calls.at = malloc(total * sizeof *out->calls.at)))
         return error_no_memory();
     for (size_t ring = 0; ring < RINGS; ring++)
-        for (size_t i = 0; i < used[ring]; i++)
-            out->calls.count += flight_read(&recorder->rings[ring].flights[i], sync,
-                                            &out->calls.at[out->calls.count]);
+        add_ring(recorder, &recorder->rings[ring], used[ring], most, sync, out);
     dump_member_sort(out, most);
     return COVEY_OK;
 }
@@ -187,6 +197,7 @@ static covey_status add_recorder(const struct recorder *recorder, size_t most_ca
                                  struct dump_member *out)
 {
     struct sync sync = ticks_sync();
+    out->is.flags |= recorder->mask ? 0 : MEMBER_UNRECORDED;
     if (!recorder->mask)
         return COVEY_OK;
     out->is.turns = recorder->turns;

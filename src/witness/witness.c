@@ -157,6 +157,12 @@ static void hear(struct confidant *confidant)
         scribe_ask(errands & SCRIBE_DUMP, REPORT_PATIENCE);
 }
 
+/* A scheduler may end a stuck job before any call has timed out, and no dump is written then. */
+static void worry(void)
+{
+    scribe_ask(errands & SCRIBE_DUMP, 0);
+}
+
 void witness_expect_news(struct subject *subject)
 {
     subject->told = 0;
@@ -207,7 +213,7 @@ void witness_call(struct subject *subject, const struct member_spec *spec, struc
                .size = spec->size,
                .thread = pedigree.thread,
                .flags = MEMBER_JOINING | (may_span ? MEMBER_SPANS : 0)},
-        .confidant = {hear},
+        .confidant = {hear, worry},
     };
     snprintf(subject->is.name, sizeof subject->is.name, "%s", spec->name);
     if (spec->size > 1)
@@ -293,8 +299,9 @@ static void let_go(struct subject *subject, const struct dump_failure *miscarria
     }
     if (subject->holds_loop)
         loop_drop();
+    bool may_end = list_empty(&subjects) || due & SCRIBE_DUMP;
     loop_leave();
-    scribe_ask(due, END_PATIENCE);
+    scribe_ask(due, may_end ? END_PATIENCE : 0);
 }
 
 void witness_hear_of_miscarriage(struct subject *subject, covey_status status)

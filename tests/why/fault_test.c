@@ -165,6 +165,18 @@ static void dawdle_in_a_grid(struct plot *plot)
     }
 }
 
+/* The recorder holds only a few steps of so many calls. */
+static void dawdle_as_root(struct plot *plot)
+{
+    for (int step = 0; step < 5; step++) {
+        sleep_ms(plot->is_victim ? 5 * LATE_MS : 0);
+        CHECK_OK(covey_broadcast(plot->self->comm, plot->data, plot->data, 1, COVEY_FLOAT32,
+                                 plot->victim, NULL));
+        for (int i = 0; i < 14; i++)
+            CHECK_OK(sum_all(plot));
+    }
+}
+
 /* After one step of the two, every rank has it. */
 static void overflow(struct plot *plot)
 {
@@ -204,6 +216,7 @@ static const struct fault faults[] = {
      HANGS},
     {dawdle, "is steadily late", RUNS},
     {dawdle_in_a_grid, "is steadily late", RUNS | NEEDS_GRID},
+    {dawdle_as_root, "is steadily late", RUNS, "COVEY_RECORDS=64"},
     {revoke_it, "it has revoked it", FAILS},
     {behave, "none of its", RUNS},
 };

@@ -104,6 +104,8 @@ static void misuse(struct rank *self)
                  "Not a directory");
     sum(self, 1, NULL);
     CHECK_EQUAL(recorded(self->comm, "allreduce").count, 0);
+    await_verdict("rank 0 (pid", "has COVEY_RECORDS=0, so nobody can tell");
+    job_meet(self);
 }
 
 TEST(mistakes_are_refused_and_the_recorder_can_be_turned_off)
@@ -309,6 +311,43 @@ TEST(the_dump_is_there_before_the_error_is)
     assert_null(strstr(covey_says("", "why %s", folder).text, "Lacking"));
 }
 
+static void be_ended_while_stuck(struct rank *self)
+{
+    covey_request *requests[40];
+    for (size_t i = 0; self->rank != 1 && i < COUNT_OF(requests); i++)
+        CHECK_OK(covey_barrier(self->comm, COVEY_OPTS(.request = &requests[i])));
+    while (
+        !strstr(covey_says("", "why %s", (const char *)self->argument).text, "ranks 0, 2: running"))
+        sleep_ms(50);
+    job_meet(self);
+    raise(SIGKILL);
+}
+
+TEST(a_long_wait_is_dumped_before_it_fails)
+{
+    const char *folder = fresh_folder();
+    JOB(3, be_ended_while_stuck, folder, .killed = 7,
+        .env = dumping_into(folder, "COVEY_WARN_AFTER=300ms"));
+    assert_verdict(folder, "rank 1 ", "for it in barrier #1");
+}
+
+static void pause_after_a_burst(struct rank *self)
+{
+    for (int pause = 0; pause < 4; pause++) {
+        for (int i = 0; i < 2000 + pause; i++)
+            sum(self, 1, NULL);
+        int64_t before = recorded(self->comm, "allreduce").last.issued_ns;
+        sleep_ms(20);
+        sum(self, 4096, NULL);
+        CHECK(recorded(self->comm, "allreduce").last.issued_ns - before > 19000000);
+    }
+}
+
+TEST(a_long_call_after_a_burst_has_its_own_time)
+{
+    JOB(1, pause_after_a_burst);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -320,6 +359,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_json_log_has_the_rank_and_the_communicator_on_each_line),
         cmocka_unit_test(a_disk_that_hangs_does_not_stall_the_job),
         cmocka_unit_test(a_full_disk_gets_a_warning_and_no_part_of_a_file),
+        cmocka_unit_test(a_long_wait_is_dumped_before_it_fails),
+        cmocka_unit_test(a_long_call_after_a_burst_has_its_own_time),
         cmocka_unit_test(the_dump_is_there_before_the_error_is),
     };
     return JOB_MAIN(tests, argc, argv);
