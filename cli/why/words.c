@@ -32,13 +32,17 @@ struct who who_is(const struct scene *scene, const struct band *band, int rank)
     who.host = sighting->peer.host;
     if (!who.comm)
         return who;
+    struct who found = who;
+    int matches = 0; /* a process of several ranks does not tell which it is */
     EACH_OF (other, scene->world->sightings)
-        if (other->peer.pid == who.pid && strcmp(other->peer.host, who.host) == 0)
-            return (struct who){other->peer.rank, NULL, who.pid, who.host};
+        if (other->peer.pid == who.pid && strcmp(other->peer.host, who.host) == 0 &&
+            !band_view(scene->world, other->peer.rank) && ++matches)
+            found = (struct who){other->peer.rank, NULL, who.pid, who.host};
     EACH_OF (other, scene->world->views)
-        if (other->dump->process.pid == who.pid && strcmp(other->dump->process.host, who.host) == 0)
-            return who_of(scene, other);
-    return who;
+        if (other->dump->process.pid == who.pid &&
+            strcmp(other->dump->process.host, who.host) == 0 && ++matches)
+            found = who_of(scene, other);
+    return matches == 1 ? found : who;
 }
 
 void say_rank(struct text *text, struct who who)

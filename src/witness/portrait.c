@@ -59,25 +59,44 @@ void portrait_peer(const struct member *member, int rank, struct dump_peer *out)
     portray_peer(member, rank, (struct hush){-1, 0}, out);
 }
 
-/* After a failure many follow the first, so those that its cause names get their places first. */
-static covey_status add_peers(const struct member *member, struct dump_member *out)
+static bool is_listed(const struct dump_member *member, int rank)
 {
-    struct dump_peer *peers = out->peers.at = malloc(MOST_PEERS * sizeof *peers);
-    if (!peers)
-        return error_no_memory();
-    size_t *count = &out->peers.count;
+    EACH_OF (peer, member->peers)
+        if (peer->rank == rank)
+            return true;
+    return false;
+}
+
+/* After a failure many follow the first, so those that its cause names get their places first. */
+static void list_peers(const struct member *member, struct dump_member *out)
+{
     struct hush hush = longest_hush(member);
+    size_t *count = &out->peers.count;
     for (int named = out->failure.status != COVEY_OK; named >= 0; named--)
         for (int rank = 0; rank < member->trace.size && *count < MOST_PEERS; rank++) {
             bool is_known = trace_is_mate(&member->trace, rank) ||
                             watch_presence(member, rank) != PRESENT ||
                             rank == out->failure.silent || rank == hush.rank;
-            if (rank == member->trace.rank || !is_known ||
+            if (rank == member->trace.rank || !is_known || is_listed(out, rank) ||
                 dump_failure_names(&out->failure, rank) != named)
                 continue;
-            portray_peer(member, rank, hush, &peers[*count]);
-            *count += peers[*count].fate != FATE_UNKNOWN;
+            portray_peer(member, rank, hush, &out->peers.at[*count]);
+            *count += out->peers.at[*count].fate != FATE_UNKNOWN;
         }
+}
+
+/* A frozen rank is often killed soon after the failure, and must still be told of as frozen. */
+static covey_status add_peers(struct subject *subject, struct dump_member *out)
+{
+    size_t room = MOST_PEERS * sizeof *out->peers.at;
+    if (!(out->peers.at = malloc(room)))
+        return error_no_memory();
+    EACH_OF (peer, subject->first_peers)
+        out->peers.at[out->peers.count++] = *peer;
+    list_peers(subject->engine->member, out);
+    if (out->failure.status && !subject->first_peers.at && (subject->first_peers.at = malloc(room)))
+        EACH_OF (peer, out->peers)
+            subject->first_peers.at[subject->first_peers.count++] = *peer;
     return COVEY_OK;
 }
 
@@ -242,7 +261,7 @@ static covey_status add_all(struct subject *subject, size_t most_calls, struct d
     TRY(add_recorder(&engine->recorder, most_calls, out));
     add_failure(subject, out);
     portrait_nan(subject, &out->nan);
-    TRY(add_peers(engine->member, out));
+    TRY(add_peers(subject, out));
     return add_rails(engine->member, out);
 }
 

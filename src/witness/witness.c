@@ -8,7 +8,8 @@
 #include "net/loop.h"
 #include "witness/inner.h"
 
-#define MOST_PAST 32
+#define MOST_PAST 1024
+#define MOST_PAST_CALLS (32 * MIB / sizeof(struct dump_call))
 #define METRICS_EVERY (5 * SECOND)
 /* An error is often its process's last word, so it waits for the dump; but not for a bad disk. */
 #define REPORT_PATIENCE (250 * MILLISECOND)
@@ -22,7 +23,7 @@ struct past {
 
 /* All of this is under the loop's lock. */
 static struct list subjects = LIST_INIT(subjects), pasts = LIST_INIT(pasts);
-static size_t past_count, holders;
+static size_t past_count, past_calls, holders;
 static uint64_t process_id;
 static struct alarm next_round;
 static int64_t metrics_due;
@@ -33,6 +34,7 @@ static void forget(struct past *past)
 {
     list_remove(&past->listed);
     past_count--;
+    past_calls -= past->member.calls.count;
     dump_member_free(&past->member);
     free(past);
 }
@@ -253,11 +255,11 @@ static bool is_troubled(const struct dump_member *member)
 
 static void make_room(void)
 {
-    list_each (struct past, past, &pasts, listed)
-        if (past_count == MOST_PAST && !is_troubled(&past->member))
-            forget(past);
-    if (past_count == MOST_PAST)
-        forget(CONTAINER(pasts.next, struct past, listed));
+    for (int spares_troubled = 1; spares_troubled >= 0; spares_troubled--)
+        list_each (struct past, past, &pasts, listed)
+            if ((past_count >= MOST_PAST || past_calls > MOST_PAST_CALLS) &&
+                !(spares_troubled && is_troubled(&past->member)))
+                forget(past);
 }
 
 /* A process has one dump, which must not lose what an earlier one told. Gives the errands that are
@@ -278,6 +280,7 @@ static unsigned remember(struct subject *subject, const struct dump_failure *mis
     if (dump_member_copy(&member, &past->member) == COVEY_OK) { /* with no room to spare */
         list_append(&pasts, &past->listed);
         past_count++;
+        past_calls += member.calls.count;
     } else {
         free(past);
     }
@@ -291,6 +294,7 @@ static void let_go(struct subject *subject, const struct dump_failure *miscarria
     notice(subject);
     unsigned due = remember(subject, miscarriage);
     list_remove(&subject->listed);
+    free(subject->first_peers.at);
     if (subject->engine && subject->engine->member->mesh)
         mesh_set_receptionist(subject->engine->member->mesh, NULL);
     if (subject->holds_loop && --holders == 0) {

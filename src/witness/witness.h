@@ -21,7 +21,8 @@ struct subject {
     struct seat *_Atomic *seat;
     struct confidant confidant;
     _Atomic int64_t noticed_at;
-    _Atomic int told; /* 1 + the status that a report has had dumped, or 0 */
+    _Atomic int told;                  /* 1 + the status that a report has had dumped, or 0 */
+    DUMP_ARRAY(dump_peer) first_peers; /* as they were when its failure was first portrayed */
     int64_t nan_seen_at;
     bool holds_loop, is_mourned;
 };
