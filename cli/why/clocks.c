@@ -40,6 +40,7 @@ static struct machines list_machines(const struct scene *scene)
 
 static struct machine *machine_of(struct machines machines, const struct view *view)
 {
+    assert(machines.at);
     return bsearch(&(struct machine){.host = view->dump->process.host}, machines.at, machines.count,
                    sizeof(struct machine), by_host);
 }

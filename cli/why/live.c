@@ -192,6 +192,7 @@ static struct leads read_directory(struct canvass *canvass, struct index *index,
 
 static covey_status look_up(struct canvass *canvass, struct heard guide)
 {
+    assert(guide.dump < canvass->ways.count && canvass->ways.at);
     struct ask ask = {canvass->ways.at[guide.dump], BOOTH_ASK_DIRECTORY,
                       .question.comm = guide.comm};
     struct index index = {guide.comm, &ask.way, {0}};

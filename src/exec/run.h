@@ -1,5 +1,5 @@
 /* Runs one collective's program on the host: the loop over slices and lanes, and the ops
- * themselves. It never sleeps and never reads the clock, and for a shape that it has seen it
+ * themselves. It never sleeps or makes a system call for the time, and for a shape that it has seen it
  * allocates nothing. One thread at a time uses a run. */
 #ifndef EXEC_RUN_H
 #define EXEC_RUN_H

@@ -23,7 +23,7 @@ void assert_verdict(const char *folder, const char *start, const char *phrase);
 
 /* A new, empty one, which lasts until the next call or the program's end. */
 const char *fresh_folder(void);
-/* "COVEY_DUMP_DIR=folder" and more words. Good until the next call. */
-const char *dumping_into(const char *folder, const char *more);
+/* "COVEY_DUMP_DIR=place" and more words. Good until the next call. */
+const char *dumping_into(const char *place, const char *more);
 
 #endif

@@ -221,7 +221,7 @@ static void *look(void *argument)
 
 static void be_looked_at(struct rank *self)
 {
-    pthread_t looker;
+    pthread_t looker = {0};
     CHECK_OK(covey_barrier(self->comm, NULL));
     if (self->rank == 0)
         CHECK_EQUAL(pthread_create(&looker, NULL, look, self), 0);

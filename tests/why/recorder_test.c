@@ -313,9 +313,9 @@ TEST(the_dump_is_there_before_the_error_is)
 
 static void be_ended_while_stuck(struct rank *self)
 {
-    covey_request *requests[40];
-    for (size_t i = 0; self->rank != 1 && i < COUNT_OF(requests); i++)
-        CHECK_OK(covey_barrier(self->comm, COVEY_OPTS(.request = &requests[i])));
+    covey_request *request;
+    for (int i = 0; self->rank != 1 && i < 40; i++)
+        CHECK_OK(covey_barrier(self->comm, COVEY_OPTS(.request = &request)));
     while (
         !strstr(covey_says("", "why %s", (const char *)self->argument).text, "ranks 0, 2: running"))
         sleep_ms(50);
