@@ -22,6 +22,7 @@ from covey._native import Request
 from covey._native import version as _version
 from covey._operations import group
 from covey._options import Config, Op, Options
+from covey._recorder import Counter, Record, dump
 
 __version__ = _version()
 
@@ -29,6 +30,7 @@ __all__ = [
     "ArgumentError",
     "Comm",
     "Config",
+    "Counter",
     "Error",
     "Health",
     "MismatchError",
@@ -37,12 +39,14 @@ __all__ = [
     "Op",
     "Options",
     "PeerLostError",
+    "Record",
     "Request",
     "RevokedError",
     "StaleError",
     "SystemFailureError",
     "TimedOutError",
     "UnsupportedError",
+    "dump",
     "group",
     "make_id",
 ]

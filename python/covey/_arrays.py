@@ -56,6 +56,7 @@ _DTYPES = {
         (_COMPLEX, Dtype("complex128", 12, 128, 2)),
     ]
 }
+DTYPE_NAMES = {dtype.code: dtype.name for dtype in _DTYPES.values() if dtype.parts == 1}
 _BY_NAME = {dtype.name: dtype for dtype in _DTYPES.values()}
 
 _FORMATS = {

@@ -11,6 +11,7 @@ from covey import _arrays, _native
 from covey._arrays import NOTHING, Array, Dtype, View
 from covey._errors import ArgumentError, Error
 from covey._options import Op, Options, integer, read_options
+from covey._recorder import origin
 
 _OPS = {"sum": 0, "prod": 1, "min": 2, "max": 3, "avg": 4, "and": 6, "or": 7, "xor": 8}
 _PREMUL_SUM = 5
@@ -88,6 +89,7 @@ class Call:
             self.stream,
             self.timeout_ms,
             self.wait,
+            origin(),
             (self, owner),
         )
 

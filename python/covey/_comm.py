@@ -14,6 +14,7 @@ from covey import _native
 from covey._errors import ArgumentError, Error
 from covey._operations import Operations
 from covey._options import Config, integer, read_config
+from covey._recorder import Counter, Record, read_record
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -93,6 +94,14 @@ class Comm(Operations):
     def health(self, rank: int) -> Health:
         """Works after a failure too. It may wait about a second for a rank that does not answer."""
         return Health(self._handle.health(integer("rank", rank)))
+
+    def counters(self) -> list[Counter]:
+        """This rank's totals by operation, algorithm and link. Works after a failure too."""
+        return [Counter(*fields) for fields in self._handle.counters()]
+
+    def records(self) -> list[Record]:
+        """This rank's latest calls, oldest first. Works after a failure too, and on any thread."""
+        return [read_record(fields) for fields in self._handle.records()]
 
     def revoke(self) -> None:
         """Fails the communicator on every rank, and ends its waits. Any thread may call it."""

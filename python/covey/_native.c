@@ -35,6 +35,7 @@ static PyMethodDef functions[] = {
     {"in_group", in_group, METH_NOARGS, NULL},
     {"buffer_address", buffer_address, METH_O, NULL},
     {"read_dlpack", read_dlpack, METH_O, NULL},
+    {"dump", dump, METH_O, NULL},
     {NULL, NULL, 0, NULL},
 };
 

@@ -100,6 +100,12 @@ PyObject *handle_refuse(PyObject *self, PyObject *unused);
 PyObject *handle_notice_cuda(PyObject *self, PyObject *address);
 int add_kinds(PyObject *module);
 
+/* ---- _native_recorder.c ---- */
+
+PyObject *handle_counters(PyObject *self, PyObject *unused);
+PyObject *handle_records(PyObject *self, PyObject *unused);
+PyObject *dump(PyObject *module, PyObject *folder);
+
 /* ---- _native_array.c ---- */
 
 PyObject *buffer_address(PyObject *module, PyObject *view);

@@ -239,13 +239,22 @@ static void handle_dealloc(PyObject *self)
 }
 
 static PyMethodDef methods[] = {
-    {"place", handle_place, METH_NOARGS, NULL},   {"issue", handle_issue, METH_VARARGS, NULL},
-    {"refuse", handle_refuse, METH_NOARGS, NULL}, {"notice_cuda", handle_notice_cuda, METH_O, NULL},
-    {"split", handle_split, METH_VARARGS, NULL},  {"shrink", handle_shrink, METH_VARARGS, NULL},
-    {"grow", handle_grow, METH_VARARGS, NULL},    {"status", handle_status, METH_NOARGS, NULL},
-    {"revoke", handle_revoke, METH_NOARGS, NULL}, {"health", handle_health, METH_VARARGS, NULL},
-    {"agree", handle_agree, METH_VARARGS, NULL},  {"busy", handle_busy, METH_NOARGS, NULL},
-    {"close", handle_close, METH_NOARGS, NULL},   {NULL, NULL, 0, NULL},
+    {"place", handle_place, METH_NOARGS, NULL},
+    {"issue", handle_issue, METH_VARARGS, NULL},
+    {"refuse", handle_refuse, METH_NOARGS, NULL},
+    {"notice_cuda", handle_notice_cuda, METH_O, NULL},
+    {"split", handle_split, METH_VARARGS, NULL},
+    {"shrink", handle_shrink, METH_VARARGS, NULL},
+    {"grow", handle_grow, METH_VARARGS, NULL},
+    {"status", handle_status, METH_NOARGS, NULL},
+    {"revoke", handle_revoke, METH_NOARGS, NULL},
+    {"health", handle_health, METH_VARARGS, NULL},
+    {"agree", handle_agree, METH_VARARGS, NULL},
+    {"busy", handle_busy, METH_NOARGS, NULL},
+    {"counters", handle_counters, METH_NOARGS, NULL},
+    {"records", handle_records, METH_NOARGS, NULL},
+    {"close", handle_close, METH_NOARGS, NULL},
+    {NULL, NULL, 0, NULL},
 };
 
 static PyType_Slot slots[] = {{Py_tp_methods, methods}, {Py_tp_dealloc, handle_dealloc}, {0, NULL}};

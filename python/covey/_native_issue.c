@@ -41,6 +41,7 @@ struct call {
     struct blocks sent, received;
     long long timeout_ms;
     const char *scale; /* the factor's bytes */
+    const char *origin;
     int *source;
 };
 
@@ -90,6 +91,7 @@ static bool start(struct handle *handle, struct call *call, struct flight *fligh
     covey_opts opts = COVEY_OPTS_INIT;
     opts.stream = call->stream;
     opts.timeout_ms = call->timeout_ms;
+    opts.origin = call->origin;
     if (call->op == COVEY_PREMUL_SUM)
         opts.scale = call->scale;
     /* Whatever outlasts this frame gets a request, whose end frees the buffers. */
@@ -119,10 +121,11 @@ PyObject *handle_issue(PyObject *self, PyObject *args)
 {
     struct call c;
     PyObject *keep;
-    if (!PyArg_ParseTuple(args, "iO&O&niiO&iiO&O&O&LpO", &c.kind, read_address, &c.send,
+    if (!PyArg_ParseTuple(args, "iO&O&niiO&iiO&O&O&LpO&O", &c.kind, read_address, &c.send,
                           read_address, &c.recv, &c.count, &c.dtype, &c.op, read_bytes, &c.scale,
                           &c.rank, &c.tag, read_blocks, &c.sent, read_blocks, &c.received,
-                          read_address, &c.stream, &c.timeout_ms, &c.wait, &keep))
+                          read_address, &c.stream, &c.timeout_ms, &c.wait, read_bytes, &c.origin,
+                          &keep))
         return NULL;
     release_orphans();
     struct request *request = request_new(keep);
