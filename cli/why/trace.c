@@ -6,6 +6,7 @@
 #include "commands.h"
 #include "why/inquest.h"
 #include "why/timeline.h"
+#include "why/torch.h"
 
 static bool write_timeline(const struct scene *scene, const char *path)
 {
@@ -27,9 +28,11 @@ static bool write_timeline(const struct scene *scene, const char *path)
 int trace_main(int argc, char **argv)
 {
     struct whence whence = WHENCE_INIT;
-    const char *path = "covey-trace.json";
+    const char *path = "covey-trace.json", *torch_folder = NULL;
     const struct option_spec options[] = {
         {'o', "output", OPTION_TEXT, &path, "the file to write, or - (covey-trace.json)", 0, 0},
+        {0, "torch", OPTION_TEXT, &torch_folder, "instead, fill this folder for torchfrtrace", 0,
+         0},
         WHENCE_OPTIONS(whence),
     };
     const struct usage usage = {
@@ -40,7 +43,8 @@ int trace_main(int argc, char **argv)
                  "It reads the dumps in FOLDER, or else asks a running job as `covey why` does.",
         .examples = "  covey trace -o trace.json\n"
                     "  COVEY_DUMP_DIR=dumps COVEY_DUMP_AT_END=1 covey run -n 4 ./train; covey "
-                    "trace dumps\n",
+                    "trace dumps\n"
+                    "  covey trace --torch traces dumps; torchfrtrace traces\n",
         .options = options,
         .option_count = LENGTH(options),
     };
@@ -54,7 +58,8 @@ int trace_main(int argc, char **argv)
     if (inquest->scenes.count > 1)
         fprintf(stderr, "covey trace: this is the latest of %zu jobs; --pid picks another\n",
                 inquest->scenes.count);
-    bool is_written = write_timeline(inquest->scenes.at, path);
+    bool is_written = torch_folder ? torch_write(inquest->scenes.at, torch_folder)
+                                   : write_timeline(inquest->scenes.at, path);
     inquest_close(inquest);
     return is_written ? EXIT_SUCCESS : EXIT_FAILURE;
 }
