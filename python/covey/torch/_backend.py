@@ -11,6 +11,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+from covey._recorder import LIBRARIES
 from covey.torch import _build, _patches
 
 # The description of a default group that has no store which its ranks share.
@@ -22,6 +23,8 @@ def shim() -> ModuleType:
     module = _build.load()
     _patches.apply(module.Backend)
     module.Backend.mem_allocator = property(lambda _: _pool_allocator())
+    libraries = [*LIBRARIES, os.path.dirname(torch.__file__) + os.sep, "<eval_with_key>"]
+    module.track_origins([path.encode(errors="backslashreplace") for path in libraries])
     atexit.register(_end_process, module, os.getpid())
     return module
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <random>
 
+#include "debug.h"
 #include "streams.h"
 
 namespace covey
@@ -20,15 +21,18 @@ Backend::Backend(const Store &store, int rank, int size, milliseconds timeout, s
     : c10d::Backend(rank, size), name_(std::move(name)), store_(store), handle_(random_handle()),
       timeout_(timeout)
 {
-    if (!deferred)
-        state_.host = Communicator::from_store(*store, "covey", rank, size,
-                                               configure(name_, timeout), std::move(ranks));
+    if (deferred)
+        return;
+    state_.host = Communicator::from_store(*store, "covey", rank, size, configure(name_, timeout),
+                                           std::move(ranks));
+    show_in_debug_server(name_, state_.host);
 }
 
 Backend::Backend(std::shared_ptr<Communicator> host, std::string name, milliseconds timeout)
     : c10d::Backend(host->rank, host->size), name_(std::move(name)), timeout_(timeout)
 {
     state_.host = std::move(host);
+    show_in_debug_server(name_, state_.host);
 }
 
 Backend::State Backend::state() const

@@ -48,8 +48,9 @@ class Communicator
     std::recursive_mutex issuing;
     std::atomic<uint64_t> windows_made{0};
 
-    /* Throws once it is closed. */
+    /* Once it is closed the first throws, and the second gives null. */
     Lease lease() const;
+    Lease try_lease() const;
     bool is_open() const;
     Ranks::value_type global(int rank) const;
 
@@ -69,8 +70,6 @@ class Communicator
     void close();
 
   private:
-    Lease try_lease() const;
-
     mutable std::mutex mutex_;
     mutable std::atomic<bool> reported_{false};
     Lease comm_;

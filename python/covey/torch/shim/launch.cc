@@ -5,6 +5,8 @@
 #include <c10/core/DeviceGuard.h>
 #include <c10/core/StreamGuard.h>
 
+#include "debug.h"
+#include "origin.h"
 #include "streams.h"
 #include "window.h"
 
@@ -110,7 +112,8 @@ std::shared_ptr<Communicator> Backend::connect(at::Device device)
     std::lock_guard issuing(parent->issuing);
     if (auto gpu = state().gpu)
         return gpu;
-    covey_config config = configure(name_, timeout_, COVEY_CUDA(device.index()));
+    std::string name = name_ + " (cuda)";
+    covey_config config = configure(name, timeout_, COVEY_CUDA(device.index()));
     auto split = [&](covey_comm **out) {
         return covey_comm_split(parent->lease().get(), 0, 0, &config, out);
     };
@@ -123,6 +126,7 @@ std::shared_ptr<Communicator> Backend::connect(at::Device device)
         fail(problem.msg() + "; a group's first CUDA collective splits it, so the tensors of a "
                              "collective must be on a GPU on all ranks or on none");
     }
+    show_in_debug_server(name, gpu);
     std::lock_guard lock(mutex_);
     return state_.gpu = gpu;
 }
@@ -191,6 +195,7 @@ class Group
 std::vector<covey_request *> Backend::issue(const Operation &operation, Communicator &host,
                                             Communicator &collectives, void *stream)
 {
+    const char *origin = current_origin();
     Waiting waiting;
     Communicator::Lease of_collectives = collectives.lease();
     Communicator::Lease of_host = &host == &collectives ? nullptr : host.lease();
@@ -215,6 +220,7 @@ std::vector<covey_request *> Backend::issue(const Operation &operation, Communic
         opts.timeout_ms = timeout.count() > 0 ? timeout.count() : COVEY_NEVER;
         opts.scale = call.scale;
         opts.shape = call.shape;
+        opts.origin = origin;
         opts.window = call.is_message ? nullptr : Window::chosen_for(collectives);
         note(call.make((call.is_message && of_host ? of_host : of_collectives).get(), &opts));
         if (request)

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "backend.h"
+#include "debug.h"
 
 namespace covey
 {
@@ -164,6 +165,7 @@ WorkHandle Backend::reconfigure(const c10d::ReconfigureOptions &options)
         rank_ = comm->rank;
         size_ = comm->size;
     }
+    show_in_debug_server(name_, comm);
     Operation done(c10d::OpType::UNKNOWN, "covey:reconfigure", c10d::kUnsetTimeout, true);
     return HostWork::start(std::move(done), comm, sequence_, {});
 }

@@ -2,6 +2,8 @@
 #include <pybind11/chrono.h>
 #include <torch/csrc/utils/pybind.h>
 
+#include "debug.h"
+#include "origin.h"
 #include "window.h"
 
 namespace py = pybind11;
@@ -44,6 +46,7 @@ PYBIND11_MODULE(covey_shim, module)
          */
         .def("perform_nocolor_split", [](Backend &, const py::object &) {});
     module.def("end_process", end_process, unlocked());
+    module.def("track_origins", covey::track_origins);
 
     py::class_<Window, std::shared_ptr<Window>>(module, "Window")
         .def_readonly("serial", &Window::serial)
@@ -62,4 +65,5 @@ PYBIND11_MODULE(covey_shim, module)
         return std::exchange(Window::chosen, std::move(window));
     });
     covey::offer_symmetric_memory();
+    covey::offer_debug_handlers();
 }
