@@ -4,18 +4,18 @@
 
 #include "why/words.h"
 
-#define CAUSES(X)                                                                             \
-    X(HEALTHY, healthy)                                                                       \
-    X(DEAD, dead)                                                                             \
-    X(LEFT, left)                                                                             \
-    X(FROZEN, frozen)                                                                         \
-    X(ABSENT, absent)                                                                         \
-    X(MISMATCH, mismatch)                                                                     \
-    X(CYCLE, cycle)                                                                           \
-    X(UNANSWERED, unanswered)                                                                 \
-    X(STALLED, stalled)                                                                       \
-    X(REVOKED, revoked) X(FAILED, failed) X(MISSING, missing) X(NAN_INPUT, nan) X(RAIL, rail) \
-        X(LATE, late)
+#define CAUSES(X)             \
+    X(HEALTHY, healthy)       \
+    X(DEAD, dead)             \
+    X(LEFT, left)             \
+    X(FROZEN, frozen)         \
+    X(ABSENT, absent)         \
+    X(MISMATCH, mismatch)     \
+    X(CYCLE, cycle)           \
+    X(UNANSWERED, unanswered) \
+    X(STALLED, stalled)       \
+    X(REVOKED, revoked)       \
+    X(FAILED, failed) X(MISSING, missing) X(NAN_INPUT, nan) X(RAIL, rail) X(LATE, late)
 
 enum cause {
 #define CAUSE_ENUMERATOR(id, name) CAUSE_##id,

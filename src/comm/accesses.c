@@ -116,13 +116,15 @@ static ALWAYS_INLINE struct signature signature_of(const struct access *a)
                               .manner = manner | (uint64_t)a->compare << 56};
 }
 
+#define TIMED_MOVE_BYTES (256 * KIB)
+
 /* The recording falls where nobody waits for it: before a wait, and after a short move. */
 static ALWAYS_INLINE bool do_at_once(const covey_window *window, const struct access *a)
 {
     struct recorder *recorder = &window->engine->recorder;
     struct signature signature = signature_of(a);
     bool waits = a->kind == CALL_WAIT_SIGNAL || a->kind == CALL_TAKE_SIGNAL;
-    bool is_long = a->bytes > BRIEF_BYTES, moves = !waits && a->kind != CALL_WINDOW_FLUSH;
+    bool is_long = a->bytes > TIMED_MOVE_BYTES, moves = !waits && a->kind != CALL_WINDOW_FLUSH;
     if (a->kind == CALL_WINDOW_BARRIER || (moves && !is_long && !move_at_once(window, a)))
         return false;
     struct hop hop = recorder_hop(recorder, &signature, a->bytes, a->has_peer ? a->peer : ANY_PEER);

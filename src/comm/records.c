@@ -33,7 +33,8 @@ static covey_record record_of(const struct dump_member *member, const struct dum
 {
     const struct signature *signature = &call->signature;
     enum call_kind kind = signature->kind;
-    bool has_started = call->stage != STAGE_QUEUED && !(call->flags & (CALL_NEVER_STARTED | CALL_TOO_LATE));
+    bool has_started =
+        call->stage != STAGE_QUEUED && !(call->flags & (CALL_NEVER_STARTED | CALL_TOO_LATE));
     return (covey_record){
         .operation = kind_name(kind),
         .algorithm = dump_algorithm_of(member, call),

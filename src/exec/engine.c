@@ -7,6 +7,7 @@
 #include "exec/access.h"
 #include "exec/logbook.h"
 #include "exec/progress.h"
+#include "exec/run_log.h"
 #include "exec/waiter.h"
 
 #define SPINS 1000         /* some tens of microseconds */
@@ -205,7 +206,7 @@ static int64_t watch_collectives(struct engine *engine, int64_t now, struct list
     bool has_waited = stall->since, has_moved = has_waited && stall->moves != engine->run.moves;
     stall->moves = engine->run.moves;
     stall->blocks = has_waited && blocks_a_caller(engine);
-    flight_note_wait(engine->run.flight, stall->peer, stall->blocks, has_moved);
+    run_note_wait(&engine->run, stall->peer, stall->blocks, has_moved);
     /* The histories come first, since they can name both calls. */
     if (watch_collective(engine->member, stall, now) == COVEY_OK && has_waited)
         run_check_taken(&engine->run);

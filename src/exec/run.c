@@ -2,6 +2,7 @@
 
 #include "base/cpu.h"
 #include "base/error.h"
+#include "exec/run_log.h"
 
 /* ---- Ops ---- */
 
@@ -352,24 +353,6 @@ static COLD void look_at_stage(struct run *run, size_t oldest)
         run->batch_end = SIZE_MAX;
 }
 
-static ALWAYS_INLINE covey_status finish(struct run *run, bool is_timed)
-{
-    history_finish(&run->trace->mine->history, run->call->signature.sequence);
-    recorder_close(run->recorder, run->flight, ALONE, run->meter, run->bytes,
-                   is_timed && run->flight ? ticks_now() : 0);
-    return COVEY_OK;
-}
-
-void run_note_success(struct run *run)
-{
-    finish(run, true);
-}
-
-void run_note_failure(struct run *run, covey_status status)
-{
-    recorder_fail(run->recorder, run->flight, run->meter, status);
-}
-
 covey_status run_advance(struct run *run, unsigned spins, unsigned passes)
 {
     const struct program *program = &run->program;
@@ -379,7 +362,7 @@ covey_status run_advance(struct run *run, unsigned spins, unsigned passes)
         size_t oldest = oldest_slice(program);
         bool finished = oldest == CURSOR_FINISHED, remote = program->has_remote_ops;
         if (finished && (!remote || remote_first_backlogged(program->remote) < 0))
-            return finish(run, true);
+            return run_finish(run);
         if (passes == 0)
             return COVEY_PENDING;
         if (run->staged && !finished)
@@ -462,35 +445,14 @@ void run_check_taken(struct run *run)
 /* Where a call has waited for this many polls, one more read of the time does not show. */
 #define BRIEF_SPINS 64
 
-static ALWAYS_INLINE void enter(struct run *run, uint8_t meter, size_t bytes)
-{
-    const struct call *call = run->call;
-    history_enter(&run->trace->mine->history, &call->signature);
-    run->meter = meter;
-    run->bytes = bytes;
-    if (UNLIKELY(run->was_queued)) {
-        flight_start(run->flight, meter,
-                     !ring_is_in_burst(&run->recorder->rings[RING_COLLECTIVES]));
-        return;
-    }
-    union flight_state state = flight_state_of(STAGE_RUNNING, 0, meter, -1, call->origin);
-    run->flight = recorder_open(run->recorder, RING_COLLECTIVES, ALONE,
-                                (struct takeoff){&call->signature, bytes, state});
-}
-
-static void enter_as(struct run *run, const char *algorithm)
-{
-    enter(run, recorder_meter(run->recorder, run->call->signature.kind, algorithm, run->link),
-          call_bytes(run->call, run->trace->size));
-}
-
 /* The first lane resumes at `op`. */
 static __attribute__((noinline)) covey_status run_lanes(struct run *run, const struct op *op,
                                                         unsigned spins, unsigned passes)
 {
     const struct call *call = run->call;
     struct program *program = &run->program;
-    recorder_time_after_all(run->recorder, run->flight);
+    if (!run->was_queued) /* a request comes here at its first wait, however short */
+        run_begin_timing(run);
     run->batches.input = call->input;
     run->batches.output = call->output;
     run->batches.count = 0;
@@ -514,16 +476,13 @@ static ALWAYS_INLINE covey_status run_straight(struct run *run, const struct cal
     program->regions[REGION_OUTPUT] = call->output;
     if (op->code == OP_SEND && op_send(run, op, op->length * op->width))
         op += FUSED_OPS;
-    enter(run, program->meter, program->bytes);
+    run_enter(run, program->meter, program->bytes);
     if (spins && op->code == OP_WAIT)
         settle_stores();
-    bool is_timed = program->bytes > BRIEF_BYTES;
-    if (UNLIKELY(is_timed && run->was_queued))
-        recorder_time_after_all(run->recorder, run->flight);
-    unsigned spent = is_timed || spins < BRIEF_SPINS ? spins : BRIEF_SPINS;
+    unsigned spent = run->is_timed || spins < BRIEF_SPINS ? spins : BRIEF_SPINS;
     op = run_ops(run, op, WHOLE, spent);
     if (LIKELY(op->code == OP_END_OF_LANE))
-        return finish(run, is_timed);
+        return run_finish(run);
     return run_lanes(run, op, op->code == OP_WAIT ? spins - spent : spins, passes);
 }
 
@@ -531,8 +490,8 @@ static ALWAYS_INLINE covey_status run_straight(struct run *run, const struct cal
 static __attribute__((noinline)) covey_status rebind(struct run *run)
 {
     if (signature_is_empty(&run->call->signature)) {
-        enter_as(run, "none");
-        return finish(run, false);
+        run_enter_as(run, "none");
+        return run_finish(run);
     }
     struct program *program = &run->program;
     covey_status status = program_bind(program, run->call);
@@ -550,8 +509,8 @@ static __attribute__((noinline)) covey_status rebind(struct run *run)
 static __attribute__((noinline)) covey_status run_on_window(struct run *run, unsigned spins,
                                                             unsigned passes)
 {
-    enter_as(run, "windowed");
-    recorder_time_after_all(run->recorder, run->flight);
+    run_enter_as(run, "windowed");
+    run_begin_timing(run);
     covey_status status = windowed_start(run);
     return status == COVEY_PENDING ? windowed_advance(run, spins, passes) : status;
 }
@@ -568,6 +527,6 @@ covey_status run_start(struct run *run, const struct call *call, unsigned spins,
     }
     if (LIKELY(run->program.straight && !call->stage))
         return run_straight(run, call, spins, passes);
-    enter(run, run->program.meter, run->program.bytes);
+    run_enter(run, run->program.meter, run->program.bytes);
     return run_lanes(run, run->program.ops, spins, passes);
 }

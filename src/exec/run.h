@@ -1,6 +1,6 @@
 /* Runs one collective's program on the host: the loop over slices and lanes, and the ops
- * themselves. It never sleeps or makes a system call for the time, and for a shape that it has seen it
- * allocates nothing. One thread at a time uses a run. */
+ * themselves. It never sleeps or makes a system call for the time, and for a shape that it has seen
+ * it allocates nothing. One thread at a time uses a run. */
 #ifndef EXEC_RUN_H
 #define EXEC_RUN_H
 
@@ -20,6 +20,7 @@ struct run {
     struct flight *flight; /* of the call in hand, and how that is counted */
     uint8_t meter;
     bool was_queued; /* so it has its flight from then */
+    bool is_timed;
     size_t bytes;
     struct program program;
     struct windowed windowed; /* in its place, for a call on a window */
@@ -32,11 +33,6 @@ covey_status run_start(struct run *run, const struct call *call, unsigned spins,
  * `passes` that brought something; the last two give COVEY_PENDING. A failure has been set in the
  * trace, but not reported. */
 covey_status run_advance(struct run *run, unsigned spins, unsigned passes);
-
-/* The call in hand has ended. A success is noted by the two above, and a failure by their caller.
- */
-void run_note_success(struct run *run);
-void run_note_failure(struct run *run, covey_status status);
 
 /* A rank that the stalled call needs, or -1, and whether it needs that rank to read. */
 int run_awaited(const struct run *run, bool *wants_room);

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "exec/exposure.h"
-#include "exec/run.h"
+#include "exec/run_log.h"
 
 /* Below this, the extra hops cost more than the staging copy. */
 #define LEAST_BYTES (16 * KIB)
@@ -262,8 +262,7 @@ covey_status windowed_advance(struct run *run, unsigned spins, unsigned passes)
             return COVEY_PENDING;
         }
     }
-    run_note_success(run);
-    return COVEY_OK;
+    return run_finish(run);
 }
 
 covey_status windowed_start(struct run *run)

@@ -3,9 +3,9 @@
  * The ranks of a host come away with one shared, zeroed segment of memory. It is a memfd passed
  * over an abstract Unix socket, so it does not depend on /dev/shm or on PID and IPC namespaces, and
  * nothing outlives a SIGKILL. Ranks that are threads of one process see it at the same address. If
- * there are several hosts, each rank also has a mesh; if not, none of its sockets stays open, and the service
- * thread only keeps the heartbeat. Once the ranks have met, none is special. A forked child
- * inherits neither memory nor descriptor. */
+ * there are several hosts, each rank also has a mesh; if not, none of its sockets stays open, and
+ * the service thread only keeps the heartbeat. Once the ranks have met, none is special. A forked
+ * child inherits neither memory nor descriptor. */
 #ifndef MEMBER_MEMBER_H
 #define MEMBER_MEMBER_H
 
