@@ -327,7 +327,7 @@ void witness_dismiss(struct subject *subject)
 void witness_note_exit(void)
 {
     unsigned due = 0;
-    if (loop_is_entered())
+    if (mesh_is_interrupted())
         return;
     loop_enter();
     list_each (struct subject, subject, &subjects, listed)

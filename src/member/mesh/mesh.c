@@ -205,10 +205,14 @@ void mesh_leave(struct mesh *mesh, int64_t patience)
     loop_leave();
 }
 
+bool mesh_is_interrupted(void)
+{
+    return loop_is_entered() || line_is_entered();
+}
+
 void mesh_note_exit(struct mesh *mesh, int64_t patience)
 {
-    /* A signal handler has called exit(). The peers are to see a death, and not a hang. */
-    if (loop_is_entered() || line_is_entered())
+    if (mesh_is_interrupted()) /* the peers are to see a death, and not a hang */
         return;
     loop_enter();
     if (mesh->has_waited_in_vain)

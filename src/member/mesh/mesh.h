@@ -33,6 +33,8 @@ const struct rails *mesh_rails(const struct mesh *mesh);
  * first the mesh holds no connection. */
 void mesh_leave(struct mesh *mesh, int64_t patience);
 void mesh_note_exit(struct mesh *mesh, int64_t patience);
+/* Whether a signal handler has called exit() under a lock that the service thread may wait for. */
+bool mesh_is_interrupted(void);
 
 /* For the whole process, which is ending: libfabric is not to be called any more. */
 void mesh_halt_fabrics(void);
