@@ -82,13 +82,14 @@ demo:
 bench:
 	@scripts/need build bench
 	@$(call configure,$(BUILD),-DCOVEY_TESTS=OFF)
-	@$(call build,$(BUILD),product versus_hand versus_mpi footprint put_signal window_allreduce)
+	@$(call build,$(BUILD),product versus_hand versus_mpi footprint narrow_core put_signal \
+		window_allreduce)
 	@bench/run.sh "$(BUILD)/bin" $(RANKS)
 
 bench-network:
 	@scripts/need build bench
 	@$(call configure,$(BUILD),-DCOVEY_TESTS=OFF)
-	@$(call build,$(BUILD),product versus_mpi line_rate plugin_rate rail_cut startup)
+	@$(call build,$(BUILD),product versus_mpi line_rate narrow_rate plugin_rate rail_cut startup)
 	@bench/network.sh "$(BUILD)/bin"
 
 bench-recovery:

@@ -15,10 +15,15 @@ if(MPI_C_FOUND)
   endforeach()
 endif()
 
-foreach(name footprint line_rate plugin_rate rail_cut recording startup window_allreduce)
+foreach(name footprint line_rate narrow_rate plugin_rate rail_cut recording startup
+        window_allreduce)
   add_executable(${name} ${name}.c)
   target_link_libraries(${name} PRIVATE race)
 endforeach()
+
+# It times one kernel, which the interface does not show.
+add_executable(narrow_core narrow_core.c)
+target_link_libraries(narrow_core PRIVATE race covey_inner)
 
 target_include_directories(plugin_rate PRIVATE ${PROJECT_SOURCE_DIR}/adapters)
 target_link_libraries(plugin_rate PRIVATE ${CMAKE_DL_LIBS})
@@ -28,6 +33,7 @@ add_subdirectory(recovery)
 # Ordinary CUDA programs, which nvcc builds on request: ninja cuda_bench
 if(COVEY_KERNELS)
   add_cuda_program(cuda_allreduce cuda_allreduce.cu)
+  add_cuda_program(cuda_narrow cuda_narrow.cu)
   add_cuda_program(cuda_window cuda_window.cu)
   set(floor ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/cuda_switch)
   add_custom_command(
@@ -37,5 +43,5 @@ if(COVEY_KERNELS)
     DEPENDS cuda_switch.cu
     VERBATIM)
   add_custom_target(cuda_bench DEPENDS ${floor})
-  add_dependencies(cuda_bench cuda_allreduce_program cuda_window_program)
+  add_dependencies(cuda_bench cuda_allreduce_program cuda_narrow_program cuda_window_program)
 endif()

@@ -19,26 +19,10 @@
 #include <thread>
 #include <vector>
 
+#include "cuda_clock.cuh"
+
 static const size_t SIZES[] = {1 << 10, 1 << 20, 16 << 20, 256 << 20};
 static const int ROUNDS = 9;
-
-static void check(bool good, const char *why)
-{
-    if (good)
-        return;
-    fprintf(stderr, "cuda_allreduce: %s\n", why);
-    _exit(1);
-}
-
-static void check(cudaError_t error)
-{
-    check(error == cudaSuccess, cudaGetErrorString(error));
-}
-
-static void check(covey_status status)
-{
-    check(status == COVEY_OK, covey_last_error());
-}
 
 /* Small whole numbers, so that every sum is exact. */
 static __device__ float term(size_t i, int rank)

@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <functional>
@@ -18,26 +17,10 @@
 #include <thread>
 #include <vector>
 
+#include "cuda_clock.cuh"
+
 static const size_t BYTES = 64 << 20;
-static const int ROUNDS = 9, COPIES = 50;
-
-static void check(bool good, const char *why)
-{
-    if (good)
-        return;
-    fprintf(stderr, "cuda_window: %s\n", why);
-    _exit(1);
-}
-
-static void check(cudaError_t error)
-{
-    check(error == cudaSuccess, cudaGetErrorString(error));
-}
-
-static void check(covey_status status)
-{
-    check(status == COVEY_OK, covey_last_error());
-}
+static const int COPIES = 50;
 
 static __global__ void put_by_blocks(const covey_device_window *w, const char *send, size_t bytes)
 {
@@ -65,18 +48,7 @@ struct bench {
 
     double time(int puts, const std::function<void()> &round)
     {
-        std::vector<double> times;
-        for (int i = 0; i <= ROUNDS; i++) {
-            auto start = std::chrono::steady_clock::now();
-            round();
-            check(cudaStreamSynchronize(stream));
-            std::chrono::duration<double, std::micro> span =
-                std::chrono::steady_clock::now() - start;
-            check(covey_comm_status(comm));
-            times.push_back(span.count() / puts);
-        }
-        std::sort(times.begin() + 1, times.end());
-        return times[1 + ROUNDS / 2];
+        return median_time(comm, stream, puts, round);
     }
 
     /* It checks what arrives, and gives the time. */

@@ -4,6 +4,7 @@
 #
 #     bench/network.sh build/bin                            all but the last two
 #     bench/network.sh build/bin line_rate 1+1 3+1 ABAB     layouts; BYTES=... picks the size
+#     bench/network.sh build/bin narrow 1+1 2+2             the same, for the narrow wires
 #     bench/network.sh build/bin versus_mpi 2 4             ranks; SIZES="8 1024" picks the sizes
 #     bench/network.sh build/bin startup 16 64 256          ranks
 #     bench/network.sh build/bin rails 1+1 1+0.25           each rail's Gbit/s; LAYOUT=2+2 picks ranks
@@ -67,6 +68,14 @@ line_rate() {
     echo "== An allreduce of $bytes bytes across 1 Gbit/s"
     rate_heading ranks
     for layout; do run_layout "$layout" "$layout" $gigabit; done
+}
+
+narrow() {
+    (($#)) || set -- 1+1 2+2
+    make_machines cable $gigabit
+    echo "== A float32 allreduce of $bytes bytes across 1 Gbit/s, in ms (and times as fast)"
+    printf '%-6s %14s %14s %14s %14s %14s\n' ranks float32 bfloat16 float16 float8_e4m3 float8_e5m2
+    for layout; do run_ranks "$(letters_of "$layout")" 100 "$bin/narrow_rate" "$layout" "$bytes"; done
 }
 
 # Runs a command with that link between the machines, and fails if the ranks took another. Without
@@ -190,13 +199,14 @@ plugin() {
 
 ip link set lo up
 case ${1:-all} in
-line_rate | versus_mpi | startup | rails | rail_cut | plugin) "$@" ;;
+line_rate | narrow | versus_mpi | startup | rails | rail_cut | plugin) "$@" ;;
 one_set_of_rails | one_pair | plugin_on_rails) "$@" ;;
 all)
     versus_mpi
     startup
-    line_rate
+    apart line_rate
+    apart narrow
     rails
     ;;
-*) die "'$1' is none of line_rate, versus_mpi, startup, rails, rail_cut and plugin" ;;
+*) die "'$1' is none of line_rate, narrow, versus_mpi, startup, rails, rail_cut and plugin" ;;
 esac

@@ -45,7 +45,8 @@ add_custom_command(
   COMMAND ${COVEY_NVCC} -fatbin -std=c++17 -fmad=false ${COVEY_CUDA_TARGETS}
           -Xfatbin=-compress-all -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/src
           ${COVEY_KERNELS} -o ${fatbin}
-  DEPENDS ${COVEY_KERNELS} ${kernel_headers} src/base/types.h src/trace/blemish.h
+  DEPENDS ${COVEY_KERNELS} ${kernel_headers} src/base/types.h src/reduce/grid.h
+          src/reduce/philox.h src/trace/blemish.h
   COMMENT "Compiling the CUDA kernels"
   VERBATIM)
 target_sources(covey_objects PRIVATE ${fatbin})
@@ -55,12 +56,13 @@ set_source_files_properties(src/device/cuda/context.c PROPERTIES
 # An ordinary CUDA program that uses the library, as a target that is built on request.
 function(add_cuda_program name source)
   set(program ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${name})
+  file(GLOB headers ${CMAKE_CURRENT_SOURCE_DIR}/*.cuh)
   add_custom_command(
     OUTPUT ${program}
     COMMAND ${COVEY_NVCC} -O2 -std=c++17 ${COVEY_CUDA_TARGETS} -I${PROJECT_SOURCE_DIR}/include
             ${CMAKE_CURRENT_SOURCE_DIR}/${source} -L$<TARGET_FILE_DIR:covey> -lcovey
             -Xlinker=-rpath,$<TARGET_FILE_DIR:covey> -o ${program}
-    DEPENDS ${source} covey ${PROJECT_SOURCE_DIR}/include/covey_device.cuh
+    DEPENDS ${source} covey ${PROJECT_SOURCE_DIR}/include/covey_device.cuh ${headers}
     VERBATIM)
   add_custom_target(${name}_program DEPENDS ${program})
 endfunction()

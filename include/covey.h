@@ -103,7 +103,7 @@ typedef enum covey_op {
 #define COVEY_OPTS(...) (&(covey_opts){.struct_size = sizeof(covey_opts), __VA_ARGS__})
 /* clang-format off */
 #define COVEY_CONFIG_INIT {sizeof(covey_config), NULL, 0, 0, 0}
-#define COVEY_OPTS_INIT {sizeof(covey_opts), NULL, NULL, 0, NULL, 0, 0, 0, 0, 0, NULL, NULL}
+#define COVEY_OPTS_INIT {sizeof(covey_opts), NULL, NULL, 0, NULL, 0, 0, 0, 0, 0, NULL, NULL, NULL}
 /* clang-format on */
 
 #define COVEY_HOST 1
@@ -128,21 +128,25 @@ typedef struct covey_config {
 typedef struct covey_opts {
     size_t struct_size;
     covey_request **request; /* return COVEY_OK at once; finish with covey_test or covey_wait */
-    void *stream;         /* a CUDA stream: return once enqueued (CU_STREAM_LEGACY for stream 0) */
-    int64_t timeout_ms;   /* this operation's deadline, counted from when its turn comes */
-    const void *scale;    /* COVEY_PREMUL_SUM's factor: a float for floats of up to 32 bits, and
-                             else an element of the call's type. Read at the call from host memory,
-                             at execution from device memory */
-    uint64_t seed;        /* for the stochastic rounding that `wire` brings */
-    int32_t wire;         /* a narrower covey_dtype to travel in; this version supports none */
-    int32_t persistent;   /* only prepare *request; run it, again and again, with covey_start */
-    uint64_t shape;       /* a digest of what count and type leave open, such as a tensor's shape. A
-                             difference is a mismatch, missed once in 32767 times. The uneven forms
-                             and messages ignore it */
-    uint64_t flags;       /* the bits below */
+    void *stream;       /* a CUDA stream: return once enqueued (CU_STREAM_LEGACY for stream 0) */
+    int64_t timeout_ms; /* this operation's deadline, counted from when its turn comes */
+    const void *scale;  /* COVEY_PREMUL_SUM's factor: a float for floats of up to 32 bits, and
+                           else an element of the call's type. Read at the call from host memory,
+                           at execution from device memory */
+    uint64_t seed;      /* for the stochastic rounding that `wire` brings; give each call its own */
+    int32_t wire;       /* a narrower covey_dtype for an allreduce, reduce-scatter, all-gather or
+                           all-to-all to travel in: for float32 any narrower float, and for
+                           bfloat16 a float8. The op is a sum or an average */
+    int32_t persistent; /* only prepare *request; run it, again and again, with covey_start */
+    uint64_t shape;     /* a digest of what count and type leave open, such as a tensor's shape. A
+                           difference is a mismatch, missed once in 32767 times. The uneven forms
+                           and messages ignore it */
+    uint64_t flags;     /* the bits below */
     covey_window *window; /* holds a collective's buffers on all ranks; see "Windows" */
     const char *origin;   /* where the call was made, such as "train.py:41 in step", for the flight
                              recorder. A process keeps about 4000 texts, and 255 bytes of each */
+    const uint64_t *seed_offset; /* is added to `seed`. Read at the call and at each covey_start
+                                    from host memory, at execution from device memory */
 } covey_opts;
 
 #define COVEY_SCALE_IS_ELEMENT 1U /* `scale` has the call's type even if that is a narrow float */

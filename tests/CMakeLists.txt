@@ -3,7 +3,7 @@ find_library(CMOCKA cmocka REQUIRED)
 # Every unit/*_test.c is a cmocka program that may use the library's inner headers.
 file(GLOB unit_tests CONFIGURE_DEPENDS unit/*_test.c)
 if(COVEY_SANITIZE MATCHES thread) # these compute for long, and start no thread
-  list(FILTER unit_tests EXCLUDE REGEX "/(algorithm|braid|survey|tuner|verify)_test.c$")
+  list(FILTER unit_tests EXCLUDE REGEX "/(algorithm|braid|rounding|survey|tuner|verify)_test.c$")
 endif()
 foreach(source ${unit_tests})
   get_filename_component(name ${source} NAME_WE)

@@ -35,6 +35,7 @@ struct algorithm {
     bool canonical; /* its reductions follow the canonical order of its members */
     bool one_host;  /* it stands on loans or on the fan-out reaching everyone */
     bool direct;    /* it reduces all members' terms in one combine, which takes HOST_MAX_RANKS */
+    bool redundant; /* several members finish the same elements of an allreduce */
     int least_ranks, most_ranks;                           /* or groups */
     struct cost (*cost)(enum call_kind kind, int members); /* NULL if the model does not know it */
 
@@ -74,6 +75,14 @@ static inline bool algorithm_is_level(const struct algorithm *algorithm, enum ca
 static inline bool algorithm_knows(const struct algorithm *algorithm, enum call_kind kind)
 {
     return algorithm->build[kind] || algorithm_is_level(algorithm, kind);
+}
+
+/* On a narrow wire only one rank may round a result, since ranks need not agree on the seed. */
+static inline bool algorithm_carries(const struct algorithm *algorithm,
+                                     const struct signature *signature, int ranks)
+{
+    return !algorithm->redundant || signature->kind != CALL_ALLREDUCE ||
+           !signature_narrow(signature) || ranks == 1;
 }
 
 /* `members` are ranks, or for a level groups. */

@@ -50,6 +50,7 @@ const struct algorithm algorithm_doubling = {
     .name = "doubling",
     .help = "Recursive doubling: hosts at distance 1, 2, 4, ... exchange their whole sums.",
     .canonical = true,
+    .redundant = true,
     .least_ranks = 2,
     .most_ranks = MAX_RANKS,
     .cost = cost,

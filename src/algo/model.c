@@ -1,6 +1,7 @@
 #include "algo/model.h"
 
 #include "base/clock.h"
+#include "reduce/grid.h"
 
 #define USUAL_LATENCY (20 * MICROSECOND)
 #define USUAL_MBIT 10000
@@ -64,20 +65,21 @@ static uint64_t host_time(const struct workload *work, size_t piece)
     struct extents x = work->extents;
     bool reduces = work->cost.terms || work->cost.sums;
     uint64_t slots = (reduces ? (uint64_t)x.group * (uint64_t)x.parts : 0) + (uint64_t)x.chunks;
-    return x.group > 1
-               ? slots * (PER_SLOT + piece * work->widths[FORM_PLAIN] * PER_KIB_COMBINED / KIB)
-               : 0;
+    return x.group > 1 ? slots * (PER_SLOT + weighed_bytes(piece, work->weights[FORM_PLAIN]) *
+                                                 PER_KIB_COMBINED / KIB)
+                       : 0;
 }
 
 static struct load load_of(struct network network, const struct workload *work, size_t piece)
 {
     struct cost cost = work->cost;
-    const size_t *widths = work->widths;
+    const size_t *weights = work->weights;
     uint64_t terms = extents_parts(work->extents, cost.terms),
              sums = extents_parts(work->extents, cost.sums);
     uint64_t results = extents_parts(work->extents, cost.results), parts = terms + sums + results;
-    uint64_t combined = (terms * widths[FORM_TERM] + sums * widths[FORM_PARTIAL]) * piece;
-    uint64_t bytes = combined + results * widths[FORM_PLAIN] * piece,
+    uint64_t combined =
+        weighed_bytes(piece, terms * weights[FORM_TERM] + sums * weights[FORM_PARTIAL]);
+    uint64_t bytes = combined + weighed_bytes(piece, results * weights[FORM_PLAIN]),
              messages = (uint64_t)cost.messages;
     uint64_t packed = parts > messages ? bytes : 0;
     uint64_t talkers = divide_up((size_t)work->talkers, (size_t)work->topo->machines);

@@ -23,9 +23,9 @@ struct workload {
     const struct topo *topo;
     struct cost cost;
     struct extents extents;
-    int talkers;             /* ranks that use the network */
-    size_t widths[FORM_END]; /* bytes of an element; a term is what a member of the level has */
-    size_t longest;          /* elements of the longest chunk */
+    int talkers;              /* ranks that use the network */
+    size_t weights[FORM_END]; /* of slots; a term is what a member of the level has */
+    size_t longest;           /* elements of the longest chunk */
 };
 
 struct forecast {

@@ -152,6 +152,7 @@ const struct algorithm algorithm_one_shot = {
     .help = "Data goes straight to the ranks that need it, in one hop.",
     .canonical = true,
     .direct = true,
+    .redundant = true,
     .least_ranks = 1,
     .most_ranks = MAX_RANKS,
     .cost = cost,

@@ -25,9 +25,11 @@ static size_t halved(size_t slice)
     return slice > PLAN_SHARE_UNIT ? slice / PLAN_SHARE_UNIT / 2 * PLAN_SHARE_UNIT : slice / 2;
 }
 
-bool slicing_fit(const struct tuner_limits *limits, struct demand demand, size_t width,
-                 struct choice *choice)
+bool slicing_fit(const struct tuner_limits *limits, const struct signature *signature,
+                 struct demand demand, struct choice *choice)
 {
+    size_t width = slicing_width(signature, demand);
+    size_t least = signature_narrow(signature) ? PLAN_SHARE_UNIT : 1;
     while (demand.buffered && !fits_network(limits, demand, choice->slice * width))
         choice->slice = halved(choice->slice);
     while (choice->slice && !fits_host(limits, demand, choice->slice * width, choice->window)) {
@@ -36,5 +38,5 @@ bool slicing_fit(const struct tuner_limits *limits, struct demand demand, size_t
         else
             choice->window--;
     }
-    return choice->slice;
+    return choice->slice >= least;
 }

@@ -23,7 +23,7 @@ struct choice {
     const char *name;
     struct grouping grouping;
     /* Elements of each chunk per slice: a multiple of PLAN_SHARE_UNIT, unless so many chunks make a
-     * slice that even this is too much. */
+     * slice that even this is too much. On a narrow wire it always is one. */
     size_t slice;
     uint32_t window; /* slices in flight */
 };
@@ -38,7 +38,7 @@ static inline size_t slicing_elements(size_t bytes, size_t width)
 }
 
 /* Shrinks the choice's slice, and at last its window, until it fits. False if it never does. */
-bool slicing_fit(const struct tuner_limits *limits, struct demand demand, size_t width,
-                 struct choice *choice);
+bool slicing_fit(const struct tuner_limits *limits, const struct signature *signature,
+                 struct demand demand, struct choice *choice);
 
 #endif

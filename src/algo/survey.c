@@ -1,5 +1,7 @@
 #include "algo/survey.h"
 
+#include "plan/narrow.h"
+
 #define PIECE_BYTES \
     (256 * KIB) /* large enough to pay for a system call, yet within a core's cache */
 #define LEAST_PIECE_BYTES (16 * KIB)
@@ -22,7 +24,7 @@ struct surveyor {
 
 /* An algorithm among all ranks is counted like a level whose groups are single ranks. */
 static struct workload workload_of(const struct algorithm *algorithm, struct shape shape,
-                                   const struct signature *signature)
+                                   const struct signature *signature, bool canonical)
 {
     if (!algorithm_is_level(algorithm, shape.kind))
         shape.grouping = (struct grouping){.block = 1};
@@ -31,8 +33,6 @@ static struct workload workload_of(const struct algorithm *algorithm, struct sha
     struct cost cost =
         algorithm->cost ? algorithm->cost(kind_family(shape.kind), members) : unknown;
     struct extents extents = hierarchy_extents(shape, cost);
-    size_t plain = dtype_size(signature->dtype), wide = dtype_size(dtype_wide(signature->dtype));
-    bool wide_terms = signature->op == COVEY_PREMUL_SUM || extents.group > 1;
     size_t longest = signature->count;
     if (kind_has_shares(shape.kind))
         longest = min_size(longest,
@@ -42,7 +42,10 @@ static struct workload workload_of(const struct algorithm *algorithm, struct sha
         cost,
         extents,
         members * extents.rails,
-        {[FORM_PLAIN] = plain, [FORM_TERM] = wide_terms ? wide : plain, [FORM_PARTIAL] = wide},
+        {[FORM_PLAIN] = slot_weight(signature, FORM_PLAIN, canonical),
+         [FORM_TERM] =
+             slot_weight(signature, extents.group > 1 ? FORM_PARTIAL : FORM_TERM, canonical),
+         [FORM_PARTIAL] = slot_weight(signature, FORM_PARTIAL, canonical)},
         longest};
 }
 
@@ -120,10 +123,11 @@ static void consider(struct surveyor *s, const struct algorithm *algorithm,
     struct shape shape = shape_of(s->signature, s->terms->topo);
     shape.grouping = grouping;
     if (!algorithm_suits(algorithm, shape) ||
+        !algorithm_carries(algorithm, s->signature, shape.topo->ranks) ||
         (s->terms->canonical && kind_is(shape.kind, KIND_REDUCES) &&
          !algorithm_is_canonical(algorithm, shape)))
         return;
-    struct workload work = workload_of(algorithm, shape, s->signature);
+    struct workload work = workload_of(algorithm, shape, s->signature, s->terms->canonical);
     if (steps_of(&work, shape.kind) > MOST_STEPS)
         return;
     struct demand demand = algorithm_demand(algorithm, shape);
@@ -132,7 +136,7 @@ static void consider(struct surveyor *s, const struct algorithm *algorithm,
         {algorithm, algorithm->name, grouping, slice_for(s, &work, demand), window_for(&work)},
         work.cost,
         .flaw = flaw_of(s, &work)};
-    if (!slicing_fit(s->terms->limits, demand, width, &c.choice))
+    if (!slicing_fit(s->terms->limits, s->signature, demand, &c.choice))
         return;
     c.forecast = model_forecast(s->terms->network, &work, c.choice.slice, c.choice.window);
     shorten(s, &work, width, &c);

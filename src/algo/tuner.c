@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/types.h"
 #include "plan/cache.h"
+#include "plan/narrow.h"
 
 /* ---- On one host, measurements decide ---- */
 
@@ -53,7 +54,8 @@ static const struct rule {
 static unsigned facts_of(const struct topo *topo, const struct signature *signature)
 {
     return (topo->crowded ? CROWDED : 0) | (topo->ranks <= 8 ? FEW_RANKS : 0) |
-           (topo->ranks == 2 ? TWO_RANKS : 0) | (dtype_narrow(signature->dtype) ? 0 : WIDE_TYPE) |
+           (topo->ranks == 2 ? TWO_RANKS : 0) |
+           (dtype_narrow(signature->dtype) || signature_narrow(signature) ? 0 : WIDE_TYPE) |
            (signature->kind == CALL_ALLREDUCE ? ALLREDUCE : 0) |
            (signature->kind == CALL_REDUCE ? REDUCE : 0);
 }
@@ -65,7 +67,8 @@ static const struct rule *find_rule(const struct topo *topo, const struct signat
     const struct rule *rule = rules, *last = &rules[LENGTH(rules) - 1];
     while (rule < last &&
            ((rule->facts & ~facts) || bytes < rule->least_bytes || bytes > rule->most_bytes ||
-            !algorithm_serves(rule->algorithm, signature->kind, topo->ranks)))
+            !algorithm_serves(rule->algorithm, signature->kind, topo->ranks) ||
+            !algorithm_carries(rule->algorithm, signature, topo->ranks)))
         rule++;
     return rule;
 }
@@ -85,7 +88,7 @@ static struct choice cut(const struct tuner *tuner, const struct algorithm *algo
     size_t piece = wanted_bytes(tuner) / (demand.pool.most_parts + 1);
     struct choice choice = {algorithm, algorithm->name, .slice = slicing_elements(piece, width),
                             .window = WINDOW};
-    bool fits = slicing_fit(&tuner->limits, demand, width, &choice);
+    bool fits = slicing_fit(&tuner->limits, signature, demand, &choice);
     assert(fits);
     (void)fits;
     return choice;
@@ -110,6 +113,8 @@ static const char *objection(const struct tuner *tuner, const struct signature *
         return "does not serve this operation";
     if (forced->one_host && tuner->topo.hosts > 1)
         return "does not cross hosts";
+    if (!algorithm_carries(forced, signature, tuner->topo.ranks))
+        return "does not serve a narrow wire";
     if (!algorithm_suits(forced, shape))
         return tuner->topo.hosts > 1 ? "does not serve this layout"
                                      : "does not serve this number of ranks";
@@ -125,14 +130,48 @@ static bool is_forced(const struct tuner *tuner, const struct signature *signatu
 
 /* ---- On several hosts, the model decides ---- */
 
-size_t tuner_survey(const struct tuner *tuner, const struct signature *signature,
-                    struct candidate out[SURVEY_MOST])
+static size_t survey_on(struct terms terms, bool forced, const struct signature *signature,
+                        struct candidate out[SURVEY_MOST])
 {
-    struct terms terms = terms_of(tuner);
-    size_t count = is_forced(tuner, signature) ? survey(&terms, signature, out) : 0;
+    size_t count = forced ? survey(&terms, signature, out) : 0;
     terms.only = NULL;
     count = count ? count : survey(&terms, signature, out);
     assert(count > 0);
+    return count;
+}
+
+static bool is_same_plan(const struct choice *a, const struct choice *b)
+{
+    return a->algorithm == b->algorithm && a->grouping.block == b->grouping.block &&
+           a->grouping.rails == b->grouping.rails;
+}
+
+/* Which partial sums a narrow wire rounds depends on the plan. So that neither COVEY_SLICE nor a
+ * GPU's staging changes the bits, the plan is the one that would win without them. */
+static void settle_plan(const struct tuner *tuner, const struct signature *signature,
+                        struct candidate *list, size_t count)
+{
+    struct candidate usual[SURVEY_MOST];
+    struct tuner_limits limits = tuner->limits;
+    struct terms terms = terms_of(tuner);
+    limits.stage_bytes = terms.message_bytes = 0;
+    terms.limits = &limits;
+    survey_on(terms, is_forced(tuner, signature), signature, usual);
+    for (size_t i = 1; i < count; i++) {
+        struct candidate found = list[i];
+        if (!is_same_plan(&found.choice, &usual[0].choice))
+            continue;
+        memmove(list + 1, list, i * sizeof *list);
+        list[0] = found;
+    }
+}
+
+size_t tuner_survey(const struct tuner *tuner, const struct signature *signature,
+                    struct candidate out[SURVEY_MOST])
+{
+    size_t count = survey_on(terms_of(tuner), is_forced(tuner, signature), signature, out);
+    if (signature_narrow(signature) && !tuner->canonical)
+        settle_plan(tuner, signature, out, count);
     return count;
 }
 
@@ -146,7 +185,8 @@ struct tuner_memo {
 
 static struct choice recall(const struct tuner *tuner, const struct signature *signature)
 {
-    uint64_t manner = signature_manner(signature->kind, signature->dtype, signature->op, 0);
+    uint64_t manner = signature_manner(signature->kind, signature->dtype, signature->op, 0) |
+                      signature_narrow(signature);
     uint64_t golden_ratio = 0x9e3779b97f4a7c15;
     struct tuner_memo *memo =
         &tuner->memos[(signature->count + manner) * golden_ratio >> (64 - MEMO_BITS)];
@@ -223,9 +263,13 @@ static void explain_cut(struct text *why, const struct tuner *tuner,
         algorithm_demand(choice->algorithm, tuner_shape(tuner, choice, signature));
     size_t width = slicing_width(signature, demand) * ((size_t)demand.most_parts + 1),
            bytes = choice->slice * width;
+    if (signature_narrow(signature))
+        bytes = weighed_bytes(
+            bytes / slicing_width(signature, demand),
+            slot_weight(signature, demand.partials ? FORM_PARTIAL : FORM_TERM, tuner->canonical));
     text_add(why, "; messages hold up to ");
     text_add_bytes(why, bytes);
-    if (tuner->topo.hosts == 1 && bytes + PLAN_SHARE_UNIT * width <= wanted_bytes(tuner))
+    if (tuner->topo.hosts == 1 && (choice->slice + PLAN_SHARE_UNIT) * width <= wanted_bytes(tuner))
         text_add(why, ", to fit the executor's memory");
     else if (tuner->forced_slice)
         text_add(why, ", after COVEY_SLICE");

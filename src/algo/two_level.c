@@ -41,6 +41,7 @@ const struct algorithm algorithm_two_level = {
     .name = "two_level",
     .help = "Groups reduce to their leaders, which allreduce and hand the result back.",
     .canonical = true,
+    .redundant = true,
     .least_ranks = 3,
     .most_ranks = HOST_MAX_RANKS,
     .demand = demand,

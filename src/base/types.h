@@ -7,6 +7,13 @@
 
 #include "covey.h"
 
+/* A function that both the host and the kernels compile. */
+#ifdef __CUDACC__
+#define PORTABLE static __device__ inline
+#else
+#define PORTABLE static inline
+#endif
+
 enum type_class { TYPE_SIGNED, TYPE_UNSIGNED, TYPE_FLOAT, TYPE_BOOL };
 
 /* X(enumerator without COVEY_, name, bytes, class) */

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "reduce/grid.h"
+
 covey_status refuse_dtype(covey_dtype dtype)
 {
     return error_set(COVEY_ERR_ARGUMENT, "the type is %d, which is no covey_dtype", (int)dtype);
@@ -35,6 +37,36 @@ covey_status refuse_buffer(const char *name, const void *base, size_t count, siz
     return error_set(COVEY_ERR_ARGUMENT,
                      "the %s buffer at %p is not aligned to the %zu bytes of %s", name, base,
                      dtype_size(dtype), type);
+}
+
+covey_status check_wire(struct signature *signature, const covey_opts *opts)
+{
+    enum call_kind kind = signature->kind;
+    covey_dtype dtype = signature->dtype, wire = opts->wire;
+    if (kind != CALL_ALLREDUCE && kind != CALL_REDUCE_SCATTER && kind != CALL_ALLGATHER &&
+        kind != CALL_ALLTOALL)
+        return error_set(COVEY_ERR_UNSUPPORTED, "only allreduce, reduce_scatter, allgather and "
+                                                "alltoall have a narrow wire; leave `wire` at 0");
+    if (!dtype_valid(wire))
+        return error_set(COVEY_ERR_ARGUMENT, "the wire is %d, which is no covey_dtype", (int)wire);
+    if (wire == dtype)
+        return COVEY_OK;
+    if (!(dtype == COVEY_FLOAT32 && dtype_narrow(wire)) &&
+        !(dtype == COVEY_BFLOAT16 && wire_has_blocks(wire)))
+        return error_set(COVEY_ERR_ARGUMENT,
+                         "%s cannot travel on a wire of %s; float32 can as bfloat16, float16 or "
+                         "either float8, and bfloat16 as either float8",
+                         dtype_table[dtype].name, dtype_table[wire].name);
+    if (signature->op != COVEY_SUM && signature->op != COVEY_AVG &&
+        signature->op != COVEY_PREMUL_SUM)
+        return error_set(COVEY_ERR_ARGUMENT,
+                         "the op %s cannot have a narrow wire; only sum, avg and premul_sum can",
+                         op_table[signature->op].name);
+    if ((uintptr_t)opts->seed_offset % sizeof(uint64_t))
+        return error_set(COVEY_ERR_ARGUMENT, "seed_offset at %p is not aligned to 8 bytes",
+                         (const void *)opts->seed_offset);
+    signature->wire = (uint8_t)wire;
+    return COVEY_OK;
 }
 
 static const char *in_place_rule(enum call_kind kind)

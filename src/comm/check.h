@@ -45,6 +45,9 @@ static ALWAYS_INLINE covey_status check_buffer(const char *name, const void *bas
     return count == 0 || blocks == 0 ? COVEY_OK : refuse_buffer(name, base, count, blocks, dtype);
 }
 
+/* Puts the options' wire into the signature, unless it is the call's own type. */
+covey_status check_wire(struct signature *signature, const covey_opts *opts);
+
 /* Reads the counts and offsets of a buffer with a block per rank into `table`. */
 covey_status check_blocks(const char *name, const void *base, const size_t *counts,
                           const size_t *offsets, int ranks, covey_dtype dtype, struct extent *table,

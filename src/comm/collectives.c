@@ -62,6 +62,7 @@ static ALWAYS_INLINE covey_status describe(const struct trace *trace, const stru
         (struct layout){a->count * (shared_out ? 1 : recv_blocks), a->count, NULL};
     call->signature.sequence = 0;
     call->scale = (union scale){0};
+    call->seed = 0;
     call->peer = 0;
     call->source = NULL;
     call->stage = NULL;

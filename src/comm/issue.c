@@ -1,5 +1,6 @@
 #include "comm/issue.h"
 
+#include "comm/check.h"
 #include "comm/options.h"
 #include "comm/windows.h"
 #include "exec/logbook.h"
@@ -81,6 +82,8 @@ covey_status issue_too_late(covey_comm *comm, size_t count, uint64_t manner,
         call.signature.sequence = atomic_load(&comm->member.trace.mine->history.entered) + 1;
         call.origin = origin_number(opts.origin);
         signature_add_shape(&call.signature, opts.shape);
+        if (opts.wire && dtype_valid(call.signature.dtype) && op_valid(call.signature.op))
+            check_wire(&call.signature, &opts);
         logbook_too_late(&comm->engine, &call);
         witness_expect_news(&comm->subject);
     }
@@ -133,6 +136,8 @@ covey_status issue_with_options(covey_comm *comm, const struct call *checked,
     covey_status status = options_read_opts(given, &opts);
     if (status == COVEY_OK && checked->signature.op == COVEY_PREMUL_SUM && !opts.scale)
         status = error_set(COVEY_ERR_ARGUMENT, "COVEY_PREMUL_SUM needs its factor in opts.scale");
+    if (status == COVEY_OK && opts.wire)
+        status = check_wire(&call.signature, &opts);
     if (status == COVEY_OK && opts.window && !kind_is(call.signature.kind, KIND_MESSAGE))
         status = window_apply(comm, opts.window, &call);
     if (status != COVEY_OK)

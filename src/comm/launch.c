@@ -37,7 +37,7 @@ static covey_status take_seat(covey_comm *comm, int ordinal)
 static int device_of(const covey_request *request)
 {
     const void *addresses[] = {call_last_input(&request->call), call_last_output(&request->call),
-                               request->far_scale};
+                               request->far_scale, request->far_offset};
     for (size_t i = 0; i < LENGTH(addresses); i++) {
         struct location location = device_locate(addresses[i]);
         if (location.kind >= MEMORY_MANAGED)
@@ -56,6 +56,9 @@ static COLD covey_status prepare_near_cuda(covey_request *request, const covey_o
     if (request->call.signature.op == COVEY_PREMUL_SUM &&
         device_locate(opts->scale).kind >= MEMORY_MANAGED)
         request->far_scale = opts->scale;
+    if (signature_narrow(&request->call.signature) &&
+        device_locate(opts->seed_offset).kind >= MEMORY_MANAGED)
+        request->far_offset = opts->seed_offset;
     int ordinal = comm->seat ? NO_DEVICE : device_of(request);
     if (ordinal != NO_DEVICE)
         TRY(take_seat(comm, ordinal));
@@ -70,12 +73,21 @@ static void take_scale(covey_request *request, const covey_opts *opts)
         request->call.scale = reduce_read_scale(request->scale_dtype, opts->scale);
 }
 
+static void take_seed(covey_request *request, const covey_opts *opts)
+{
+    request->call.seed = request->seed = opts->seed;
+    request->near_offset = request->far_offset ? NULL : opts->seed_offset;
+    request_read_seed(request);
+}
+
 covey_status launch_prepare(covey_request *request, const covey_opts *opts)
 {
     if (UNLIKELY(opts->stream || !launch_is_direct()))
         TRY(prepare_near_cuda(request, opts));
     if (request->call.signature.op == COVEY_PREMUL_SUM)
         take_scale(request, opts);
+    if (signature_narrow(&request->call.signature))
+        take_seed(request, opts);
     return opts->request ? progress_serve(request->engine) : COVEY_OK;
 }
 

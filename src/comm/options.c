@@ -51,9 +51,6 @@ int64_t options_timeout(int64_t timeout_ms, int64_t fallback)
 covey_status options_read_opts(const covey_opts *given, covey_opts *out)
 {
     TRY(read_struct(given, out, sizeof *out, "covey_opts", "COVEY_OPTS"));
-    if (out->wire)
-        return error_set(COVEY_ERR_UNSUPPORTED,
-                         "this version has no narrow wire; leave `wire` at 0");
     if (out->flags & ~KNOWN_FLAGS)
         return error_set(COVEY_ERR_UNSUPPORTED,
                          "covey_opts.flags has the bits %#" PRIx64

@@ -56,6 +56,7 @@ covey_status covey_start(covey_request *request)
         status = error_set(COVEY_ERR_ARGUMENT, "the request is still running; wait for it first");
     if (status != COVEY_OK)
         return issue_refuse(comm_of(request->engine), request->call.signature.kind, status);
+    request_read_seed(request);
     group_add_request(request);
     return COVEY_OK;
 }

@@ -88,7 +88,7 @@ covey_status window_apply(covey_comm *comm, covey_window *window, struct call *c
         return error_set(COVEY_ERR_ARGUMENT, "an alltoall on a window cannot be in place");
     bool pays = exposure->berth ? stream_pays_on_window(comm->seat, signature)
                                 : windowed_pays(signature, covey_size(comm));
-    if (exposure->is_common && pays) {
+    if (exposure->is_common && pays && !signature_narrow(signature)) {
         call->window = exposure;
         signature->wire = WIRE_WINDOW;
     }

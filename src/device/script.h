@@ -94,6 +94,7 @@ enum script_trait {
     TRAIT_SLOT = 1,
     TRAIT_WIDE = 2,
     TRAIT_SCALED = 4, /* by the scale whose index is the source's position */
+    TRAIT_CODED = 64, /* a slot of a narrow wire; any other source is then rounded to it */
     /* Combines. One with neither of the first two copies bytes. */
     TRAIT_REDUCES = 8,
     TRAIT_EXCHANGES = 16, /* reads two sources, then writes each to its own destination */
@@ -107,6 +108,8 @@ struct script_operand {
 struct script_combine {
     uint8_t piece, traits, k, m;
     uint8_t operands; /* where its sources, then its destinations, start */
+    /* For a narrow wire: source i is that chunk of rank + i. An exchange's second swaps the two. */
+    uint8_t rank, chunk;
 };
 
 struct script_transfer {
@@ -134,8 +137,14 @@ enum script_style {
     SCRIPT_DIRECT,
 };
 
+struct script_seed {
+    uint64_t value;
+    const uint64_t *offset; /* or NULL */
+};
+
 struct script {
     uint8_t style, dtype, op, width; /* of an element, in bytes */
+    uint8_t wire, result_grid;       /* see plan/narrow.h */
     uint8_t rank, ranks, n_rounds;
     uint8_t round;     /* stepwise: the one to run */
     bool last;         /* the operation ends with this launch */
@@ -152,6 +161,8 @@ struct script {
     uint64_t slice, slices; /* the elements in one, and how many there are */
     uint64_t first_slice;
     uint64_t slot_bytes, block_bytes; /* the strides of a pool */
+    uint64_t noise_stride;
+    struct script_seed seed;
     struct script_card card;
     struct beacon *beacon;
     struct tally *tally;
@@ -163,21 +174,20 @@ struct script {
     struct script_transfer transfers[SCRIPT_TRANSFERS];
     uint64_t pieces[SCRIPT_PIECES]; /* whole lengths, in elements */
     char *addresses[SCRIPT_ADDRESSES];
-    char *pools[SCRIPT_RANKS];
-    struct rack *racks[SCRIPT_RANKS];
+    union {
+        struct {
+            char *pools[SCRIPT_RANKS];
+            struct rack *racks[SCRIPT_RANKS];
+        };
+        struct script_seed seeds[SCRIPT_RANKS]; /* direct: each rank's, in place of `seed` */
+    };
     union script_scale {
         union scale value;
         const void *address;
     } scales[SCRIPT_RANKS];
 };
 
-#ifdef __CUDACC__
-#define SCRIPT_FUNCTION static __device__ inline
-#else
-#define SCRIPT_FUNCTION static inline
-#endif
-
-SCRIPT_FUNCTION uint64_t lap_seal(const struct lap *lap, uint32_t turn, bool is_replay)
+PORTABLE uint64_t lap_seal(const struct lap *lap, uint32_t turn, bool is_replay)
 {
     uint64_t seal = 2 * (uint64_t)turn + is_replay;
     for (int i = 0; i < SIGNATURE_WORDS; i++)
@@ -186,25 +196,25 @@ SCRIPT_FUNCTION uint64_t lap_seal(const struct lap *lap, uint32_t turn, bool is_
 }
 
 /* Whether a transfer takes place in that slice. */
-SCRIPT_FUNCTION bool script_is_due(const struct script *script, uint64_t slice,
-                                   struct script_transfer transfer)
+PORTABLE bool script_is_due(const struct script *script, uint64_t slice,
+                            struct script_transfer transfer)
 {
     return !script->pairwise || slice == 0 ||
            slice * script->slice < script->pieces[transfer.piece];
 }
 
 /* The same channel, as the peer numbers it. */
-SCRIPT_FUNCTION int script_far_box(const struct script *script, struct script_transfer transfer)
+PORTABLE int script_far_box(const struct script *script, struct script_transfer transfer)
 {
     return 2 * script->rank + transfer.box % 2;
 }
 
-SCRIPT_FUNCTION uint8_t script_op(const struct script *script)
+PORTABLE uint8_t script_op(const struct script *script)
 {
     return script->dtype == COVEY_BOOL && script->op == COVEY_SUM ? (uint8_t)COVEY_MAX : script->op;
 }
 
-SCRIPT_FUNCTION uint8_t script_divisor(const struct script *script, struct script_combine combine)
+PORTABLE uint8_t script_divisor(const struct script *script, struct script_combine combine)
 {
     return script->op == COVEY_AVG && combine.traits & TRAIT_FINISHES ? script->ranks : 1;
 }

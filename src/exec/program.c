@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "plan/narrow.h"
 
 /* A virtual machine reports the whole socket's cache, of which it gets a part. */
 #define TRUSTED_CACHE (32 * MIB)
@@ -14,7 +15,8 @@ static const struct signature no_shape = {.kind = CALL_KIND_END};
 struct binder {
     struct program *program;
     const struct signature *signature;
-    size_t widths[FORM_END];
+    size_t wide;           /* the bytes of a partial sum */
+    uint64_t noise_stride; /* from one chunk to the next */
     unsigned output_hints;
 };
 
@@ -84,17 +86,29 @@ static struct reference refer(const struct binder *binder, struct operand operan
     if (operand.region == REGION_SLOT)
         return (struct reference){&program->slots[operand.index].data, 0};
     size_t offset = operand.region == REGION_SCRATCH
-                        ? operand.index * program->slice * binder->widths[FORM_PARTIAL]
+                        ? operand.index * program->slice * binder->wide
                         : layout_chunk(&program->layouts[operand.region], operand.index).offset *
                               program->width;
     return (struct reference){&program->regions[operand.region], offset};
 }
 
+static size_t weight_of(const struct binder *binder, enum form form)
+{
+    return slot_weight(binder->signature, form, binder->program->tuner->canonical);
+}
+
 static uint8_t traits_of(const struct binder *binder, struct operand operand)
 {
+    const struct signature *signature = binder->signature;
+    bool is_scaled = signature->op == COVEY_PREMUL_SUM;
     if (operand.region == REGION_INPUT)
-        return binder->signature->op == COVEY_PREMUL_SUM ? OPERAND_SCALED : 0;
-    return binder->widths[operand.form] != binder->widths[FORM_PLAIN] ? OPERAND_WIDE : 0;
+        return (is_scaled ? OPERAND_SCALED : 0) |
+               (signature_narrow(signature) ? OPERAND_ROUNDED : 0);
+    if (operand.region == REGION_SLOT &&
+        narrow_codes(signature, operand.form, binder->program->tuner->canonical))
+        return OPERAND_CODED;
+    bool is_wide = operand.form == FORM_PARTIAL || (operand.form == FORM_TERM && is_scaled);
+    return is_wide && dtype_narrow(signature->dtype) ? OPERAND_WIDE : 0;
 }
 
 static void bind_operands(const struct binder *binder)
@@ -123,13 +137,40 @@ static size_t length_of(const struct program *program, const struct step *step)
     return layout_chunk(&program->layouts[step->piece.region], step->piece.index).count;
 }
 
+/* A lone term is rounded as the result, which can then go straight into a slot. */
+static void bind_rounding(const struct binder *binder, const struct step *step, struct op *op)
+{
+    const struct operand *operands = binder->program->plan->operands + step->operands;
+    uint8_t *traits = binder->program->traits + step->operands;
+    uint32_t chunk = step->piece.index;
+    int coded = 0;
+    for (int i = 0; i < step->k; i++)
+        chunk = operands[i].region == REGION_INPUT ? operands[i].index : chunk;
+    for (int i = step->k; i < step->k + step->m; i++)
+        coded += traits[i] == OPERAND_CODED;
+    op->first_index = chunk * binder->noise_stride;
+    bool is_on_grid = traits[0] == OPERAND_CODED || operands[0].region == REGION_OUTPUT;
+    if (op->finish) {
+        op->rounding = narrow_result(binder->signature) ? ROUND_RESULT : ROUND_NOTHING;
+    } else if (step->k == 1 && traits[0] & OPERAND_ROUNDED) {
+        traits[0] &= ~OPERAND_ROUNDED;
+        op->rounding = ROUND_TERM;
+    } else if (coded && (step->k > 1 || !is_on_grid)) {
+        op->rounding = ROUND_SUM;
+    } else if (coded == step->m && traits[0] == OPERAND_CODED) {
+        op->code = OP_COPY;
+        op->weight = (uint8_t)wire_weight(signature_narrow(binder->signature));
+    }
+    op->code = op->rounding ? OP_GENERAL : op->code;
+}
+
 static void bind_combine(const struct binder *binder, const struct step *step, struct op *op)
 {
     const struct program *program = binder->program;
     uint32_t end = step->operands + step->k + step->m;
     op->k = step->k;
     op->m = step->m;
-    op->width = (uint8_t)program->width;
+    op->weight = (uint8_t)(GRID_BLOCK * program->width);
     op->finish = step->flags & STEP_FINISH;
     op->hints = program->plan->operands[end - 1].region == REGION_OUTPUT ? binder->output_hints : 0;
     op->references = program->references + step->operands;
@@ -137,6 +178,8 @@ static void bind_combine(const struct binder *binder, const struct step *step, s
     for (uint32_t i = step->operands; i < end; i++)
         general |= program->traits[i] != 0;
     op->code = general ? OP_GENERAL : step->k > 1 || op->finish ? OP_REDUCE : OP_COPY;
+    if (signature_narrow(binder->signature))
+        bind_rounding(binder, step, op);
 }
 
 /* program_bind has made the channel. */
@@ -161,7 +204,7 @@ static void bind_transfer(const struct binder *binder, const struct step *step, 
     struct link *link = binder->program->link;
     bool fanout = step->flags & STEP_FANOUT;
     op->loan = step->flags & STEP_LOAN;
-    op->width = (uint8_t)binder->widths[step->slot.form];
+    op->weight = (uint8_t)weight_of(binder, step->slot.form);
     op->slot = &binder->program->slots[step->slot.index];
     op->header_count =
         kind_is(binder->signature->kind, KIND_BLOCK_COUNTS) ? op->length : binder->signature->count;
@@ -261,7 +304,9 @@ void program_log(struct program *program, const struct signature *signature)
     size_t bytes = signature->count * dtype_size(signature->dtype);
     uint64_t size_class = (uint64_t)1 << (bytes > 1 ? 64 - __builtin_clzll(bytes - 1) : 0);
     uint64_t *logged =
-        &program->logged[signature->kind][is_windowed ? 2 : dtype_narrow(signature->dtype)];
+        &program->logged[signature->kind][is_windowed       ? 2
+                                          : signature->wire ? 3
+                                                            : dtype_narrow(signature->dtype)];
     if (*logged & size_class)
         return;
     *logged |= size_class;
@@ -298,14 +343,11 @@ unsigned program_output_hints(const struct program *program, const struct call *
 
 static struct binder binder_for(struct program *program, const struct call *call)
 {
-    const struct signature *signature = &call->signature;
-    size_t plain = dtype_size(signature->dtype), wide = dtype_size(dtype_wide(signature->dtype));
     return (struct binder){
         .program = program,
-        .signature = signature,
-        .widths = {[FORM_PLAIN] = plain,
-                   [FORM_TERM] = signature->op == COVEY_PREMUL_SUM ? wide : plain,
-                   [FORM_PARTIAL] = wide},
+        .signature = &call->signature,
+        .wide = dtype_size(dtype_wide(call->signature.dtype)),
+        .noise_stride = narrow_stride(call, program->plan),
         .output_hints = program_output_hints(program, call),
     };
 }
@@ -317,8 +359,8 @@ static void bind_plan(struct program *program, const struct call *call)
     struct binder binder = binder_for(program, call);
     program->layouts[REGION_INPUT] = plan_layout(plan, call->input_layout);
     program->layouts[REGION_OUTPUT] = plan_layout(plan, call->output_layout);
-    program->width = binder.widths[FORM_PLAIN];
-    program->scratch_stride = plan->n_scratch * program->slice * binder.widths[FORM_PARTIAL];
+    program->width = dtype_size(signature->dtype);
+    program->scratch_stride = plan->n_scratch * program->slice * binder.wide;
     program->kernel = program->reducer->kernels[signature->dtype][signature->op];
     program->has_elements = false;
     size_t longest = plan->shares > 1 ? layout_chunk(&program->layouts[REGION_INPUT], 0).count
@@ -330,7 +372,8 @@ static void bind_plan(struct program *program, const struct call *call)
 
     size_t piece = kind_is(signature->kind, KIND_PAIRWISE) ? program->slice
                                                            : min_size(program->slice, longest);
-    size_t slot_bytes = piece * binder.widths[plan->has_partials ? FORM_PARTIAL : FORM_TERM];
+    size_t slot_bytes =
+        weighed_bytes(piece, weight_of(&binder, plan->has_partials ? FORM_PARTIAL : FORM_TERM));
     link_set_footprint(program->link,
                        plan_pool_span(plan->pool, program->window, slot_bytes, LINK_SLOT_OVERHEAD));
 }

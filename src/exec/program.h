@@ -33,6 +33,9 @@ enum opcode {
     OP_REMOTE_RECEIVE, /* a wait, with the copy out of its slot and the release that follow it */
 };
 
+/* What a narrow wire takes a combine's result for. */
+enum rounding { ROUND_NOTHING, ROUND_TERM, ROUND_RESULT, ROUND_SUM };
+
 #define FUSED_OPS 3 /* that a send or a receive stands for */
 
 /* An operand lies at *base + offset: `base` is a slot's data or one of the program's `regions`. */
@@ -43,16 +46,20 @@ struct reference {
 
 struct op {
     uint8_t code;
-    uint8_t width; /* bytes per element of a slot or a copy */
+    uint8_t weight; /* of a slot or a copy; see weighed_bytes */
     bool loan, finish;
     uint16_t k, m;
     uint16_t more_waits; /* in the first of several waits in a row */
+    uint8_t rounding;    /* of a combine's result */
     union {
         unsigned hints;  /* of a combine */
         unsigned bundle; /* of a message with parts: 1 + how far back the op that opens it lies */
     };
-    size_t length;         /* of the chunk whose pieces it works on */
-    uint64_t header_count; /* the count in its message's signature */
+    size_t length; /* of the chunk whose pieces it works on */
+    union {
+        uint64_t header_count; /* the count in its message's signature */
+        uint64_t first_index;  /* of a combine's elements, to the wire's noise */
+    };
     struct link_slot *slot;
     union {
         struct link_out *out;
@@ -96,7 +103,8 @@ struct program {
     struct layout layouts[REGION_OUTPUT + 1]; /* cut as the plan wants */
     void *memory;
     size_t capacity;
-    uint64_t logged[CALL_KIND_END][3]; /* size classes: of wide types, narrow ones, and windows */
+    uint64_t logged[CALL_KIND_END]
+                   [4]; /* size classes: of wide types, narrow ones, windows, wires */
     struct link *link;
     struct remote *remote;
     struct tuner *tuner;
@@ -115,6 +123,10 @@ static ALWAYS_INLINE bool program_serves(const struct program *program, const st
 
 /* Asks the tuner for the call's plan and binds it. */
 covey_status program_bind(struct program *program, const struct call *call);
+
+/* Runs an OP_GENERAL on `count` elements of its chunk from `first` on, which lie at `addresses`. */
+void program_combine(const struct program *program, const struct op *op, const struct call *call,
+                     void **addresses, size_t first, size_t count);
 
 /* Logs how such a call runs, once for each kind and power of two in size. */
 void program_log(struct program *program, const struct signature *signature);

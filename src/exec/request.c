@@ -21,6 +21,8 @@ void request_init(covey_request *request, struct engine *engine, const struct ca
     request->stream = NULL;
     request->far_scale = NULL;
     request->scale_dtype = 0;
+    request->seed = call->seed;
+    request->near_offset = request->far_offset = NULL;
     request->logged = (struct logged){0};
 }
 
@@ -57,6 +59,7 @@ covey_request *request_copy(const covey_request *request)
         copy->stream = request->stream;
         copy->far_scale = request->far_scale;
         copy->scale_dtype = request->scale_dtype;
+        copy->far_offset = request->far_offset;
     }
     return copy;
 }

@@ -52,6 +52,8 @@ struct covey_request {
     void *stream;            /* the caller's */
     const void *far_scale;   /* COVEY_PREMUL_SUM's factor, if it is in device memory */
     covey_dtype scale_dtype; /* the type in which the caller gave that factor */
+    uint64_t seed;           /* a narrow wire's, to which the call's adds one of these: */
+    const uint64_t *near_offset, *far_offset; /* in host or in device memory */
     struct logged logged;
     struct transfer transfer;
     struct extent tables[]; /* copies of the call's, and then of its details */
@@ -62,7 +64,7 @@ void request_init(covey_request *request, struct engine *engine, const struct ca
 /* On the heap, with its own copy of the call's tables and a hold on the engine and on any window.
  * NULL if memory is short. */
 covey_request *request_new(struct engine *engine, const struct call *call);
-/* The same, for the call of another request, with its stream and its factor. */
+/* The same, for the call of another request, with its stream, its factor and its seed. */
 covey_request *request_copy(const covey_request *request);
 void request_delete(covey_request *request);
 
@@ -86,6 +88,12 @@ static inline bool request_running(const covey_request *request)
 static inline bool request_has_notice(const covey_request *request)
 {
     return atomic_load(&request->state) == REQUEST_RUNNING_NOTIFY;
+}
+
+static inline void request_read_seed(covey_request *request)
+{
+    if (request->near_offset)
+        request->call.seed = request->seed + *request->near_offset;
 }
 
 /* Comes before the request is handed to an executor. False if it is running already. */

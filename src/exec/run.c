@@ -18,24 +18,29 @@ static ALWAYS_INLINE size_t piece_length(const struct program *program, const st
     return op->length > first ? min_size(op->length - first, program->slice) : 0;
 }
 
-static __attribute__((noinline)) size_t bundle_length(const struct program *program,
-                                                      const struct op *op, size_t first)
+static ALWAYS_INLINE size_t piece_bytes(const struct program *program, const struct op *op,
+                                        size_t first)
+{
+    return weighed_bytes(piece_length(program, op, first), op->weight);
+}
+
+static __attribute__((noinline)) size_t bundle_bytes(const struct program *program,
+                                                     const struct op *op, size_t first)
 {
     const struct op *part = op - (op->bundle - 1);
-    size_t length = 0;
+    size_t bytes = 0;
     do
-        length += piece_length(program, part, first == WHOLE ? 0 : first);
+        bytes += piece_bytes(program, part, first == WHOLE ? 0 : first);
     while ((++part)->code == OP_PART);
-    return length;
+    return bytes;
 }
 
 /* Of the whole message that the op works on. */
 static ALWAYS_INLINE size_t message_bytes(const struct program *program, const struct op *op,
                                           size_t first)
 {
-    return (UNLIKELY(op->bundle) ? bundle_length(program, op, first)
-                                 : piece_length(program, op, first)) *
-           op->width;
+    return UNLIKELY(op->bundle) ? bundle_bytes(program, op, first)
+                                : piece_bytes(program, op, first);
 }
 
 static ALWAYS_INLINE void *address_of(const struct reference *reference)
@@ -56,9 +61,10 @@ static ALWAYS_INLINE void op_copy(const struct program *program, const struct op
 {
     void **addresses = gather_addresses(program, op);
     if (addresses[op->m] != addresses[0])
-        program->copy(addresses + 1, op->m, addresses[0], count * op->width, op->hints);
+        program->copy(addresses + 1, op->m, addresses[0], weighed_bytes(count, op->weight),
+                      op->hints);
     else if (op->m > 1) /* in place, the output holds it already */
-        program->copy(addresses + 1, op->m - 1, addresses[0], count * op->width, 0);
+        program->copy(addresses + 1, op->m - 1, addresses[0], weighed_bytes(count, op->weight), 0);
 }
 
 static ALWAYS_INLINE void op_reduce(const struct program *program, const struct op *op,
@@ -70,26 +76,10 @@ static ALWAYS_INLINE void op_reduce(const struct program *program, const struct 
 }
 
 static __attribute__((noinline)) void op_general(const struct run *run, const struct op *op,
-                                                 size_t count)
+                                                 size_t first, size_t count)
 {
-    const struct program *program = &run->program;
-    void **addresses = gather_addresses(program, op);
-    const uint8_t *traits = program->traits + (op->references - program->references);
-    struct combine combine = {
-        .dtype = run->call->signature.dtype,
-        .op = run->call->signature.op,
-        .k = op->k,
-        .m = op->m,
-        .sources = (const void *const *)addresses,
-        .destinations = addresses + op->k,
-        .source_traits = traits,
-        .destination_traits = traits + op->k,
-        .count = count,
-        .scale = run->call->scale,
-        .divisor = op->finish && run->call->signature.op == COVEY_AVG ? run->trace->size : 1,
-        .hints = op->hints,
-    };
-    reduce_combine(program->reducer, &combine);
+    program_combine(&run->program, op, run->call, gather_addresses(&run->program, op), first,
+                    count);
 }
 
 static ALWAYS_INLINE struct signature header_of(const struct run *run, const struct op *op)
@@ -229,7 +219,7 @@ static ALWAYS_INLINE const struct op *run_ops(struct run *run, const struct op *
             break;
         case OP_GENERAL:
             if ((count = piece_length(program, op, first)))
-                op_general(run, op, count);
+                op_general(run, op, first == WHOLE ? 0 : first, count);
             break;
         case OP_SIGNAL:
             publish(run, op, op->slot);
@@ -239,7 +229,7 @@ static ALWAYS_INLINE const struct op *run_ops(struct run *run, const struct op *
                 return op;
             break;
         case OP_SEND:
-            if (!op_send(run, op, piece_length(program, op, first) * op->width))
+            if (!op_send(run, op, piece_bytes(program, op, first)))
                 return op;
             op += FUSED_OPS - 1;
             break;
@@ -255,7 +245,7 @@ static ALWAYS_INLINE const struct op *run_ops(struct run *run, const struct op *
             link_release(op->in);
             break;
         case OP_PART:
-            op->slot->data = op[-1].slot->data + piece_length(program, op - 1, first) * op->width;
+            op->slot->data = op[-1].slot->data + piece_bytes(program, op - 1, first);
             break;
         case OP_END_OF_LANE:
             return op;
@@ -474,7 +464,7 @@ static ALWAYS_INLINE covey_status run_straight(struct run *run, const struct cal
     const struct op *op = program->ops;
     program->regions[REGION_INPUT] = (char *)call->input;
     program->regions[REGION_OUTPUT] = call->output;
-    if (op->code == OP_SEND && op_send(run, op, op->length * op->width))
+    if (op->code == OP_SEND && op_send(run, op, piece_bytes(program, op, WHOLE)))
         op += FUSED_OPS;
     run_enter(run, program->meter, program->bytes);
     if (spins && op->code == OP_WAIT)

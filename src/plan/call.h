@@ -38,6 +38,7 @@ struct call {
     struct layout input_layout, output_layout;
     int64_t timeout;     /* nanoseconds, or FOREVER */
     union scale scale;   /* COVEY_PREMUL_SUM's factor, if it was in host memory */
+    uint64_t seed;       /* of a narrow wire */
     int peer;            /* of a message; ANY_PEER for a receive from anyone */
     int *source;         /* where such a receive notes its sender, or NULL */
     struct stage *stage; /* stands in for buffers that the host cannot address; see exec/stage.h */

@@ -62,6 +62,48 @@ VECTOR_INLINE vector vector_join(vector low, vector high)
     return (vector)_mm256_inserti128_si256((__m256i)low, _mm256_castsi256_si128((__m256i)high), 1);
 }
 
+VECTOR_INLINE vector vector_multiply_even(vector a, vector b)
+{
+    return (vector)_mm256_mul_epu32((__m256i)a, (__m256i)b);
+}
+
+VECTOR_INLINE vector vector_reverse_fours(vector v)
+{
+    return (vector)_mm256_shuffle_epi32((__m256i)v, _MM_SHUFFLE(0, 1, 2, 3));
+}
+
+VECTOR_INLINE vector vector_least(vector a, vector b)
+{
+    return (vector)_mm256_min_epu32((__m256i)a, (__m256i)b);
+}
+
+VECTOR_INLINE vector vector_greatest(vector a, vector b)
+{
+    return (vector)_mm256_max_epu32((__m256i)a, (__m256i)b);
+}
+
+VECTOR_INLINE uint32_t vector_peak(vector v)
+{
+    v = vector_greatest(v, vector_high(v));
+    v = vector_greatest(v, vector_reverse_fours(v));
+    return vector_greatest(v, (vector)((vuint64)v >> 32))[0];
+}
+
+VECTOR_INLINE vector vector_load_low(const char *from, size_t size)
+{
+    return (vector)_mm256_castsi128_si256(size == 1 ? _mm_loadl_epi64((const void *)from)
+                                                    : _mm_loadu_si128((const void *)from));
+}
+
+VECTOR_INLINE void vector_store_low(char *to, vector v, size_t size)
+{
+    __m128i low = _mm256_castsi256_si128((__m256i)v);
+    if (size == 1)
+        _mm_storel_epi64((void *)to, low);
+    else
+        _mm_storeu_si128((void *)to, low);
+}
+
 VECTOR_LEAF vector float16_widened(vector v)
 {
     return (vector)_mm256_cvtph_ps(_mm256_castsi256_si128((__m256i)v));

@@ -57,6 +57,45 @@ VECTOR_INLINE vector vector_join(vector low, vector high)
     return (vector)_mm512_inserti64x4((__m512i)low, _mm512_castsi512_si256((__m512i)high), 1);
 }
 
+VECTOR_INLINE vector vector_multiply_even(vector a, vector b)
+{
+    return (vector)_mm512_mul_epu32((__m512i)a, (__m512i)b);
+}
+
+VECTOR_INLINE vector vector_reverse_fours(vector v)
+{
+    return (vector)_mm512_shuffle_epi32((__m512i)v, _MM_PERM_ABCD);
+}
+
+VECTOR_INLINE vector vector_least(vector a, vector b)
+{
+    return (vector)_mm512_min_epu32((__m512i)a, (__m512i)b);
+}
+
+VECTOR_INLINE vector vector_greatest(vector a, vector b)
+{
+    return (vector)_mm512_max_epu32((__m512i)a, (__m512i)b);
+}
+
+VECTOR_INLINE uint32_t vector_peak(vector v)
+{
+    return _mm512_reduce_max_epu32((__m512i)v);
+}
+
+VECTOR_INLINE vector vector_load_low(const char *from, size_t size)
+{
+    return (vector)(size == 1 ? _mm512_castsi128_si512(_mm_loadu_si128((const void *)from))
+                              : _mm512_castsi256_si512(_mm256_loadu_si256((const void *)from)));
+}
+
+VECTOR_INLINE void vector_store_low(char *to, vector v, size_t size)
+{
+    if (size == 1)
+        _mm_storeu_si128((void *)to, _mm512_castsi512_si128((__m512i)v));
+    else
+        _mm256_storeu_si256((void *)to, _mm512_castsi512_si256((__m512i)v));
+}
+
 VECTOR_LEAF vector float16_widened(vector v)
 {
     return (vector)_mm512_cvtph_ps(_mm512_castsi512_si256((__m512i)v));

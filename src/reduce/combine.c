@@ -1,9 +1,11 @@
 /* The general combine, as passes of one unit over blocks that stay in the first-level cache: widen
- * and scale the sources, reduce them in the wide type, divide, narrow, write. A block is read in
+ * and scale the sources, reduce them in the wide type, divide, narrow, write. A narrow wire adds
+ * a rounding after the scaling, and one after the division. A block is read in
  * full before any of it is written, which is what allows a destination to start at a source.
  * Where the unit has a fused sum, only the edges are left for the blocks. */
 #include <string.h>
 
+#include "reduce/coding.h"
 #include "reduce/cpu.h"
 #include "reduce/unit.h"
 
@@ -47,18 +49,84 @@ static void source_scale(const struct pass *pass, struct block *to, const void *
         scalar_multiply_integers(to, source, pass->count, dtype_size(pass->wide), scale);
 }
 
-/* Source i, wide and scaled: where it lies if it is so already, or else in `spare`. */
+/* ---- The narrow wire ---- */
+
+_Static_assert(BLOCK_BYTES / sizeof(float) == CODING_MOST, "a block is coded at once");
+
+static struct codes codes_of(const struct pass *pass, const void *operand)
+{
+    return codes_at(pass->combine->narrowing.wire, operand, pass->combine->count, pass->first);
+}
+
+static struct dice dice_for(const struct pass *pass, uint32_t hop)
+{
+    struct dice dice = pass->combine->narrowing.dice;
+    return (struct dice){dice.seed, dice.first + pass->first, hop == HOP_RESULT ? 0 : dice.rank,
+                         hop};
+}
+
+static void block_round(const struct pass *pass, covey_dtype grid, uint32_t hop, struct block *to,
+                        const void *from)
+{
+    alignas(CACHE_LINE) char room[2 * CODING_MOST];
+    struct codes codes = codes_at(grid, room, CODING_MOST, 0);
+    struct dice dice = dice_for(pass, hop);
+    coding_encode(pass->unit, grid, codes, from, pass->count, &dice);
+    coding_decode(pass->unit, grid, (float *)to, codes, pass->count);
+}
+
+/* Fills the coded destinations, and gives what the others are to get. */
+static const void *result_narrow(const struct pass *pass, const void *result, struct block *spare)
+{
+    const struct combine *combine = pass->combine;
+    const struct narrowing *narrowing = &combine->narrowing;
+    struct dice dice = dice_for(pass, narrowing->hop);
+    struct codes first = {0};
+    bool has_others = false;
+    for (int i = 0; i < combine->m; i++) {
+        if (!(traits_of(combine->destination_traits, i) & OPERAND_CODED))
+            has_others = true;
+        else if (first.codes)
+            coding_copy(narrowing->wire, codes_of(pass, combine->destinations[i]), first,
+                        pass->count);
+        else
+            coding_encode(pass->unit, narrowing->wire,
+                          first = codes_of(pass, combine->destinations[i]), result, pass->count,
+                          narrowing->result ? &dice : NULL);
+    }
+    if (!narrowing->result || !has_others)
+        return result;
+    if (first.codes)
+        coding_decode(pass->unit, narrowing->wire, (float *)spare, first, pass->count);
+    else
+        block_round(pass, narrowing->result, narrowing->hop, spare, result);
+    return spare;
+}
+
+/* ---- A block's way ---- */
+
+/* Source i, wide, scaled and rounded: where it lies if it is so already, or else in `spare`. */
 static const void *source_prepare(const struct pass *pass, int i, struct block *spare)
 {
     const struct combine *combine = pass->combine;
+    unsigned traits = traits_of(combine->source_traits, i);
+    if (traits & OPERAND_CODED) {
+        coding_decode(pass->unit, combine->narrowing.wire, (float *)spare,
+                      codes_of(pass, combine->sources[i]), pass->count);
+        return spare;
+    }
     covey_dtype dtype = operand_dtype(pass, combine->source_traits, i);
     const void *source = (const char *)combine->sources[i] + pass->first * dtype_size(dtype);
     if (dtype != pass->wide) {
         pass->unit->widen[dtype](spare, source, pass->count);
         source = spare;
     }
-    if (traits_of(combine->source_traits, i) & OPERAND_SCALED) {
+    if (traits & OPERAND_SCALED) {
         source_scale(pass, spare, source);
+        source = spare;
+    }
+    if (traits & OPERAND_ROUNDED) {
+        block_round(pass, combine->narrowing.wire, HOP_TERM, spare, source);
         source = spare;
     }
     return source;
@@ -105,7 +173,7 @@ static void result_divide(const struct pass *pass, struct block *result, int div
         pass->unit->divide[pass->wide](result, result, pass->count, divisor);
 }
 
-static void result_write(const struct pass *pass, const struct block *result, int i)
+static void result_write(const struct pass *pass, const void *result, int i)
 {
     const struct combine *combine = pass->combine;
     covey_dtype dtype = operand_dtype(pass, combine->destination_traits, i);
@@ -125,12 +193,19 @@ static void result_write(const struct pass *pass, const struct block *result, in
 static void block_combine(const struct pass *pass)
 {
     const struct combine *combine = pass->combine;
-    struct block result;
-    tree_reduce(pass, &result, 0, combine->k);
+    struct block sum;
+    const void *result = &sum;
+    if (combine->narrowing.wire && combine->k == 1 && combine->divisor <= 1)
+        result = source_prepare(pass, 0, &sum);
+    else
+        tree_reduce(pass, &sum, 0, combine->k);
     if (combine->divisor > 1)
-        result_divide(pass, &result, combine->divisor);
+        result_divide(pass, &sum, combine->divisor);
+    if (combine->narrowing.wire)
+        result = result_narrow(pass, result, &sum);
     for (int i = 0; i < combine->m; i++)
-        result_write(pass, &result, i);
+        if (!(traits_of(combine->destination_traits, i) & OPERAND_CODED))
+            result_write(pass, result, i);
 }
 
 /* The elements that bring the last destination to a cache line, so that streamed blocks fill whole
@@ -156,9 +231,10 @@ static void general_combine(const struct reducer *unit, const struct combine *co
     struct pass pass = {.unit = unit, .combine = combine, .wide = dtype_wide(combine->dtype)};
     reduce_fn *const *kernels = unit->kernels[combine->dtype];
     fused_fn *fused_sum = unit->fused_sum[combine->dtype];
-    if (combine->hints & COMBINE_STREAM_LAST)
+    bool narrows = combine->narrowing.wire; /* whose blocks must start where the operands do */
+    if (combine->hints & COMBINE_STREAM_LAST && !narrows)
         blocks_combine(&pass, min_size(stream_head(&pass), combine->count));
-    if (fused_sum && kernels[combine->op] == kernels[COVEY_SUM])
+    if (fused_sum && !narrows && kernels[combine->op] == kernels[COVEY_SUM])
         pass.first = fused_sum(combine, pass.first);
     blocks_combine(&pass, combine->count);
     if (combine->hints == COMBINE_STREAM_LAST)
@@ -169,7 +245,7 @@ static bool combine_is_plain(const struct combine *combine)
 {
     unsigned traits = traits_of_any(combine->source_traits, combine->k) |
                       traits_of_any(combine->destination_traits, combine->m);
-    return combine->divisor <= 1 && !(traits & OPERAND_SCALED) &&
+    return combine->divisor <= 1 && !combine->narrowing.wire && !(traits & OPERAND_SCALED) &&
            !(traits & OPERAND_WIDE && dtype_narrow(combine->dtype));
 }
 

@@ -9,6 +9,7 @@
 #include "reduce/lanes.h"
 #include "reduce/loops.h"
 #include "reduce/passes.h"
+#include "reduce/rounding.h"
 #include "reduce/unit.h"
 
 #ifdef SHORT_UNIT

@@ -6,12 +6,8 @@
 #ifndef REDUCE_LANES_H
 #define REDUCE_LANES_H
 
+#include "reduce/grid.h"
 #include "reduce/vector.h"
-
-#define FLOAT32_FRACTION_BITS 23
-#define FLOAT32_BIAS 127
-#define FLOAT32_SIGN 0x80000000u
-#define FLOAT32_INFINITY 0x7f800000u
 
 /* ---- Operators ---- */
 

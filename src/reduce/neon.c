@@ -52,6 +52,44 @@ VECTOR_INLINE vector vector_join(vector low, vector high)
     return (vector)vzip1q_u64((uint64x2_t)low, (uint64x2_t)high);
 }
 
+VECTOR_INLINE vector vector_multiply_even(vector a, vector b)
+{
+    return (vector)vmull_u32(vmovn_u64((uint64x2_t)a), vmovn_u64((uint64x2_t)b));
+}
+
+VECTOR_INLINE vector vector_reverse_fours(vector v)
+{
+    uint32x4_t pairs = vrev64q_u32((uint32x4_t)v);
+    return (vector)vextq_u32(pairs, pairs, 2);
+}
+
+VECTOR_INLINE vector vector_least(vector a, vector b)
+{
+    return (vector)vminq_u32((uint32x4_t)a, (uint32x4_t)b);
+}
+
+VECTOR_INLINE vector vector_greatest(vector a, vector b)
+{
+    return (vector)vmaxq_u32((uint32x4_t)a, (uint32x4_t)b);
+}
+
+VECTOR_INLINE uint32_t vector_peak(vector v)
+{
+    return vmaxvq_u32((uint32x4_t)v);
+}
+
+VECTOR_INLINE vector vector_load_low(const char *from, size_t size)
+{
+    vector v = {0};
+    memcpy(&v, from, 4 * size);
+    return v;
+}
+
+VECTOR_INLINE void vector_store_low(char *to, vector v, size_t size)
+{
+    memcpy(to, &v, 4 * size);
+}
+
 VECTOR_LEAF vector float16_widened(vector v)
 {
     return (vector)vcvt_f32_f16(vget_low_f16((float16x8_t)v));

@@ -10,6 +10,7 @@
 
 #include "base/common.h"
 #include "base/types.h"
+#include "reduce/grid.h"
 
 /* In the order of COVEY_VECTOR's choices. */
 enum vector_unit {
@@ -43,6 +44,17 @@ typedef void adjust_fn(void *to, const void *from, size_t count, double operand)
 struct combine;
 typedef size_t fused_fn(const struct combine *combine, size_t at);
 
+/* The passes of a narrow wire; see coding.h. Only the scalar unit takes a part of a block. */
+struct codes {
+    char *codes;
+    uint8_t *floors; /* of float8's blocks */
+};
+
+#define NOISE_UNIT 256 /* elements; a unit may draw for the next multiple */
+typedef void noise_fn(uint16_t *to, struct dice dice, size_t count);
+typedef void encode_fn(struct codes to, const float *from, const uint16_t *noise, size_t count);
+typedef void decode_fn(float *to, struct codes from, size_t count);
+
 struct reducer {
     const char *name;
     copy_fn *copy;
@@ -51,14 +63,28 @@ struct reducer {
     convert_fn *widen[DTYPE_END], *narrow[DTYPE_END];   /* narrow floats, to and from float32 */
     adjust_fn *multiply[DTYPE_END], *divide[DTYPE_END]; /* float32 and float64 */
     fused_fn *fused_sum[DTYPE_END];                     /* NULL where the unit has none */
+    noise_fn *noise;
+    encode_fn *encode[DTYPE_END];
+    decode_fn *decode[DTYPE_END]; /* float8 */
 };
 
 /* The kernels of one unit, or NULL if this processor lacks it. VECTOR_AUTO gives the best. */
 const struct reducer *reducer_get(enum vector_unit unit);
 
 enum operand_trait {
-    OPERAND_WIDE = 1,   /* holds dtype_wide(dtype), where others hold dtype */
-    OPERAND_SCALED = 2, /* a source that is first multiplied by `scale`, in the wide type */
+    OPERAND_WIDE = 1,    /* holds dtype_wide(dtype), where others hold dtype */
+    OPERAND_SCALED = 2,  /* a source that is first multiplied by `scale`, in the wide type */
+    OPERAND_CODED = 4,   /* holds the wire's codes, in weighed_bytes */
+    OPERAND_ROUNDED = 8, /* a source that is then rounded to the wire, as this rank's term */
+};
+
+/* What a narrow wire adds to a combine. Coded destinations need a result that is on the wire's
+ * grid, since it was rounded here or before. */
+struct narrowing {
+    covey_dtype wire;
+    covey_dtype result; /* to which the tree's result is rounded at last, or 0 */
+    struct dice dice;   /* a term's; the result has them for `hop` */
+    uint32_t hop;
 };
 
 /* The general case. */
@@ -73,6 +99,7 @@ struct combine {
     union scale scale;
     int divisor; /* above 1: the tree's result is divided by it, in the wide type */
     unsigned hints;
+    struct narrowing narrowing; /* or zeroes */
 };
 
 void reduce_combine(const struct reducer *reducer, const struct combine *combine);

@@ -264,4 +264,50 @@ void scalar_divide_integers(covey_dtype dtype, void *elements, size_t count, int
     }
 }
 
+/* ---- The narrow wire ---- */
+
+static void noise(uint16_t *to, struct dice dice, size_t count)
+{
+    for (size_t at = 0; at < count; at += NOISE_PER_COUNTER)
+        memcpy(to + at, dice_throw(dice, at).words, sizeof(struct philox));
+}
+
+static void block_encode(covey_dtype wire, struct codes to, const float *from,
+                         const uint16_t *noise, size_t first, size_t end)
+{
+    uint32_t bits[GRID_BLOCK], peak = 0;
+    memcpy(bits, from + first, (end - first) * sizeof *from);
+    for (size_t at = first; at < end; at++)
+        peak = (uint32_t)max_size(peak, finite_magnitude(bits[at - first]));
+    struct grid grid = grid_of(wire, grid_floor(wire, peak));
+    if (wire_has_blocks(wire))
+        to.floors[first / GRID_BLOCK] = (uint8_t)grid.floor;
+    for (size_t at = first; at < end; at++) {
+        uint32_t code = grid_encode(grid, bits[at - first], noise[at]);
+        memcpy(to.codes + at * dtype_size(wire), &code, dtype_size(wire));
+    }
+}
+
+#define ENCODER(type, wire)                                                                   \
+    static void type##_wire_encode(struct codes to, const float *from, const uint16_t *noise, \
+                                   size_t count)                                              \
+    {                                                                                         \
+        for (size_t at = 0; at < count; at += GRID_BLOCK)                                     \
+            block_encode(wire, to, from, noise, at, min_size(at + GRID_BLOCK, count));        \
+    }
+#define DECODER(type, wire)                                                                        \
+    static void type##_wire_decode(float *to, struct codes from, size_t count)                     \
+    {                                                                                              \
+        for (size_t at = 0; at < count; at++)                                                      \
+            to[at] =                                                                               \
+                grid_decode(grid_of(wire, from.floors[at / GRID_BLOCK]), (uint8_t)from.codes[at]); \
+    }
+
+ENCODER(float16, COVEY_FLOAT16)
+ENCODER(bfloat16, COVEY_BFLOAT16)
+ENCODER(e4m3, COVEY_FLOAT8_E4M3)
+ENCODER(e5m2, COVEY_FLOAT8_E5M2)
+DECODER(e4m3, COVEY_FLOAT8_E4M3)
+DECODER(e5m2, COVEY_FLOAT8_E5M2)
+
 const struct reducer scalar_reducer = {UNIT_TABLE("scalar")};

@@ -47,6 +47,7 @@ void scalar_divide_integers(covey_dtype dtype, void *elements, size_t count, int
 #define NARROW_PASSES(pass) { \
     [COVEY_FLOAT16] = float16_##pass, [COVEY_BFLOAT16] = bfloat16_##pass, \
     [COVEY_FLOAT8_E4M3] = e4m3_##pass, [COVEY_FLOAT8_E5M2] = e5m2_##pass}
+#define BLOCK_PASSES(pass) {[COVEY_FLOAT8_E4M3] = e4m3_##pass, [COVEY_FLOAT8_E5M2] = e5m2_##pass}
 #define WIDE_PASSES(pass) {[COVEY_FLOAT32] = float32_##pass, [COVEY_FLOAT64] = float64_##pass}
 
 #define UNIT_TABLE(unit_name) \
@@ -60,6 +61,7 @@ void scalar_divide_integers(covey_dtype dtype, void *elements, size_t count, int
         [COVEY_BOOL] = {[COVEY_SUM] = truth_or, [COVEY_MAX] = truth_or, \
                         [COVEY_PROD] = truth_and, [COVEY_MIN] = truth_and, BIT_KERNELS(truth)}}, \
     .widen = NARROW_PASSES(widen), .narrow = NARROW_PASSES(narrow), \
+    .noise = noise, .encode = NARROW_PASSES(wire_encode), .decode = BLOCK_PASSES(wire_decode), \
     .multiply = WIDE_PASSES(multiply), .divide = WIDE_PASSES(divide)
 /* clang-format on */
 

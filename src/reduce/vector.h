@@ -54,6 +54,19 @@ VECTOR_INLINE vector vector_join(vector low, vector high);
 VECTOR_LEAF vector float16_widened(vector v);
 VECTOR_LEAF vector float16_narrowed(vector v);
 
+/* The 64-bit products of the even lanes; and each four lanes in reverse. */
+VECTOR_INLINE vector vector_multiply_even(vector a, vector b);
+VECTOR_INLINE vector vector_reverse_fours(vector v);
+
+/* Of unsigned 32-bit lanes: lane by lane, and the greatest of all. */
+VECTOR_INLINE vector vector_least(vector a, vector b);
+VECTOR_INLINE vector vector_greatest(vector a, vector b);
+VECTOR_INLINE uint32_t vector_peak(vector v);
+
+/* The lowest elements of `size` bytes, one for each 32-bit lane. The other bytes are undefined. */
+VECTOR_INLINE vector vector_load_low(const char *from, size_t size);
+VECTOR_INLINE void vector_store_low(char *to, vector v, size_t size);
+
 VECTOR_INLINE vector vector_load(const char *from)
 {
     return *(const unaligned_vector *)from;

@@ -8,7 +8,7 @@ struct convoy {
     struct task serving, settling; /* the watcher's, if it is held; the helper's */
     struct seat *seat;             /* the first job's */
     struct list jobs;
-    struct jar *jar; /* the errand, its copies, and the jobs' scales */
+    struct jar *jar; /* the errand, its copies, and what the jobs fetch */
     struct errand *errand;
     bool held, captured;
     bool bans_sweeps;      /* later calls on streams wait for what the helper has yet to launch */
@@ -181,11 +181,11 @@ static void board(struct convoy *convoy, struct list *jobs, size_t copies)
 {
     struct errand *errand = convoy->errand = (struct errand *)(void *)convoy->jar->memory;
     *errand = (struct errand){.copies = (struct errand_copy *)(errand + 1)};
-    union scale *scale = (union scale *)(errand->copies + copies);
+    struct job_fetched *fetched = (struct job_fetched *)(errand->copies + copies);
     for (struct list *node; (node = list_pop(jobs));) {
         struct stream_job *job = CONTAINER(node, struct stream_job, aboard);
         job->poller = convoy->held ? WATCHER : HELPER;
-        job->scale = scale++;
+        job->fetched = fetched++;
         job->errand = errand;
         convoy->turns += job_errands(job);
         list_append(&convoy->jobs, node);
@@ -199,7 +199,7 @@ static struct convoy *convoy_new(struct list *jobs, bool held, bool captured)
     size_t copies = 0, bytes = sizeof(struct errand);
     list_each (struct stream_job, job, jobs, aboard) {
         copies += job_copies(job);
-        bytes += job_copies(job) * sizeof(struct errand_copy) + sizeof(union scale);
+        bytes += job_copies(job) * sizeof(struct errand_copy) + sizeof(struct job_fetched);
         job->seat->in_flight += !captured && job_is_collective(job);
         if (!captured)
             seat_owe(job->seat, job->outer ? &job->seat->unsettled : &job->seat->afloat);

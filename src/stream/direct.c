@@ -107,7 +107,10 @@ static void add_source(struct writer *w, int from, int to)
     const struct call *call = &w->requests[from]->call;
     add_operand(w, call->input, block_of(&call->input_layout, to),
                 w->signature->op == COVEY_PREMUL_SUM ? TRAIT_SCALED : 0);
-    w->combine->k++;
+    if (w->combine->k++ == 0) {
+        w->combine->rank = (uint8_t)from;
+        w->combine->chunk = (uint8_t)to;
+    }
 }
 
 static void add_destination(struct writer *w, int from, int to)
@@ -213,8 +216,10 @@ covey_status direct_enqueue(const struct seat *seat, const covey_request *const 
     lower_begin(&w.script, &requests[0]->call, 0, w.ranks);
     w.script.style = SCRIPT_DIRECT;
     w.script.slice = UINT64_MAX;
-    for (int rank = 0; rank < w.ranks; rank++)
+    for (int rank = 0; rank < w.ranks; rank++) {
         lower_scale(&w.script, rank, requests[rank]);
+        w.script.seeds[rank] = lower_seed(requests[rank]);
+    }
     for (int rank = 0; rank < w.ranks; rank++)
         write_part(&w, rank);
     flush(&w);

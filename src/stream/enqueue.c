@@ -33,8 +33,12 @@ static struct pick pick_algorithm(const struct seat *seat, const struct signatur
     const struct algorithm *forced = seat->tuner.forced;
     enum call_kind kind = signature->kind;
     int ranks = seat->trace->size;
-    if (suits_kernels(forced) && algorithm_serves(forced, kind, ranks))
+    if (suits_kernels(forced) && algorithm_serves(forced, kind, ranks) &&
+        algorithm_carries(forced, signature, ranks))
         return (struct pick){forced, "COVEY_ALGO names it"};
+    if (!algorithm_carries(&algorithm_one_shot, signature, ranks))
+        return (struct pick){seat->path == PATH_TURNS ? &algorithm_star : &algorithm_two_shot,
+                             "on a narrow wire one rank rounds each result"};
     size_t bytes = signature->count * dtype_size(signature->dtype);
     if (seat->path == PATH_TURNS && algorithm_serves(&algorithm_star, kind, ranks) &&
         bytes > BYTES_PER_TURN / (size_t)(ranks * (ranks - 1)))

@@ -226,12 +226,12 @@ void job_free(struct stream_job *job)
 size_t job_errands(const struct stream_job *job)
 {
     size_t later = job->output.far ? job->batches : job->batches - job->depth;
-    return job->input.far + later + (job->inner->far_scale != NULL);
+    return job->input.far + later + (job->inner->far_scale || job->inner->far_offset);
 }
 
 size_t job_copies(const struct stream_job *job)
 {
-    return max_size(max_size(job->depth, 1) * job->input.chunks + job->output.chunks, 1);
+    return max_size(max_size(job->depth, 1) * job->input.chunks + job->output.chunks, 2);
 }
 
 /* ---- Running ---- */
@@ -281,11 +281,24 @@ static bool take_turn(struct stream_job *job, struct errand *errand)
     }
     if (has_rival_ahead(job->seat, &inner->call))
         return false;
-    if (!inner->far_scale)
+    if (!inner->far_scale && !inner->far_offset)
         return hand_over(job);
-    add_copy(errand, job->scale, inner->far_scale, dtype_size(inner->scale_dtype));
-    job->state = JOB_SCALING;
+    if (inner->far_scale)
+        add_copy(errand, &job->fetched->scale, inner->far_scale, dtype_size(inner->scale_dtype));
+    if (inner->far_offset)
+        add_copy(errand, &job->fetched->seed_offset, inner->far_offset, sizeof(uint64_t));
+    job->state = JOB_FETCHING;
     return true;
+}
+
+static bool take_fetched(struct stream_job *job)
+{
+    covey_request *inner = job->inner;
+    if (inner->far_scale)
+        inner->call.scale = reduce_read_scale(inner->scale_dtype, &job->fetched->scale);
+    if (inner->far_offset)
+        inner->call.seed = inner->seed + job->fetched->seed_offset;
+    return hand_over(job);
 }
 
 /* Only the communicator's status can tell of a call on a stream. */
@@ -344,9 +357,8 @@ bool job_advance(struct stream_job *job, struct errand *errand)
     switch (job->state) {
     case JOB_QUEUED:
         return take_turn(job, errand);
-    case JOB_SCALING:
-        job->inner->call.scale = reduce_read_scale(job->inner->scale_dtype, job->scale);
-        return hand_over(job);
+    case JOB_FETCHING:
+        return take_fetched(job);
     case JOB_RUNNING:
         return serve(job, errand);
     default:

@@ -9,7 +9,7 @@
 /* The stream writes the first two. */
 enum errand_state { ERRAND_AWAY, ERRAND_IDLE, ERRAND_POSTED };
 
-enum job_state { JOB_QUEUED, JOB_SCALING, JOB_RUNNING, JOB_DONE };
+enum job_state { JOB_QUEUED, JOB_FETCHING, JOB_RUNNING, JOB_DONE };
 
 struct job_side {
     char *buffer;
@@ -17,6 +17,12 @@ struct job_side {
     size_t chunks;
     bool far; /* only the device can copy it */
     char *staged;
+};
+
+/* In pinned memory: the options that a call has in device memory. */
+struct job_fetched {
+    union scale scale;
+    uint64_t seed_offset;
 };
 
 struct stream_job {
@@ -34,7 +40,7 @@ struct stream_job {
     /* Its convoy sets these. */
     enum poller_name poller;
     const struct errand *_Atomic errand;
-    void *scale; /* 8 bytes of pinned memory */
+    struct job_fetched *fetched;
 
     enum job_state state;
     covey_status status;

@@ -70,19 +70,27 @@ static covey_status check_capture(const struct seat *seat, const covey_request *
     return COVEY_OK;
 }
 
+static covey_status check_operand(const struct seat *seat, const char *name, const void *address)
+{
+    struct location location = device_locate(address);
+    if (location.kind != MEMORY_DEVICE || location.ordinal == seat->device->ordinal)
+        return COVEY_OK;
+    return error_set(COVEY_ERR_ARGUMENT, "the %s is on cuda:%d, but this rank uses cuda:%d", name,
+                     location.ordinal, seat->device->ordinal);
+}
+
 covey_status stream_check(struct seat *seat, const covey_request *request)
 {
-    struct location scale = device_locate(request->far_scale);
     if (is_on_berth(&request->call))
         TRY(course_check(&request->call));
     if (!seat_try_hold(seat))
         return COVEY_OK;
     struct device_scope scope = device_enter(seat->device);
-    covey_status status = check_capture(seat, request, &(struct capture){0});
-    if (scale.kind == MEMORY_DEVICE && scale.ordinal != seat->device->ordinal)
-        status =
-            error_set(COVEY_ERR_ARGUMENT, "the scale is on cuda:%d, but this rank uses cuda:%d",
-                      scale.ordinal, seat->device->ordinal);
+    covey_status status = check_operand(seat, "scale", request->far_scale);
+    if (status == COVEY_OK)
+        status = check_operand(seat, "seed_offset", request->far_offset);
+    if (status == COVEY_OK)
+        status = check_capture(seat, request, &(struct capture){0});
     device_leave(scope);
     seat_drop(seat);
     return status;
@@ -102,7 +110,7 @@ static covey_status wait_here(struct order *order)
 
 static bool touches_device(const covey_request *request)
 {
-    return request->far_scale ||
+    return request->far_scale || request->far_offset ||
            device_locate(call_last_input(&request->call)).kind >= MEMORY_MANAGED ||
            device_locate(call_last_output(&request->call)).kind >= MEMORY_MANAGED;
 }

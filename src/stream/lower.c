@@ -3,6 +3,7 @@
 #include "stream/lower.h"
 
 #include "base/types.h"
+#include "plan/narrow.h"
 
 struct lowering {
     struct script *script;
@@ -20,6 +21,9 @@ void lower_begin(struct script *script, const struct call *call, int rank, int r
     script->dtype = signature->dtype;
     script->op = signature->op;
     script->width = (uint8_t)max_size(dtype_size(signature->dtype), 1);
+    script->wire = (uint8_t)signature_narrow(signature);
+    script->result_grid = (uint8_t)narrow_result(signature);
+    script->noise_stride = narrow_stride(call, NULL);
     script->rank = (uint8_t)rank;
     script->ranks = (uint8_t)ranks;
     script->block_counts = kind_is(signature->kind, KIND_BLOCK_COUNTS);
@@ -51,6 +55,8 @@ static struct script_operand lower_operand(const struct lowering *l, struct oper
     if (operand.region != REGION_SLOT)
         return (struct script_operand){chunk_index(operand),
                                        premul && operand.region == REGION_INPUT ? TRAIT_SCALED : 0};
+    if (l->script->wire) /* these plans have no partial sums, and pass on no reduce-scatter's */
+        return (struct script_operand){l->slots[operand.index], TRAIT_SLOT | TRAIT_CODED};
     bool wide = operand.form == FORM_PARTIAL || (operand.form == FORM_TERM && premul);
     return (struct script_operand){l->slots[operand.index], TRAIT_SLOT | (wide ? TRAIT_WIDE : 0)};
 }
@@ -71,6 +77,8 @@ static void add_combine(struct lowering *l, const struct step *step)
         .k = (uint8_t)step->k,
         .m = (uint8_t)step->m,
         .operands = l->n_operands,
+        .rank = step->k > 1 ? 0 : script->rank,
+        .chunk = (uint8_t)step->piece.index,
     };
     l->n_operands += step->k + step->m;
 }
@@ -171,6 +179,8 @@ size_t lower_plan(struct script *script, const struct plan *plan, const covey_re
     script->rounds[script->n_rounds] = l.end;
 
     const struct call *call = &request->call;
+    script->seed = lower_seed(request);
+    script->noise_stride = narrow_stride(call, plan);
     for (int source = 0; source < script->ranks; source++)
         lower_scale(script, source, request);
     return max_size(
@@ -239,7 +249,7 @@ bool lower_snippet(struct snippet *snippet, const struct script *script, int num
 {
     const struct script_round *round = &script->rounds[number];
     int combines = round[1].combines - round->combines, links = round[1].waits - round->waits;
-    bool is_plain = script->style == SCRIPT_STEPWISE && !script->windowed &&
+    bool is_plain = script->style == SCRIPT_STEPWISE && !script->windowed && !script->wire &&
                     !script->block_counts && !script->pairwise;
     bool has_one_slot = script->slot_bytes == script->block_bytes;
     if (!is_plain || !has_one_slot || script->slices > 1 || combines > 1 || links > SNIPPET_LINKS)

@@ -12,6 +12,11 @@ void lower_begin(struct script *script, const struct call *call, int rank, int r
 /* Gives the sources in position `source` the request's factor. */
 void lower_scale(struct script *script, int source, const covey_request *request);
 
+static inline struct script_seed lower_seed(const covey_request *request)
+{
+    return (struct script_seed){request->call.seed, request->far_offset};
+}
+
 /* Adds the plan's steps, for the request's buffers, and gives the elements of the longest chunk.
  * The plan uses neither scratch nor loans, and each channel once per slice at most. */
 size_t lower_plan(struct script *script, const struct plan *plan, const covey_request *request);

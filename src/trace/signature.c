@@ -41,6 +41,8 @@ static void describe_arguments(struct text *text, const struct signature *signat
     uint32_t shape = (uint32_t)signature->root >> SIGNATURE_ROOT_BITS;
     if (shape && has_room_for_shape(signature))
         text_add(text, ", a shape with digest %04" PRIx32, shape);
+    if (dtype_valid(signature_narrow(signature)))
+        text_add(text, ", wire %s", dtype_table[signature_narrow(signature)].name);
     if (signature->wire & WIRE_WINDOW)
         text_add(text, ", on a window");
     if (kind_is(kind, KIND_MESSAGE))

@@ -67,7 +67,8 @@ enum call_kind {
 };
 
 #define NO_SIGNAL (-1)
-#define WIRE_WINDOW 0x80 /* a collective's data stays where it is, in a window */
+/* A collective's `wire` is 0, a narrow covey_dtype, or this: its data stays where it is. */
+#define WIRE_WINDOW 0x80
 
 struct signature {
     uint64_t sequence; /* a communicator's first collective is 1 */
@@ -109,6 +110,12 @@ static inline bool kind_is(enum call_kind kind, unsigned traits)
     static const uint8_t table[] = {CALL_KINDS(CALL_TRAITS)};
 #undef CALL_TRAITS
     return table[kind] & traits;
+}
+
+/* The type that a collective's data travels in, if that is a narrower one. Otherwise 0. */
+static inline covey_dtype signature_narrow(const struct signature *signature)
+{
+    return kind_is(signature->kind, KIND_MESSAGE) ? 0 : signature->wire & ~WIRE_WINDOW;
 }
 
 /* An allgather of the library's own bytes. */

@@ -57,7 +57,7 @@ SPOILER(own_block, SEND_TABLE &&RECV_TABLE, a->send.counts[covey_rank(a->comm)]-
 SPOILER(unsized_opts, true, (a->opts.struct_size = 0, a->opts.seed = 1))
 SPOILER(negative_timeout, true, a->opts.timeout_ms = -2)
 SPOILER(nowhere_to_persist, true, (a->opts.persistent = 1, a->opts.request = NULL))
-SPOILER(narrow_wire, IS(REDUCES), a->opts.wire = COVEY_BFLOAT16)
+SPOILER(narrow_wire, verb == &verbs[DO_REDUCE] || SEND_TABLE, a->opts.wire = COVEY_BFLOAT16)
 
 static const struct fault {
     spoiler *spoil;

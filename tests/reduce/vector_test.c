@@ -370,6 +370,63 @@ static void test_all_pairs_of_bytes(covey_dtype dtype, covey_op op)
     elements_require(found, wanted, dtype, PATTERNS);
 }
 
+/* ---- The narrow wire ---- */
+
+/* Its input is a term, its other source a slot, and its destinations a slot and an output. */
+static void test_narrowing(covey_dtype dtype, covey_dtype wire)
+{
+    size_t count = random_count(2), coded = weighed_bytes(count, wire_weight(wire));
+    enum flavour flavour = random_below(FLAVOURS);
+    const void *sources[] = {operand_place(&inputs[0], dtype, count, flavour),
+                             operand_place(&inputs[1], COVEY_UINT8, coded, ANY_BITS)};
+    void *destinations[] = {operand_place(&outputs[0], COVEY_UINT8, coded, ANY_BITS),
+                            operand_place(&outputs[1], dtype, count, ANY_BITS)};
+    struct dice dice = {random_bits(), (random_bits() | 0xfffffff00) & ~(uint64_t)0 >> 1,
+                        (uint32_t)random_bits(), HOP_TERM};
+    struct combine combine = {.dtype = dtype,
+                              .k = 1,
+                              .m = 1,
+                              .sources = sources,
+                              .destinations = (void *[]){inputs[1].start},
+                              .destination_traits = (uint8_t[]){OPERAND_CODED, 0},
+                              .count = count,
+                              .scale = random_scale(dtype),
+                              .narrowing = {wire, wire, dice, HOP_SUM}};
+    reduce_combine(scalar, &combine);
+    combine.k = 1 + (int)random_below(2);
+    combine.m = 2;
+    combine.source_traits =
+        (uint8_t[]){random_bits() & (OPERAND_ROUNDED | OPERAND_SCALED), OPERAND_CODED};
+    combine.divisor = (int)random_below(4);
+    combine.narrowing.hop = HOP_RESULT;
+    combine.destinations = (void *[]){wanted, found};
+    reduce_combine(scalar, &combine);
+
+    float_mode mode = caller_modes[random_below(LENGTH(caller_modes))];
+    snprintf(context, sizeof(context), "%s as %s, k %d, count %zu, mode %#x",
+             dtype_table[dtype].name, dtype_table[wire].name, combine.k, count, (unsigned)mode);
+    combine.destinations = destinations;
+    combine.hints = random_below(2) ? 0 : COMBINE_STREAM_LAST;
+    float_mode_set(mode);
+    reduce_combine(unit, &combine);
+    require(mode_reset(mode), "a changed floating-point mode", 0);
+    elements_require(destinations[0], wanted, wire, count);
+    elements_require((char *)destinations[0] + count * dtype_size(wire),
+                     (char *)wanted + count * dtype_size(wire), COVEY_UINT8,
+                     coded - count * dtype_size(wire));
+    elements_require(destinations[1], found, dtype, count);
+    for (int d = 0; d < 2; d++)
+        operand_require_intact(&outputs[d], outputs[d].bytes);
+}
+
+static void test_wire(covey_dtype wire)
+{
+    require(unit->noise != scalar->noise && unit->encode[wire] != scalar->encode[wire],
+            "a scalar pass", 0);
+    for (int i = 0; i < 4 * TRIALS; i++)
+        test_narrowing(wire_has_blocks(wire) && i % 2 ? COVEY_BFLOAT16 : COVEY_FLOAT32, wire);
+}
+
 static void test_unit(void)
 {
     require(unit->fused_sum[COVEY_FLOAT32] && unit->fused_sum[COVEY_FLOAT16] &&
@@ -377,8 +434,10 @@ static void test_unit(void)
             "a missing fused sum", 0);
     test_copies();
     for (covey_dtype dtype = COVEY_INT8; dtype < DTYPE_END; dtype++) {
-        if (dtype_narrow(dtype))
+        if (dtype_narrow(dtype)) {
             test_conversions(dtype);
+            test_wire(dtype);
+        }
         for (covey_op op = COVEY_SUM; op < OP_END; op++) {
             test_combines(dtype, op);
             if (dtype_size(dtype) == 1 && op_applies(op, dtype))

@@ -1,9 +1,9 @@
 # What the suites of the public API share. It calls the library, and leaves the choice of the shared
 # or the inner one to the program that links it.
 add_library(covey_test_support STATIC
-            cable.c check.c fabric.c job.c layout.c ledger.c network.c recipe.c reference.c run.c
-            setting.c shaped_suite.c sweep.c transcript.c trial.c trial_call.c window_rig.c
-            window_suite.c)
+            cable.c check.c fabric.c job.c layout.c ledger.c narrow_model.c narrow_suite.c
+            network.c recipe.c reference.c run.c setting.c shaped_suite.c sweep.c transcript.c
+            trial.c trial_call.c window_rig.c window_suite.c)
 target_include_directories(covey_test_support PUBLIC .. ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(covey_test_support PUBLIC ${CMOCKA} Threads::Threads m ${CMAKE_DL_LIBS})
 set_source_files_properties(fabric.c PROPERTIES COMPILE_DEFINITIONS

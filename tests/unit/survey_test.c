@@ -244,6 +244,14 @@ static void the_largest_jobs_have_a_plan_for_every_call(void **state)
             assert_fits(&c, &small, 0);
             assert_fits(&c, &large, i % 2 ? c.topo.ranks - 1 : 0);
         }
+        const enum call_kind narrowed[] = {CALL_ALLREDUCE, CALL_REDUCE_SCATTER, CALL_ALLGATHER,
+                                           CALL_ALLTOALL};
+        for (size_t k = 0; k < 2 * LENGTH(narrowed); k++) {
+            struct signature narrow = call(narrowed[k / 2], k % 2 ? 8 : MIB * MIB, COVEY_FLOAT32);
+            narrow.wire = COVEY_FLOAT8_E4M3;
+            struct choice choice = tuner_choose(&c.tuner, &narrow, NULL);
+            assert_true(choice.slice > 0 && choice.slice % PLAN_SHARE_UNIT == 0);
+        }
         close_cluster(&c);
     }
 }

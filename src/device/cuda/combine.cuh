@@ -26,6 +26,7 @@ template <class T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16
 };
 
 #define EACH(i, n) _Pragma("unroll") for (int i = 0; i < (n); i++)
+#define EACH_IN_BLOCK(i, first, end) for (int i = (first) + threadIdx.x; i < (end); i += blockDim.x)
 
 /* ---- Moving bytes ---- */
 
@@ -122,6 +123,27 @@ template <class T, int N> INLINE void store(char *operand, span s, const pack<T,
             to[i] = value.at[i];
 }
 
+/* The canonical tree over k sources, as a binary counter of twigs, which have `TWIG` of them: each
+ * carry joins two equal subtrees, and the last twig gathers all that are left. */
+template <class T, int TWIG, class Twig, class Fold>
+INLINE T canonical_tree(int k, Twig twig, Fold fold)
+{
+    T waiting[6 - TWIG];
+    static_assert(SCRIPT_RANKS <= TWIG << (6 - TWIG), "one level for each bit of a twig's number");
+    for (int number = 0, depth = 0;; number++) {
+        T x = twig(TWIG * number);
+        bool last = TWIG * number + TWIG >= k;
+        for (int carry = number; last ? depth > 0 : carry & 1; carry >>= 1) {
+            T left = waiting[--depth];
+            fold(left, x);
+            x = left;
+        }
+        if (last)
+            return x;
+        waiting[depth++] = x;
+    }
+}
+
 template <class E> struct reduction {
     using raw = typename E::raw;
     using wide = typename E::wide;
@@ -188,24 +210,11 @@ template <class E> struct reduction {
         return a;
     }
 
-    /* The canonical tree, as a binary counter of pairs: each carry joins two equal subtrees, and
-     * the last pair gathers all that are left. */
     INLINE terms tree(const work &w, span s)
     {
-        terms waiting[4];
-        static_assert(SCRIPT_RANKS <= 2 << 4, "one level for each bit of a pair's number");
-        for (int number = 0, depth = 0;; number++) {
-            terms x = pair(w, 2 * number, s);
-            bool last = 2 * number + 2 >= w.k;
-            for (int carry = number; last ? depth > 0 : carry & 1; carry >>= 1) {
-                terms left = waiting[--depth];
-                fold(w.op, left, x);
-                x = left;
-            }
-            if (last)
-                return x;
-            waiting[depth++] = x;
-        }
+        return canonical_tree<terms, 2>(
+            w.k, [&](int left) { return pair(w, left, s); },
+            [&](terms &a, const terms &b) { fold(w.op, a, b); });
     }
 
     INLINE void deliver(const work &w, span s, const terms &x)

@@ -3,6 +3,7 @@
 #include "device/cuda/boxes.cuh"
 #include "device/cuda/chore.cuh"
 #include "device/cuda/combine.cuh"
+#include "device/cuda/narrow.cuh"
 #include "device/cuda/order.cuh"
 #include "device/cuda/scan.cuh"
 
@@ -10,11 +11,10 @@
 #define PATIENCE 50000
 #define HOSTS_GRACE 5000000000
 
-#define EACH_IN_BLOCK(i, first, end) for (int i = (first) + threadIdx.x; i < (end); i += blockDim.x)
-
 /* What the threads of a block share. */
 struct block {
     work combine;
+    narrow_work narrowing;
     char *slots[SCRIPT_BOXES];
     uint32_t place;
 };
@@ -309,6 +309,8 @@ INLINE void combine_bind(const cursor &at, script_combine c, uint64_t count)
         if (operand.traits & TRAIT_SCALED)
             scale_read(p, i, w.scales[i]);
     }
+    if (p.wire)
+        narrow_bind(at.shared.narrowing, p, c, at.slice * p.slice);
     if (threadIdx.x == 0) {
         w.count = count;
         w.k = c.k;
@@ -331,7 +333,9 @@ INLINE void combine_run(const cursor &at, script_combine c, worker me)
     combine_bind(at, c, count);
     const work &w = at.shared.combine;
     me.index += threadIdx.x;
-    if (c.traits & TRAIT_REDUCES)
+    if (at.p.wire)
+        narrow(w, at.shared.narrowing, me);
+    else if (c.traits & TRAIT_REDUCES)
         reduce(at.p.dtype, w, me);
     else if (c.traits & TRAIT_EXCHANGES)
         exchange_bytes(w, count * at.p.width, me);
