@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "reduce/grid.h"
+#include "plan/narrow.h"
 
 covey_status refuse_dtype(covey_dtype dtype)
 {
@@ -39,7 +39,7 @@ covey_status refuse_buffer(const char *name, const void *base, size_t count, siz
                      dtype_size(dtype), type);
 }
 
-covey_status check_wire(struct signature *signature, const covey_opts *opts)
+covey_status check_wire(struct signature *signature, const covey_opts *opts, int ranks)
 {
     enum call_kind kind = signature->kind;
     covey_dtype dtype = signature->dtype, wire = opts->wire;
@@ -62,6 +62,11 @@ covey_status check_wire(struct signature *signature, const covey_opts *opts)
         return error_set(COVEY_ERR_ARGUMENT,
                          "the op %s cannot have a narrow wire; only sum, avg and premul_sum can",
                          op_table[signature->op].name);
+    if (kind == CALL_REDUCE_SCATTER && ranks > NARROW_MOST_SCATTERED)
+        return error_set(
+            COVEY_ERR_UNSUPPORTED,
+            "it has a narrow wire on %d ranks at most, and these are %d; leave `wire` at 0",
+            NARROW_MOST_SCATTERED, ranks);
     if ((uintptr_t)opts->seed_offset % sizeof(uint64_t))
         return error_set(COVEY_ERR_ARGUMENT, "seed_offset at %p is not aligned to 8 bytes",
                          (const void *)opts->seed_offset);

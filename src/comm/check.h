@@ -46,7 +46,7 @@ static ALWAYS_INLINE covey_status check_buffer(const char *name, const void *bas
 }
 
 /* Puts the options' wire into the signature, unless it is the call's own type. */
-covey_status check_wire(struct signature *signature, const covey_opts *opts);
+covey_status check_wire(struct signature *signature, const covey_opts *opts, int ranks);
 
 /* Reads the counts and offsets of a buffer with a block per rank into `table`. */
 covey_status check_blocks(const char *name, const void *base, const size_t *counts,

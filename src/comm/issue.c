@@ -83,7 +83,7 @@ covey_status issue_too_late(covey_comm *comm, size_t count, uint64_t manner,
         call.origin = origin_number(opts.origin);
         signature_add_shape(&call.signature, opts.shape);
         if (opts.wire && dtype_valid(call.signature.dtype) && op_valid(call.signature.op))
-            check_wire(&call.signature, &opts);
+            check_wire(&call.signature, &opts, covey_size(comm));
         logbook_too_late(&comm->engine, &call);
         witness_expect_news(&comm->subject);
     }
@@ -137,7 +137,7 @@ covey_status issue_with_options(covey_comm *comm, const struct call *checked,
     if (status == COVEY_OK && checked->signature.op == COVEY_PREMUL_SUM && !opts.scale)
         status = error_set(COVEY_ERR_ARGUMENT, "COVEY_PREMUL_SUM needs its factor in opts.scale");
     if (status == COVEY_OK && opts.wire)
-        status = check_wire(&call.signature, &opts);
+        status = check_wire(&call.signature, &opts, covey_size(comm));
     if (status == COVEY_OK && opts.window && !kind_is(call.signature.kind, KIND_MESSAGE))
         status = window_apply(comm, opts.window, &call);
     if (status != COVEY_OK)

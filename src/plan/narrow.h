@@ -11,6 +11,9 @@
 
 static_assert(PLAN_SHARE_UNIT % GRID_BLOCK == 0, "neither a share nor a slice may split a block");
 
+/* Beyond so many ranks, a block for each of them may not fit a reduce-scatter's memory. */
+#define NARROW_MOST_SCATTERED 8192
+
 static inline bool narrow_codes(const struct signature *signature, enum form form, bool canonical)
 {
     if (!signature_narrow(signature))

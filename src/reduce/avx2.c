@@ -62,14 +62,24 @@ VECTOR_INLINE vector vector_join(vector low, vector high)
     return (vector)_mm256_inserti128_si256((__m256i)low, _mm256_castsi256_si128((__m256i)high), 1);
 }
 
-VECTOR_INLINE vector vector_multiply_even(vector a, vector b)
+VECTOR_INLINE vector vector_multiply_high(vector v, uint32_t factor)
 {
-    return (vector)_mm256_mul_epu32((__m256i)a, (__m256i)b);
+    __m256i even = _mm256_mul_epu32((__m256i)v, (__m256i)each_lane(factor));
+    __m256i odd = _mm256_mul_epu32((__m256i)((vuint64)v >> 32), (__m256i)each_lane(factor));
+    return (vector)_mm256_shuffle_ps((__m256)even, (__m256)odd, _MM_SHUFFLE(3, 1, 3, 1));
 }
 
-VECTOR_INLINE vector vector_reverse_fours(vector v)
+VECTOR_INLINE vector vector_jumble(vector v)
 {
-    return (vector)_mm256_shuffle_epi32((__m256i)v, _MM_SHUFFLE(0, 1, 2, 3));
+    return (vector)_mm256_permute_ps((__m256)v, _MM_SHUFFLE(3, 1, 2, 0));
+}
+
+VECTOR_INLINE vector vector_zip(vector a, vector b, size_t size, bool high)
+{
+    __m256i x = (__m256i)a, y = (__m256i)b;
+    if (size == 4)
+        return (vector)(high ? _mm256_unpackhi_epi32(x, y) : _mm256_unpacklo_epi32(x, y));
+    return (vector)(high ? _mm256_unpackhi_epi64(x, y) : _mm256_unpacklo_epi64(x, y));
 }
 
 VECTOR_INLINE vector vector_least(vector a, vector b)
@@ -85,7 +95,7 @@ VECTOR_INLINE vector vector_greatest(vector a, vector b)
 VECTOR_INLINE uint32_t vector_peak(vector v)
 {
     v = vector_greatest(v, vector_high(v));
-    v = vector_greatest(v, vector_reverse_fours(v));
+    v = vector_greatest(v, vector_zip(v, v, 8, true));
     return vector_greatest(v, (vector)((vuint64)v >> 32))[0];
 }
 

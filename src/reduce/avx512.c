@@ -57,14 +57,24 @@ VECTOR_INLINE vector vector_join(vector low, vector high)
     return (vector)_mm512_inserti64x4((__m512i)low, _mm512_castsi512_si256((__m512i)high), 1);
 }
 
-VECTOR_INLINE vector vector_multiply_even(vector a, vector b)
+VECTOR_INLINE vector vector_multiply_high(vector v, uint32_t factor)
 {
-    return (vector)_mm512_mul_epu32((__m512i)a, (__m512i)b);
+    __m512i even = _mm512_mul_epu32((__m512i)v, (__m512i)each_lane(factor));
+    __m512i odd = _mm512_mul_epu32((__m512i)((vuint64)v >> 32), (__m512i)each_lane(factor));
+    return (vector)_mm512_shuffle_ps((__m512)even, (__m512)odd, _MM_SHUFFLE(3, 1, 3, 1));
 }
 
-VECTOR_INLINE vector vector_reverse_fours(vector v)
+VECTOR_INLINE vector vector_jumble(vector v)
 {
-    return (vector)_mm512_shuffle_epi32((__m512i)v, _MM_PERM_ABCD);
+    return (vector)_mm512_permute_ps((__m512)v, _MM_SHUFFLE(3, 1, 2, 0));
+}
+
+VECTOR_INLINE vector vector_zip(vector a, vector b, size_t size, bool high)
+{
+    __m512i x = (__m512i)a, y = (__m512i)b;
+    if (size == 4)
+        return (vector)(high ? _mm512_unpackhi_epi32(x, y) : _mm512_unpacklo_epi32(x, y));
+    return (vector)(high ? _mm512_unpackhi_epi64(x, y) : _mm512_unpacklo_epi64(x, y));
 }
 
 VECTOR_INLINE vector vector_least(vector a, vector b)

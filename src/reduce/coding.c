@@ -16,6 +16,8 @@ void coding_encode(const struct reducer *unit, covey_dtype wire, struct codes to
     alignas(CACHE_LINE) uint16_t drawn[CODING_MOST];
     const uint16_t *noise = dice ? drawn : silence;
     size_t whole = count - count % GRID_BLOCK;
+    for (size_t at = 0; dice && at < count; at += CACHE_LINE / sizeof *from)
+        __builtin_prefetch(from + at); /* they arrive while the noise is drawn */
     if (dice)
         unit->noise(drawn, *dice, count);
     unit->encode[wire](to, from, noise, whole);

@@ -52,15 +52,24 @@ VECTOR_INLINE vector vector_join(vector low, vector high)
     return (vector)vzip1q_u64((uint64x2_t)low, (uint64x2_t)high);
 }
 
-VECTOR_INLINE vector vector_multiply_even(vector a, vector b)
+VECTOR_INLINE vector vector_multiply_high(vector v, uint32_t factor)
 {
-    return (vector)vmull_u32(vmovn_u64((uint64x2_t)a), vmovn_u64((uint64x2_t)b));
+    return (vector)vuzp2q_u32((uint32x4_t)vmull_n_u32(vget_low_u32((uint32x4_t)v), factor),
+                              (uint32x4_t)vmull_high_n_u32((uint32x4_t)v, factor));
 }
 
-VECTOR_INLINE vector vector_reverse_fours(vector v)
+VECTOR_INLINE vector vector_jumble(vector v)
 {
-    uint32x4_t pairs = vrev64q_u32((uint32x4_t)v);
-    return (vector)vextq_u32(pairs, pairs, 2);
+    return v;
+}
+
+VECTOR_INLINE vector vector_zip(vector a, vector b, size_t size, bool high)
+{
+    if (size == 4)
+        return (vector)(high ? vzip2q_u32((uint32x4_t)a, (uint32x4_t)b)
+                             : vzip1q_u32((uint32x4_t)a, (uint32x4_t)b));
+    return (vector)(high ? vzip2q_u64((uint64x2_t)a, (uint64x2_t)b)
+                         : vzip1q_u64((uint64x2_t)a, (uint64x2_t)b));
 }
 
 VECTOR_INLINE vector vector_least(vector a, vector b)

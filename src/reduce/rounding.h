@@ -8,60 +8,79 @@
 #define UNROLLED_WHOLLY _Pragma("GCC unroll 16")
 #define BLOCK_VECTORS (GRID_BLOCK / FLOAT32_LANES)
 
-/* ---- Noise. Every four lanes are one counter. ---- */
-
-#define COUNTERS (VECTOR_BYTES / sizeof(struct philox))
-/* So many vectors hide a multiplication's latency, and still leave AVX2 room for the constants. */
-#define NOISE_VECTORS 8
-
-VECTOR_INLINE vector each_counter(uint32_t a, uint32_t b, uint32_t c, uint32_t d)
-{
-    vector v;
-    UNROLLED_WHOLLY
-    for (size_t i = 0; i < FLOAT32_LANES; i++)
-        v[i] = (const uint32_t[]){a, b, c, d}[i % 4];
-    return v;
-}
-
-VECTOR_FUNCTION void noise(uint16_t *to, struct dice dice, size_t count)
-{
-    _Static_assert(NOISE_UNIT % (NOISE_VECTORS * COUNTERS * NOISE_PER_COUNTER) == 0, "overrun");
-    uint64_t number = dice.first / NOISE_PER_COUNTER;
-    vuint64 next =
-        (vuint64)each_counter((uint32_t)number, (uint32_t)(number >> 32), dice.rank, dice.hop);
-    vuint64 numbers = (vuint64)each_counter(UINT32_MAX, UINT32_MAX, 0, 0), places;
-    UNROLLED_WHOLLY
-    for (size_t i = 0; i < 2 * COUNTERS; i++)
-        places[i] = i / 2;
-    next += places & numbers;
-    const vector factors = each_counter(PHILOX_FACTOR_0, 0, PHILOX_FACTOR_2, 0);
-    const vector seed = each_counter((uint32_t)dice.seed, 0, (uint32_t)(dice.seed >> 32), 0);
-    for (size_t at = 0; at < count; at += NOISE_VECTORS * COUNTERS * NOISE_PER_COUNTER) {
-        vector x[NOISE_VECTORS], key = seed;
-        UNROLLED_WHOLLY
-        for (size_t i = 0; i < NOISE_VECTORS; i++) {
-            x[i] = (vector)next;
-            next += numbers & COUNTERS;
-        }
-        for (int round = 0; round < PHILOX_ROUNDS; round++) {
-            UNROLLED_WHOLLY
-            for (size_t i = 0; i < NOISE_VECTORS; i++)
-                x[i] = vector_reverse_fours(vector_multiply_even(x[i], factors)) ^
-                       ((vector)((vuint64)x[i] >> 32) ^ key);
-            key += each_counter(PHILOX_KEY_STEP_0, 0, PHILOX_KEY_STEP_1, 0);
-        }
-        UNROLLED_WHOLLY
-        for (size_t i = 0; i < NOISE_VECTORS; i++)
-            vector_store((char *)(to + at) + i * VECTOR_BYTES, x[i]);
-    }
-}
-
-/* ---- One vector of elements ---- */
-
 VECTOR_INLINE vector each_lane(uint32_t value)
 {
     return (vector){0} + value;
 }
+
+/* ---- Noise ---- */
+
+/* A counter in each lane. A round jumbles the even words, so the odd ones are kept jumbled against
+ * them, and two rounds restore the order. */
+struct counters {
+    vector words[4];
+};
+
+/* So many sets, side by side, hide a multiplication's latency. */
+#define NOISE_SETS (VECTOR_BYTES == 64 ? 2 : 4)
+#define SET_ELEMENTS (FLOAT32_LANES * NOISE_PER_COUNTER)
+
+/* The lanes are numbered in the order in which counters_store finds them. */
+VECTOR_INLINE struct counters counters_start(struct dice dice, size_t at)
+{
+    uint64_t first = (dice.first + at) / NOISE_PER_COUNTER;
+    vector places;
+    UNROLLED_WHOLLY
+    for (uint32_t i = 0; i < FLOAT32_LANES; i++)
+        places[i] = i % 4 * (FLOAT32_LANES / 4) + i / 4;
+    vector low = places + (uint32_t)first, high = (uint32_t)(first >> 32) - (vector)(low < places);
+    return (struct counters){{low, vector_jumble(high), each_lane(dice.rank), each_lane(dice.hop)}};
+}
+
+VECTOR_INLINE struct counters counters_round(struct counters x, vector key_0, vector key_1)
+{
+    return (struct counters){{
+        vector_multiply_high(x.words[2], PHILOX_FACTOR_2) ^ (x.words[1] ^ key_0),
+        x.words[2] * PHILOX_FACTOR_2,
+        vector_multiply_high(x.words[0], PHILOX_FACTOR_0) ^ (x.words[3] ^ key_1),
+        x.words[0] * PHILOX_FACTOR_0,
+    }};
+}
+
+VECTOR_INLINE void counters_store(char *to, struct counters x)
+{
+    UNROLLED
+    for (size_t i = 0; i < 4; i++) {
+        vector front = vector_zip(x.words[0], vector_jumble(x.words[1]), 4, i / 2);
+        vector back = vector_zip(x.words[2], vector_jumble(x.words[3]), 4, i / 2);
+        vector_store(to + i * VECTOR_BYTES, vector_zip(front, back, 8, i % 2));
+    }
+}
+
+VECTOR_FUNCTION void noise(uint16_t *to, struct dice dice, size_t count)
+{
+    _Static_assert(NOISE_UNIT % (NOISE_SETS * SET_ELEMENTS) == 0, "it would overrun");
+    for (size_t at = 0; at < count; at += NOISE_SETS * SET_ELEMENTS) {
+        struct counters x[NOISE_SETS];
+        vector key_0 = each_lane((uint32_t)dice.seed),
+               key_1 = each_lane((uint32_t)(dice.seed >> 32));
+        UNROLLED
+        for (size_t i = 0; i < NOISE_SETS; i++)
+            x[i] = counters_start(dice, at + i * SET_ELEMENTS);
+        for (int round = 0; round < PHILOX_ROUNDS; round++) {
+            UNROLLED
+            for (size_t i = 0; i < NOISE_SETS; i++)
+                x[i] = counters_round(x[i], key_0, key_1);
+            key_0 += PHILOX_KEY_STEP_0;
+            key_1 += PHILOX_KEY_STEP_1;
+        }
+        UNROLLED
+        for (size_t i = 0; i < NOISE_SETS; i++)
+            counters_store((char *)(to + at + i * SET_ELEMENTS), x[i]);
+    }
+}
+
+/* ---- One vector of elements ---- */
 
 VECTOR_INLINE vector lanes_encode(struct grid grid, vector bits, vector noise)
 {
@@ -77,15 +96,6 @@ VECTOR_INLINE vector lanes_encode(struct grid grid, vector bits, vector noise)
                          vector_least(code, each_lane(grid.largest)));
     return code | (above(magnitude, FLOAT32_INFINITY) & grid.nan) |
            ((vector)((vint32)bits >> 31) & (grid.nan + 1));
-}
-
-/* bfloat16's grid has float32's binades, so the noise can simply be added. */
-VECTOR_INLINE vector lanes_encode_bfloat16(vector bits, vector noise)
-{
-    vector magnitude = bits & ~FLOAT32_SIGN;
-    vector limit = vector_greatest(magnitude, each_lane(FLOAT32_INFINITY - 1));
-    vector rounded = vector_least(magnitude + noise, limit);
-    return (rounded | above(magnitude, FLOAT32_INFINITY) >> 1 | (bits & FLOAT32_SIGN)) >> 16;
 }
 
 VECTOR_INLINE vector lanes_decode(struct grid grid, vector codes)
@@ -130,8 +140,7 @@ VECTOR_INLINE void blocks_encode(covey_dtype wire, struct codes to, const float 
         UNROLLED
         for (size_t i = 0, first = at; i < BLOCK_VECTORS; i++, first += FLOAT32_LANES) {
             vector bits = vector_extend(vector_load_low((const char *)(noise + first), 2), 2);
-            vector codes = wire == COVEY_BFLOAT16 ? lanes_encode_bfloat16(block[i], bits)
-                                                  : lanes_encode(grid, block[i], bits);
+            vector codes = lanes_encode(grid, block[i], bits);
             vector_store_low(to.codes + first * size, vector_truncate(codes, size), size);
         }
     }
@@ -158,10 +167,31 @@ VECTOR_INLINE void blocks_decode(covey_dtype wire, float *to, struct codes from,
     }
 
 ENCODER(float16, COVEY_FLOAT16)
-ENCODER(bfloat16, COVEY_BFLOAT16)
+ENCODER(any_bfloat16, COVEY_BFLOAT16)
 ENCODER(e4m3, COVEY_FLOAT8_E4M3)
 ENCODER(e5m2, COVEY_FLOAT8_E5M2)
 DECODER(e4m3, COVEY_FLOAT8_E4M3)
 DECODER(e5m2, COVEY_FLOAT8_E5M2)
+
+/* bfloat16's grid has float32's binades, so up to its largest value the noise can simply be added.
+ */
+VECTOR_FUNCTION void bfloat16_wire_encode(struct codes to, const float *from, const uint16_t *noise,
+                                          size_t count)
+{
+    vector peak = {0};
+    UNROLLED
+    for (size_t at = 0; at < count; at += FLOAT32_LANES)
+        peak = vector_greatest(peak, vector_load((const char *)(from + at)) & ~FLOAT32_SIGN);
+    if (vector_peak(peak) > grid_of(COVEY_BFLOAT16, 0).largest << 16) {
+        any_bfloat16_wire_encode(to, from, noise, count);
+        return;
+    }
+    UNROLLED
+    for (size_t at = 0; at < count; at += FLOAT32_LANES) {
+        vector bits = vector_extend(vector_load_low((const char *)(noise + at), 2), 2);
+        vector codes = (vector_load((const char *)(from + at)) + bits) >> 16;
+        vector_store_low(to.codes + 2 * at, vector_truncate(codes, 2), 2);
+    }
+}
 
 #endif

@@ -54,9 +54,14 @@ VECTOR_INLINE vector vector_join(vector low, vector high);
 VECTOR_LEAF vector float16_widened(vector v);
 VECTOR_LEAF vector float16_narrowed(vector v);
 
-/* The 64-bit products of the even lanes; and each four lanes in reverse. */
-VECTOR_INLINE vector vector_multiply_even(vector a, vector b);
-VECTOR_INLINE vector vector_reverse_fours(vector v);
+/* The high halves of 64-bit products, in whatever order of lanes costs the unit least. The second
+ * puts lanes into that order, and back. */
+VECTOR_INLINE vector vector_multiply_high(vector v, uint32_t factor);
+VECTOR_INLINE vector vector_jumble(vector v);
+
+/* Within each 16 bytes: elements of `size` bytes, 4 or 8, from the two's low or high half in turn.
+ */
+VECTOR_INLINE vector vector_zip(vector a, vector b, size_t size, bool high);
 
 /* Of unsigned 32-bit lanes: lane by lane, and the greatest of all. */
 VECTOR_INLINE vector vector_least(vector a, vector b);

@@ -12,6 +12,7 @@
 
 #include "base/clock.h"
 #include "exec/engine.h"
+#include "plan/narrow.h"
 #include "unit/shapes.h"
 
 struct cluster {
@@ -244,11 +245,26 @@ static void the_largest_jobs_have_a_plan_for_every_call(void **state)
             assert_fits(&c, &small, 0);
             assert_fits(&c, &large, i % 2 ? c.topo.ranks - 1 : 0);
         }
-        const enum call_kind narrowed[] = {CALL_ALLREDUCE, CALL_REDUCE_SCATTER, CALL_ALLGATHER,
+        close_cluster(&c);
+    }
+}
+
+static void a_narrow_wire_always_has_a_plan_with_whole_blocks(void **state)
+{
+    (void)state;
+    static const char *const layouts[] = {
+        "8192x1",   "8191x1", "1024x8",   "8x1024",   "1+7x1024",        "7x1023+1031x1",
+        "8x1023+7", "2x1024", "131072x1", "128x1024", "127x1023+1088x1", "128x1023+65"};
+    static const enum call_kind kinds[] = {CALL_ALLREDUCE, CALL_REDUCE_SCATTER, CALL_ALLGATHER,
                                            CALL_ALLTOALL};
-        for (size_t k = 0; k < 2 * LENGTH(narrowed); k++) {
-            struct signature narrow = call(narrowed[k / 2], k % 2 ? 8 : MIB * MIB, COVEY_FLOAT32);
+    for (size_t i = 0; i < 2 * LENGTH(layouts); i++) {
+        struct cluster c = {.layout = layouts[i / 2], .reproducible = i % 2};
+        open_cluster(&c);
+        for (size_t k = 0; k < 2 * LENGTH(kinds); k++) {
+            struct signature narrow = call(kinds[k / 2], k % 2 ? 8 : MIB * MIB, COVEY_FLOAT32);
             narrow.wire = COVEY_FLOAT8_E4M3;
+            if (narrow.kind == CALL_REDUCE_SCATTER && c.topo.ranks > NARROW_MOST_SCATTERED)
+                continue;
             struct choice choice = tuner_choose(&c.tuner, &narrow, NULL);
             assert_true(choice.slice > 0 && choice.slice % PLAN_SHARE_UNIT == 0);
         }
@@ -396,6 +412,7 @@ int main(void)
         cmocka_unit_test(a_small_call_crosses_as_it_would_with_one_rank_a_host),
         cmocka_unit_test(every_choice_passes_the_verifier),
         cmocka_unit_test(the_largest_jobs_have_a_plan_for_every_call),
+        cmocka_unit_test(a_narrow_wire_always_has_a_plan_with_whole_blocks),
         cmocka_unit_test(latency_and_bandwidth_decide),
         cmocka_unit_test(two_hosts_stream),
         cmocka_unit_test(wide_sums_count),
