@@ -174,6 +174,11 @@ def analyse(traces):
     return [each for each in found if each not in faulty], faulty
 
 
+def name_of(number, description):
+    is_told = hasattr(torch._C._distributed_c10d._DistributedBackendOptions, "group_desc")
+    return description if is_told else f"group {number}"
+
+
 def read_pickles(folder, ranks):
     return [pickle.loads((folder / f"covey_rank_{n}").read_bytes()) for n in range(ranks)]
 
@@ -191,7 +196,7 @@ def test_the_analyser_names_the_culprits(dumps, tmp_path):
     assert command("trace", "--torch", tmp_path, dumps).returncode == 0
     sound, faulty = analyse(read_pickles(tmp_path, 3))
     absent, mismatch = sorted(faulty, key=lambda each: each.pg_desc.split(":")[1])
-    assert absent.pg_desc.endswith(":late") and absent.expected_ranks == {1, 2}
+    assert absent.pg_desc.endswith(f":{name_of(1, 'late')}") and absent.expected_ranks == {1, 2}
     assert absent.missing_ranks == {1}
     assert absent.collective_frames == [frame("absent", "rank_with_faults")]
     assert list(mismatch.mismatch_collectives) == [2]
@@ -222,7 +227,7 @@ def seen(request, tmp_path_factory):
     job = run_job(__file__, "rank_that_is_asked", folder, request.param, timeout=400)
     assert job.returncode == 0, job.stderr
     told = json.loads((folder / "seen.json").read_text())
-    pair = 'the "pair"' + " (cuda)" * (request.param == "cuda")
+    pair = name_of(1, 'the "pair"') + " (cuda)" * (request.param == "cuda")
     return SimpleNamespace(**told, folder=folder, device=request.param, pair=pair)
 
 
