@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/parse.h"
 #include "base/types.h"
+#include "comm/check.h"
 #include "commands.h"
 #include "exec/engine.h"
 #include "options.h"
@@ -24,10 +25,11 @@ struct question {
     enum call_kind kind;
     int ranks, rank, root, cores;
     size_t bytes;
-    covey_dtype dtype;
+    covey_dtype dtype, wire;
     covey_op op;
     const char *hosts; /* or NULL */
     bool reproducible;
+    struct signature signature;
     struct params params;
     struct topo topo;
 };
@@ -55,7 +57,17 @@ static enum call_kind read_kind(const struct usage *usage, int operands, char **
     return kind;
 }
 
-static void check_question(const struct usage *usage, const struct question *q)
+static struct signature signature_of(const struct question *q)
+{
+    bool counted = !kind_is(q->kind, KIND_NO_DATA | KIND_PAIRWISE);
+    return (struct signature){.kind = q->kind,
+                              .count = counted ? q->bytes / dtype_size(q->dtype) : 0,
+                              .root = kind_is(q->kind, KIND_ROOTED) ? q->root : 0,
+                              .dtype = kind_is(q->kind, KIND_NO_DATA) ? 0 : q->dtype,
+                              .op = kind_is(q->kind, KIND_REDUCES) ? q->op : 0};
+}
+
+static void check_question(const struct usage *usage, struct question *q)
 {
     const char *type = dtype_table[q->dtype].name;
     if (q->rank >= q->ranks)
@@ -67,6 +79,9 @@ static void check_question(const struct usage *usage, const struct question *q)
                        q->bytes, dtype_size(q->dtype), type);
     if (kind_is(q->kind, KIND_REDUCES) && !op_applies(q->op, q->dtype))
         options_refuse(usage, "--op %s does not apply to %s", op_table[q->op].name, type);
+    q->signature = signature_of(q);
+    if (q->wire && check_wire(&q->signature, COVEY_OPTS(.wire = q->wire), q->ranks) != COVEY_OK)
+        options_refuse(usage, "--wire: %s", covey_last_error());
 }
 
 /* As if every rank were started like this process. */
@@ -116,6 +131,7 @@ static struct question read_question(int argc, char **argv)
         {'b', "bytes", OPTION_BYTES, &q.bytes,
          .help = "the call's count as a size; of one block, where there are several (1MiB)"},
         {'d', "dtype", OPTION_DTYPE, &q.dtype, .help = "the type of the elements (float32)"},
+        {0, "wire", OPTION_DTYPE, &q.wire, .help = "a narrower type to travel in (none)"},
         {'o', "op", OPTION_OP, &q.op, .help = "the operator of a reduction (sum)"},
         {'r', "root", OPTION_INTEGER, &q.root, "the call's root (0)", 0, MAX_RANKS - 1},
         {0, "rank", OPTION_INTEGER, &q.rank, "whose plan to show (0)", 0, MAX_RANKS - 1},
@@ -143,16 +159,6 @@ static struct question read_question(int argc, char **argv)
     return q;
 }
 
-static struct signature signature_of(const struct question *q)
-{
-    bool counted = !kind_is(q->kind, KIND_NO_DATA | KIND_PAIRWISE);
-    return (struct signature){.kind = q->kind,
-                              .count = counted ? q->bytes / dtype_size(q->dtype) : 0,
-                              .root = kind_is(q->kind, KIND_ROOTED) ? q->root : 0,
-                              .dtype = kind_is(q->kind, KIND_NO_DATA) ? 0 : q->dtype,
-                              .op = kind_is(q->kind, KIND_REDUCES) ? q->op : 0};
-}
-
 static void print_call(const struct question *q)
 {
     printf("call       %s", kind_name(q->kind));
@@ -162,6 +168,8 @@ static void print_call(const struct question *q)
         printf(", %s", op_table[q->op].name);
     if (kind_is(q->kind, KIND_ROOTED))
         printf(", root %d", q->root);
+    if (q->signature.wire)
+        printf(", wire %s", dtype_table[q->wire].name);
     putchar('\n');
 }
 
@@ -252,7 +260,7 @@ static covey_status answer(const struct question *q, struct tuner *tuner)
 {
     char reasons[ERROR_MAX];
     struct text why = TEXT(reasons);
-    struct signature signature = signature_of(q);
+    struct signature signature = q->signature;
     struct choice choice = tuner_choose(tuner, &signature, &why);
     const struct plan *plan = NULL;
     TRY(tuner_plan(tuner, &choice, &signature, &plan));

@@ -46,7 +46,7 @@ covey_status check_wire(struct signature *signature, const covey_opts *opts, int
     if (kind != CALL_ALLREDUCE && kind != CALL_REDUCE_SCATTER && kind != CALL_ALLGATHER &&
         kind != CALL_ALLTOALL)
         return error_set(COVEY_ERR_UNSUPPORTED, "only allreduce, reduce_scatter, allgather and "
-                                                "alltoall have a narrow wire; leave `wire` at 0");
+                                                "alltoall have a narrow wire");
     if (!dtype_valid(wire))
         return error_set(COVEY_ERR_ARGUMENT, "the wire is %d, which is no covey_dtype", (int)wire);
     if (wire == dtype)
@@ -63,10 +63,9 @@ covey_status check_wire(struct signature *signature, const covey_opts *opts, int
                          "the op %s cannot have a narrow wire; only sum, avg and premul_sum can",
                          op_table[signature->op].name);
     if (kind == CALL_REDUCE_SCATTER && ranks > NARROW_MOST_SCATTERED)
-        return error_set(
-            COVEY_ERR_UNSUPPORTED,
-            "it has a narrow wire on %d ranks at most, and these are %d; leave `wire` at 0",
-            NARROW_MOST_SCATTERED, ranks);
+        return error_set(COVEY_ERR_UNSUPPORTED,
+                         "it has a narrow wire on %d ranks at most, and these are %d",
+                         NARROW_MOST_SCATTERED, ranks);
     if ((uintptr_t)opts->seed_offset % sizeof(uint64_t))
         return error_set(COVEY_ERR_ARGUMENT, "seed_offset at %p is not aligned to 8 bytes",
                          (const void *)opts->seed_offset);

@@ -55,6 +55,11 @@ test_explain() {
     COVEY_ALGO=tree exits 0 covey explain allreduce -n 5 --bytes 1MiB
     has out '^algorithm +tree'
     has out '^verifier +passed'
+    exits 0 covey explain allreduce --hosts 1+1 --bytes 32MiB --wire bf16
+    has out '^call .*, wire bfloat16$'
+    has out ' 16 MiB +1  tree'
+    exits 2 covey explain allreduce --wire bf16 --op max
+    has err 'op max cannot have a narrow wire'
     exits 2 covey explain
     has err 'name an operation'
 }
