@@ -18,6 +18,7 @@
 #define PER_MESSAGE 5500     /* the system calls that send and receive it */
 #define PER_KIB_SENT 300     /* into the kernel and out again */
 #define PER_KIB_COMBINED 100 /* or copied */
+#define PER_1024_ROUNDED 700 /* elements, to a narrow wire */
 #define PER_PART 20
 #define PER_SLOT 150   /* a message through shared memory */
 #define PER_PACKET 500 /* the link's, for a message however short */
@@ -93,6 +94,8 @@ static struct load load_of(struct network network, const struct workload *work, 
     load.copy = network.is_offloaded ? 0 : bytes * PER_KIB_SENT / KIB;
     load.core = load.copy + messages * PER_MESSAGE + parts * PER_PART +
                 (network.is_offloaded ? 0 : (combined + packed) * PER_KIB_COMBINED / KIB);
+    if (work->narrows) /* what it sends, and the terms that it adds */
+        load.core += (parts + (uint64_t)work->extents.parts) * piece * PER_1024_ROUNDED / 1024;
     uint64_t usual = cost.usual ? load.core * (uint64_t)cost.usual / messages : load.core;
     load.path = (uint64_t)cost.hops * network.latency;
     if (cost.hops > cost.messages) /* the rest are other ranks' messages */

@@ -26,6 +26,7 @@ struct workload {
     int talkers;              /* ranks that use the network */
     size_t weights[FORM_END]; /* of slots; a term is what a member of the level has */
     size_t longest;           /* elements of the longest chunk */
+    bool narrows;
 };
 
 struct forecast {

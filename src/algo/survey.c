@@ -46,7 +46,8 @@ static struct workload workload_of(const struct algorithm *algorithm, struct sha
          [FORM_TERM] =
              slot_weight(signature, extents.group > 1 ? FORM_PARTIAL : FORM_TERM, canonical),
          [FORM_PARTIAL] = slot_weight(signature, FORM_PARTIAL, canonical)},
-        longest};
+        longest,
+        signature_narrow(signature)};
 }
 
 static size_t steps_of(const struct workload *work, enum call_kind kind)

@@ -310,6 +310,19 @@ static void latency_and_bandwidth_decide(void **state)
 }
 
 /* Between two hosts nothing but the link may set the pace, so slices must stream. */
+static void rounding_is_shared_out_once_it_would_hold_up_the_link(void **state)
+{
+    (void)state;
+    for (uint32_t mbit = 1000; mbit <= 25000; mbit *= 25) {
+        struct cluster c = {.layout = "2x8", .mbit = mbit};
+        struct signature narrow = call(CALL_ALLREDUCE, 32 * MIB, COVEY_FLOAT32);
+        narrow.wire = COVEY_FLOAT8_E4M3;
+        open_cluster(&c);
+        assert_int_equal(tuner_choose(&c.tuner, &narrow, NULL).grouping.rails > 1, mbit > 1000);
+        close_cluster(&c);
+    }
+}
+
 static void two_hosts_stream(void **state)
 {
     (void)state;
@@ -414,6 +427,7 @@ int main(void)
         cmocka_unit_test(the_largest_jobs_have_a_plan_for_every_call),
         cmocka_unit_test(a_narrow_wire_always_has_a_plan_with_whole_blocks),
         cmocka_unit_test(latency_and_bandwidth_decide),
+        cmocka_unit_test(rounding_is_shared_out_once_it_would_hold_up_the_link),
         cmocka_unit_test(two_hosts_stream),
         cmocka_unit_test(wide_sums_count),
         cmocka_unit_test(a_fast_link_takes_several_rails),
