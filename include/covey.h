@@ -14,7 +14,9 @@
  * Reductions follow the canonical order: a balanced tree that pairs ranks (0,1), (2,3), ..., while
  * an odd one moves up unchanged. Floats narrower than 32 bits accumulate in float32 and are rounded
  * once, to nearest even. Across machines that order holds only with `reproducible`; without it all
- * ranks still get the same bits, but the order may depend on the count and the layout. */
+ * ranks still get the same bits, but the order may depend on the count and the layout. A narrow
+ * `wire` rounds all data stochastically, a rank's own too, and leaves all ranks with equal values.
+ */
 #ifndef COVEY_H
 #define COVEY_H
 

@@ -8,16 +8,18 @@ static struct narrowing narrowing_of(const struct program *program, const struct
     covey_dtype wire = signature_narrow(&call->signature);
     struct dice dice = {call->seed, op->first_index + first, (uint32_t)program->tuner->rank,
                         HOP_TERM};
-    switch (op->rounding) {
-    case ROUND_TERM:
-        return (struct narrowing){wire, wire, dice, HOP_TERM};
-    case ROUND_RESULT:
-        return (struct narrowing){wire, narrow_result(&call->signature), dice, HOP_RESULT};
-    case ROUND_SUM:
-        return (struct narrowing){wire, wire, dice, HOP_SUM + (uint32_t)(op - program->ops)};
-    default:
-        return (struct narrowing){.wire = wire, .dice = dice};
+    struct narrowing narrowing = {.wire = wire,
+                                  .result = op->rounding ? wire : 0,
+                                  .dice = dice,
+                                  .hop = HOP_TERM,
+                                  .shrink = 1U << team_levels(program->tuner->topo.ranks)};
+    if (op->rounding == ROUND_SUM)
+        narrowing.hop = HOP_SUM + (uint32_t)(op - program->ops);
+    if (op->rounding == ROUND_RESULT) {
+        narrowing.result = narrow_result(&call->signature);
+        narrowing.hop = HOP_RESULT;
     }
+    return narrowing;
 }
 
 void program_combine(const struct program *program, const struct op *op, const struct call *call,
@@ -37,7 +39,8 @@ void program_combine(const struct program *program, const struct op *op, const s
         .scale = call->scale,
         .divisor = op->finish && call->signature.op == COVEY_AVG ? program->tuner->topo.ranks : 1,
         .hints = op->hints,
-        .narrowing = narrowing_of(program, op, call, first),
     };
+    if (signature_narrow(&call->signature))
+        combine.narrowing = narrowing_of(program, op, call, first);
     reduce_combine(program->reducer, &combine);
 }

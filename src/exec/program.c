@@ -106,9 +106,10 @@ static uint8_t traits_of(const struct binder *binder, struct operand operand)
                (signature_narrow(signature) ? OPERAND_ROUNDED : 0);
     if (operand.region == REGION_SLOT &&
         narrow_codes(signature, operand.form, binder->program->tuner->canonical))
-        return OPERAND_CODED;
-    bool is_wide = operand.form == FORM_PARTIAL || (operand.form == FORM_TERM && is_scaled);
-    return is_wide && dtype_narrow(signature->dtype) ? OPERAND_WIDE : 0;
+        return OPERAND_CODED | (narrow_shrinks(signature, operand.form) ? OPERAND_SHRUNK : 0);
+    return form_is_wide(operand.form, signature->op) && dtype_narrow(signature->dtype)
+               ? OPERAND_WIDE
+               : 0;
 }
 
 static void bind_operands(const struct binder *binder)
@@ -147,9 +148,9 @@ static void bind_rounding(const struct binder *binder, const struct step *step, 
     for (int i = 0; i < step->k; i++)
         chunk = operands[i].region == REGION_INPUT ? operands[i].index : chunk;
     for (int i = step->k; i < step->k + step->m; i++)
-        coded += traits[i] == OPERAND_CODED;
+        coded += !!(traits[i] & OPERAND_CODED);
     op->first_index = chunk * binder->noise_stride;
-    bool is_on_grid = traits[0] == OPERAND_CODED || operands[0].region == REGION_OUTPUT;
+    bool is_on_grid = traits[0] & OPERAND_CODED || operands[0].region == REGION_OUTPUT;
     if (op->finish) {
         op->rounding = narrow_result(binder->signature) ? ROUND_RESULT : ROUND_NOTHING;
     } else if (step->k == 1 && traits[0] & OPERAND_ROUNDED) {
@@ -157,7 +158,7 @@ static void bind_rounding(const struct binder *binder, const struct step *step, 
         op->rounding = ROUND_TERM;
     } else if (coded && (step->k > 1 || !is_on_grid)) {
         op->rounding = ROUND_SUM;
-    } else if (coded == step->m && traits[0] == OPERAND_CODED) {
+    } else if (coded == step->m && traits[0] == traits[1]) {
         op->code = OP_COPY;
         op->weight = (uint8_t)wire_weight(signature_narrow(binder->signature));
     }
@@ -372,8 +373,9 @@ static void bind_plan(struct program *program, const struct call *call)
 
     size_t piece = kind_is(signature->kind, KIND_PAIRWISE) ? program->slice
                                                            : min_size(program->slice, longest);
-    size_t slot_bytes =
-        weighed_bytes(piece, weight_of(&binder, plan->has_partials ? FORM_PARTIAL : FORM_TERM));
+    size_t slot_bytes = weighed_bytes(
+        piece, max_size(weight_of(&binder, plan->has_partials ? FORM_PARTIAL : FORM_TERM),
+                        weight_of(&binder, FORM_PLAIN)));
     link_set_footprint(program->link,
                        plan_pool_span(plan->pool, program->window, slot_bytes, LINK_SLOT_OVERHEAD));
 }

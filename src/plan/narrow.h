@@ -22,13 +22,20 @@ static inline bool narrow_codes(const struct signature *signature, enum form for
                                 : form == FORM_TERM || signature->kind != CALL_REDUCE_SCATTER;
 }
 
+/* An average's partial sums would outgrow float16 where neither its terms nor its result do. */
+static inline bool narrow_shrinks(const struct signature *signature, enum form form)
+{
+    return form == FORM_PARTIAL && signature->op == COVEY_AVG &&
+           signature_narrow(signature) == COVEY_FLOAT16;
+}
+
 /* Of a slot, in sixteenths of a byte for each element. */
 static inline size_t slot_weight(const struct signature *signature, enum form form, bool canonical)
 {
     if (narrow_codes(signature, form, canonical))
         return wire_weight(signature_narrow(signature));
-    bool is_wide = form == FORM_PARTIAL || (form == FORM_TERM && signature->op == COVEY_PREMUL_SUM);
-    return GRID_BLOCK * dtype_size(is_wide ? dtype_wide(signature->dtype) : signature->dtype);
+    return GRID_BLOCK * dtype_size(form_is_wide(form, signature->op) ? dtype_wide(signature->dtype)
+                                                                     : signature->dtype);
 }
 
 /* To what a finished sum is rounded, or 0. A reduce-scatter's has only to fit the output. */

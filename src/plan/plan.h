@@ -32,6 +32,11 @@ enum form {
     FORM_END
 };
 
+static inline bool form_is_wide(enum form form, covey_op op)
+{
+    return form == FORM_PARTIAL || (form == FORM_TERM && op == COVEY_PREMUL_SUM);
+}
+
 /* The input and output are FORM_PLAIN. In a reduction, reading the input yields a term:
  * COVEY_PREMUL_SUM's factor applies there. A loan may come to hold a narrower form than it had. */
 struct operand {

@@ -83,6 +83,10 @@ static const void *result_narrow(const struct pass *pass, const void *result, st
     struct dice dice = dice_for(pass, narrowing->hop);
     struct codes first = {0};
     bool has_others = false;
+    if (traits_of(combine->destination_traits, 0) & OPERAND_SHRUNK) {
+        pass->unit->multiply[COVEY_FLOAT32](spare, result, pass->count, 1.0 / narrowing->shrink);
+        result = spare;
+    }
     for (int i = 0; i < combine->m; i++) {
         if (!(traits_of(combine->destination_traits, i) & OPERAND_CODED))
             has_others = true;
@@ -113,6 +117,9 @@ static const void *source_prepare(const struct pass *pass, int i, struct block *
     if (traits & OPERAND_CODED) {
         coding_decode(pass->unit, combine->narrowing.wire, (float *)spare,
                       codes_of(pass, combine->sources[i]), pass->count);
+        if (traits & OPERAND_SHRUNK)
+            pass->unit->multiply[COVEY_FLOAT32](spare, spare, pass->count,
+                                                combine->narrowing.shrink);
         return spare;
     }
     covey_dtype dtype = operand_dtype(pass, combine->source_traits, i);

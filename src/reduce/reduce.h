@@ -76,6 +76,7 @@ enum operand_trait {
     OPERAND_SCALED = 2,  /* a source that is first multiplied by `scale`, in the wide type */
     OPERAND_CODED = 4,   /* holds the wire's codes, in weighed_bytes */
     OPERAND_ROUNDED = 8, /* a source that is then rounded to the wire, as this rank's term */
+    OPERAND_SHRUNK = 16, /* coded, and divided by the narrowing's `shrink` */
 };
 
 /* What a narrow wire adds to a combine. Coded destinations need a result that is on the wire's
@@ -85,6 +86,7 @@ struct narrowing {
     covey_dtype result; /* to which the tree's result is rounded at last, or 0 */
     struct dice dice;   /* a term's; the result has them for `hop` */
     uint32_t hop;
+    uint32_t shrink; /* a power of two. Either all destinations are shrunk, or none */
 };
 
 /* The general case. */

@@ -231,7 +231,7 @@ size_t job_errands(const struct stream_job *job)
 
 size_t job_copies(const struct stream_job *job)
 {
-    return max_size(max_size(job->depth, 1) * job->input.chunks + job->output.chunks, 2);
+    return max_size(max_size(job->depth, 1) * job->input.chunks + job->output.chunks, JOB_FETCHES);
 }
 
 /* ---- Running ---- */

@@ -25,6 +25,8 @@ struct job_fetched {
     uint64_t seed_offset;
 };
 
+#define JOB_FETCHES 2
+
 struct stream_job {
     struct stage stage;
     struct list queued, aboard; /* in its seat's list, and its convoy's */

@@ -55,9 +55,10 @@ static struct script_operand lower_operand(const struct lowering *l, struct oper
     if (operand.region != REGION_SLOT)
         return (struct script_operand){chunk_index(operand),
                                        premul && operand.region == REGION_INPUT ? TRAIT_SCALED : 0};
-    if (l->script->wire) /* these plans have no partial sums, and pass on no reduce-scatter's */
+    assert(!l->script->wire || operand.form != FORM_PARTIAL);
+    if (l->script->wire)
         return (struct script_operand){l->slots[operand.index], TRAIT_SLOT | TRAIT_CODED};
-    bool wide = operand.form == FORM_PARTIAL || (operand.form == FORM_TERM && premul);
+    bool wide = form_is_wide(operand.form, l->script->op);
     return (struct script_operand){l->slots[operand.index], TRAIT_SLOT | (wide ? TRAIT_WIDE : 0)};
 }
 

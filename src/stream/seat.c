@@ -314,7 +314,8 @@ bool seat_should_log(struct seat *seat, const struct signature *signature)
         return false;
     size_t bytes = signature->count * dtype_size(signature->dtype);
     uint64_t size_class = (uint64_t)1 << (63 - __builtin_clzll(bytes | 1));
-    return !(atomic_fetch_or(&seat->logged[signature->kind], size_class) & size_class);
+    _Atomic uint64_t *logged = &seat->logged[signature->kind][signature_narrow(signature) != 0];
+    return !(atomic_fetch_or(logged, size_class) & size_class);
 }
 
 void seat_log(const struct seat *seat, const struct signature *signature, const char *how)

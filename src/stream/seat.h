@@ -96,9 +96,10 @@ struct seat {
     _Atomic int unsettled; /* requests that the helper has yet to end */
     _Atomic int afloat;    /* jobs that have neither a request nor a graph */
     _Atomic int in_flight; /* collectives among those two */
-    _Atomic uint64_t logged[CALL_KIND_END];
-    int64_t next_probe; /* the helper's */
-    bool lost;          /* the helper's: the device has failed */
+    _Atomic uint64_t
+        logged[CALL_KIND_END][2]; /* size classes, without a narrow wire and with one */
+    int64_t next_probe;           /* the helper's */
+    bool lost;                    /* the helper's: the device has failed */
 
     pthread_mutex_t lock; /* the rest; never held across a call to the device */
     bool closed;

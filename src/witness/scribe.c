@@ -21,7 +21,7 @@ static struct scribe {
     pthread_t thread;
     bool is_running, is_joinable;
     int64_t waited_in_vain;
-    unsigned wanted, has_failed;
+    unsigned wanted, has_failed, waiters;
     uint64_t asked, done;
 } scribe;
 
@@ -137,6 +137,10 @@ static void *serve(void *unused)
     }
     scribe.is_running = false;
     scribe.waited_in_vain = 0;
+    if (!scribe.waiters) { /* nobody is there to join it */
+        pthread_detach(scribe.thread);
+        scribe.is_joinable = false;
+    }
     pthread_mutex_unlock(&lock);
     return unused;
 }
@@ -162,11 +166,13 @@ void scribe_ask(unsigned errands, int64_t patience)
     if (errands && !scribe.is_running)
         scribe.is_running = scribe.is_joinable =
             thread_start("covey-scribe", serve, NULL, &scribe.thread) == COVEY_OK;
+    scribe.waiters++;
     while (may_wait && scribe.is_running && scribe.waited_in_vain < patience &&
            scribe.done < ticket)
         if (pthread_cond_clockwait(&changed, &lock, CLOCK_MONOTONIC, &until) == ETIMEDOUT &&
             scribe.is_running)
             scribe.waited_in_vain = clock_later(scribe.waited_in_vain, patience);
+    scribe.waiters--;
     bury_thread();
     pthread_mutex_unlock(&lock);
 }

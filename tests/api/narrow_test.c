@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "support/dice.h"
 #include "support/narrow_suite.h"
 
 #define INFO "COVEY_DEBUG=info "
@@ -62,8 +61,10 @@ TEST(so_does_each_vector_unit)
     JOB(3, short_calls, .env = INFO "COVEY_VECTOR=scalar");
     job_assert_logged("covey info", "scalar");
 #ifdef __x86_64__
-    if (__builtin_cpu_supports("avx2"))
-        JOB(3, short_calls, .env = "COVEY_VECTOR=avx2");
+    if (__builtin_cpu_supports("avx2")) {
+        JOB(3, short_calls, .env = INFO "COVEY_VECTOR=avx2");
+        job_assert_logged("covey info", "vector unit avx2");
+    }
 #endif
 }
 
@@ -81,47 +82,23 @@ TEST(an_algorithm_in_which_all_would_round_the_result_is_passed_over)
 
 /* ---- Across machines ---- */
 
-static uint64_t digest_of(const float *values, size_t count)
-{
-    uint64_t digest = 0;
-    for (size_t i = 0; i < count; i++) {
-        uint32_t bits = 0;
-        if (!isnan(values[i]))
-            memcpy(&bits, &values[i], sizeof bits);
-        digest = dice_mix(digest, bits);
-    }
-    return digest;
-}
-
-static uint64_t run_and_digest(covey_comm *comm, struct narrow_call call)
-{
-    struct narrow_rig rig = narrow_open(comm, &host_place, call);
-    narrow_fill(&rig);
-    CHECK_OK(narrow_issue(&rig));
-    if (call.verb >= NARROW_ALLGATHER && call.seed % 2 == 0)
-        narrow_check(&rig);
-    float *output = narrow_fetch(&rig);
-    uint64_t digest = digest_of(output, narrow_output_count(&call, covey_size(comm)));
-    free(output);
-    narrow_close(&rig);
-    return digest;
-}
-
 /* An odd seed stands for one that differs between the ranks. */
 static void all_end_alike(struct rank *self)
 {
     for (int number = 0; number < 2 * NARROW_CASES; number++) {
         struct narrow_call call = narrow_case(number / 2, 1501);
         call.seed = number % 2 ? 2 * (uint64_t)self->rank + 1 : 2;
-        uint64_t digest = run_and_digest(self->comm, call), first = digest;
+        uint64_t digest = narrow_digest(self->comm, &host_place, call), first = digest;
         CHECK_OK(covey_broadcast(self->comm, &first, &first, 1, COVEY_UINT64, 0, NULL));
         if (call.verb == NARROW_ALLREDUCE || call.verb == NARROW_ALLGATHER)
             CHECK_EQUAL(digest, first);
+        if (call.verb >= NARROW_ALLGATHER && call.seed % 2 == 0)
+            narrow_try(self->comm, &host_place, call);
     }
 }
 
-/* Every element has the same terms, so the elements are samples of one sum. Bits that two hops or
- * ranks shared would shift its mean. */
+/* Every element has the same terms, so the elements are samples of one sum. A rounding that shared
+ * its bits with an earlier one on the same way would shift the mean. */
 static void check_mean(struct rank *self, covey_dtype wire, bool scatters)
 {
     enum { SAMPLES = 1 << 15 };
@@ -145,9 +122,21 @@ static void check_mean(struct rank *self, covey_dtype wire, bool scatters)
     free(sums);
 }
 
+static void average_near_the_top(struct rank *self)
+{
+    float x[200];
+    for (size_t i = 0; i < COUNT_OF(x); i++)
+        x[i] = 40000;
+    CHECK_OK(covey_allreduce(self->comm, x, x, COUNT_OF(x), COVEY_FLOAT32, COVEY_AVG,
+                             COVEY_OPTS(.wire = COVEY_FLOAT16)));
+    for (size_t i = 0; i < COUNT_OF(x); i++)
+        CHECK(fabsf(x[i] - 40000) <= 128);
+}
+
 static void alike_and_unbiased(struct rank *self)
 {
     all_end_alike(self);
+    average_near_the_top(self);
     for (size_t i = 0; i < 2 * COUNT_OF(wires); i++)
         check_mean(self, wires[i / 2], i % 2);
 }
@@ -178,7 +167,8 @@ static void slices_change_nothing(struct rank *self)
     CHECK_OK(covey_comm_from_id(&self->id, self->rank, self->size, NULL, &sliced));
     for (int number = 0; number < NARROW_CASES; number++) {
         struct narrow_call call = narrow_case(number, number % 3 ? 777 : 20000);
-        CHECK_EQUAL(run_and_digest(sliced, call), run_and_digest(self->comm, call));
+        CHECK_EQUAL(narrow_digest(sliced, &host_place, call),
+                    narrow_digest(self->comm, &host_place, call));
     }
     job_meet(self);
     CHECK_OK(covey_comm_destroy(sliced));
@@ -296,20 +286,28 @@ TEST(what_cannot_be_narrowed_is_refused_and_the_own_type_is_no_wire)
     JOB(2, refusals);
 }
 
+struct quarrel {
+    int number; /* of rank 1's case */
+    covey_dtype others;
+};
+
 static void disagree(struct rank *self)
 {
-    const covey_dtype *wire = self->argument;
-    float x[100] = {0};
-    CHECK_STATUS(covey_allreduce(self->comm, x, x, COUNT_OF(x), COVEY_FLOAT32, COVEY_SUM,
-                                 COVEY_OPTS(.wire = self->rank == 1 ? COVEY_BFLOAT16 : *wire)),
-                 COVEY_ERR_MISMATCH, "rank 1", "wire bfloat16");
+    const struct quarrel *quarrel = self->argument;
+    struct narrow_rig rig = narrow_open(self->comm, &host_place, narrow_case(quarrel->number, 102));
+    narrow_fill(&rig);
+    rig.opts.wire = self->rank == 1 ? rig.opts.wire : (int32_t)quarrel->others;
+    CHECK_STATUS(narrow_issue(&rig), COVEY_ERR_MISMATCH, "rank 1", "wire bfloat16");
+    narrow_close(&rig);
 }
 
 TEST(ranks_that_disagree_on_the_wire_get_a_mismatch)
 {
-    JOB(2, disagree, &(covey_dtype){0});
-    JOB(2, disagree, &wires[1]);
-    JOB(2, disagree, &wires[2], .network = "tcp");
+    for (int verb = 0; verb < NARROW_VERBS; verb++) {
+        JOB(2, disagree, &(struct quarrel){verb, 0});
+        JOB(3, disagree, &(struct quarrel){verb, COVEY_FLOAT16});
+        JOB(5, disagree, &(struct quarrel){verb, COVEY_FLOAT8_E4M3}, .network = "2+1+2");
+    }
 }
 
 int main(int argc, char **argv)

@@ -36,9 +36,34 @@ TEST(peers_run_side_by_side)
     job_assert_logged("wire bfloat16", "runs two_shot in one kernel");
 }
 
+static void pass_several_batches(struct rank *self)
+{
+    struct place place = place_of(self);
+    sweep_wires(self);
+    for (int verb = 0; verb < NARROW_VERBS; verb++)
+        narrow_try(self->comm, &place, narrow_case(2 * NARROW_VERBS + verb, 300001));
+}
+
 TEST(a_rank_on_a_cpu_joins_in)
 {
-    MODE_JOB(WITH_A_CPU(2), .body = sweep_wires);
+    MODE_JOB(WITH_A_CPU(2), .body = pass_several_batches);
+}
+
+static void disagree(struct rank *self)
+{
+    struct place place = place_of(self);
+    struct narrow_rig rig = narrow_open(self->comm, &place, narrow_case(0, 102));
+    rig.opts.stream = NULL;
+    rig.opts.wire = self->rank ? rig.opts.wire : 0;
+    CHECK_STATUS(narrow_issue(&rig), COVEY_ERR_MISMATCH, "wire bfloat16");
+    narrow_close(&rig);
+}
+
+TEST(ranks_that_disagree_on_the_wire_get_a_mismatch)
+{
+    MODE_JOB(THREADS(2), .body = disagree);
+    MODE_JOB(PROCESSES(2), .body = disagree);
+    MODE_JOB(PEER_THREADS(2), .body = disagree);
 }
 
 static void replay_with_new_seeds(struct rank *self)
@@ -82,6 +107,7 @@ int main(int argc, char **argv)
         shm_test(processes_take_turns),
         shm_test(peers_run_side_by_side),
         cmocka_unit_test(a_rank_on_a_cpu_joins_in),
+        shm_test(ranks_that_disagree_on_the_wire_get_a_mismatch),
         cmocka_unit_test(a_replay_draws_its_seed_from_device_memory),
     };
     return JOB_MAIN(tests, argc, argv);

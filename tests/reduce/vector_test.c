@@ -378,8 +378,8 @@ static void test_narrowing(covey_dtype dtype, covey_dtype wire)
     size_t count = random_count(2), coded = weighed_bytes(count, wire_weight(wire));
     enum flavour flavour = random_below(FLAVOURS);
     const void *sources[] = {operand_place(&inputs[0], dtype, count, flavour),
-                             operand_place(&inputs[1], COVEY_UINT8, coded, ANY_BITS)};
-    void *destinations[] = {operand_place(&outputs[0], COVEY_UINT8, coded, ANY_BITS),
+                             operand_place(&inputs[1], wire, coded / dtype_size(wire), ANY_BITS)};
+    void *destinations[] = {operand_place(&outputs[0], wire, coded / dtype_size(wire), ANY_BITS),
                             operand_place(&outputs[1], dtype, count, ANY_BITS)};
     struct dice dice = {random_bits(), (random_bits() | 0xfffffff00) & ~(uint64_t)0 >> 1,
                         (uint32_t)random_bits(), HOP_TERM};

@@ -32,7 +32,7 @@ static uint32_t input_bits(const struct narrow_call *call, int rank, size_t at)
                                         0x7fc00000, 0x477fe001, 0x3f800000};
     uint64_t drawn = dice_mix(call->count + (uint64_t)rank * 1000003, at);
     uint32_t sign = drawn >> 32 & 0x80000000, low = (uint32_t)drawn;
-    switch (call->tame ? 0 : dice_mix(call->count, at / 24) % 9) {
+    switch (dice_mix(call->count, at / 24) % 9) {
     case 1:
         return low;
     case 2:

@@ -20,7 +20,6 @@ struct narrow_call {
     size_t count;
     uint64_t seed;
     bool in_place;
-    bool tame; /* all inputs are finite, and near 1 in magnitude */
 };
 
 size_t narrow_input_count(const struct narrow_call *call, int size);

@@ -130,13 +130,35 @@ struct narrow_call narrow_case(int number, size_t count)
                                 .in_place = (pair + count / 2) % 2};
 }
 
+uint64_t narrow_digest(covey_comm *comm, const struct place *place, struct narrow_call call)
+{
+    uint64_t digest = 0;
+    struct narrow_rig rig = narrow_open(comm, place, call);
+    narrow_fill(&rig);
+    CHECK_OK(narrow_issue(&rig));
+    float *output = narrow_fetch(&rig);
+    for (size_t i = 0; i < narrow_output_count(&call, covey_size(comm)); i++) {
+        uint32_t bits = UINT32_MAX;
+        if (!isnan(output[i]))
+            memcpy(&bits, &output[i], sizeof bits);
+        digest = dice_mix(digest, bits);
+    }
+    free(output);
+    narrow_close(&rig);
+    return digest;
+}
+
+void narrow_try(covey_comm *comm, const struct place *place, struct narrow_call call)
+{
+    struct narrow_rig rig = narrow_open(comm, place, call);
+    narrow_fill(&rig);
+    CHECK_OK(narrow_issue(&rig));
+    narrow_check(&rig);
+    narrow_close(&rig);
+}
+
 void narrow_sweep(covey_comm *comm, const struct place *place, size_t count)
 {
-    for (int number = 0; number < NARROW_CASES; number++) {
-        struct narrow_rig rig = narrow_open(comm, place, narrow_case(number, count));
-        narrow_fill(&rig);
-        CHECK_OK(narrow_issue(&rig));
-        narrow_check(&rig);
-        narrow_close(&rig);
-    }
+    for (int number = 0; number < NARROW_CASES; number++)
+        narrow_try(comm, place, narrow_case(number, count));
 }

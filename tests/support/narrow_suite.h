@@ -28,7 +28,10 @@ void narrow_close(struct narrow_rig *rig);
 /* Each of the six pairs of a type and a wire, with each verb. The rest varies with the count. */
 enum { NARROW_CASES = 6 * NARROW_VERBS };
 struct narrow_call narrow_case(int number, size_t count);
-/* All of those, against the model. */
+/* Makes the call, and gives a digest of its output in which all NaNs are alike. */
+uint64_t narrow_digest(covey_comm *comm, const struct place *place, struct narrow_call call);
+/* That call, or all cases, against the model. */
+void narrow_try(covey_comm *comm, const struct place *place, struct narrow_call call);
 void narrow_sweep(covey_comm *comm, const struct place *place, size_t count);
 
 #endif

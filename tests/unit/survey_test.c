@@ -309,7 +309,6 @@ static void latency_and_bandwidth_decide(void **state)
         choose((struct cluster){.layout = "64x1"}, CALL_ALLTOALL, MIB, COVEY_INT8).name, "bruck");
 }
 
-/* Between two hosts nothing but the link may set the pace, so slices must stream. */
 static void rounding_is_shared_out_once_it_would_hold_up_the_link(void **state)
 {
     (void)state;
@@ -323,6 +322,7 @@ static void rounding_is_shared_out_once_it_would_hold_up_the_link(void **state)
     }
 }
 
+/* Between two hosts nothing but the link may set the pace, so slices must stream. */
 static void two_hosts_stream(void **state)
 {
     (void)state;
