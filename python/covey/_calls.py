@@ -12,6 +12,7 @@ from covey._arrays import NOTHING, Array, Dtype, View
 from covey._errors import ArgumentError, Error
 from covey._options import Op, Options, integer, read_options
 from covey._recorder import origin
+from covey._wire import Seeds, wire_code
 
 _OPS = {"sum": 0, "prod": 1, "min": 2, "max": 3, "avg": 4, "and": 6, "or": 7, "xor": 8}
 _PREMUL_SUM = 5
@@ -22,8 +23,8 @@ class Call:
 
     _cuda_noticed: ClassVar[bool] = False
 
-    send = recv = NOTHING
-    count = op = rank = tag = 0
+    send = recv = seed_offset = NOTHING
+    count = op = rank = tag = wire = seed = 0
     scale = send_blocks = recv_blocks = b""
 
     def __init__(self, kind: int, options: Options) -> None:
@@ -64,6 +65,22 @@ class Call:
         else:
             raise ArgumentError(f"scale goes with the op sum, not with {op}")
 
+    def narrows(self, wire: object, seed: int | None, offset: Array | None, seeds: Seeds) -> None:
+        """Without a `seed`, a call with a `wire` takes the next of `seeds`."""
+        if wire is not None:
+            self.wire = wire_code(wire)
+        if seed is not None:
+            self.seed = integer("seed", seed, 0, 2**64 - 1)
+        elif self.wire:
+            self.seed = seeds.draw()
+        if offset is not None:
+            self.seed_offset = word = _arrays.read("seed_offset", offset, self.stream)
+            if word.length != 1 or word.dtype.name not in ("int64", "uint64"):
+                raise ArgumentError(
+                    f"seed_offset is {word.length} x {word.dtype.name}, "
+                    "but must be one int64 or uint64"
+                )
+
     def rooted(self, root: int, rank: int, size: int) -> bool:
         """Whether `rank` is the root."""
         self.rank = integer("root", root, 0, size - 1)
@@ -72,7 +89,8 @@ class Call:
     def issue(self, handle: _native.Handle, owner: object) -> _native.Request:
         """`owner` lives as long as the call does, like the arrays."""
         send, recv = self.send, self.recv
-        if (send.on_gpu or recv.on_gpu) and not (self.stream or Call._cuda_noticed):
+        on_gpu = send.on_gpu or recv.on_gpu or self.seed_offset.on_gpu
+        if on_gpu and not (self.stream or Call._cuda_noticed):
             self._notice_cuda(handle)
         return handle.issue(
             self.kind,
@@ -86,6 +104,9 @@ class Call:
             self.tag,
             self.send_blocks,
             self.recv_blocks,
+            self.wire,
+            self.seed,
+            self.seed_offset.address,
             self.stream,
             self.timeout_ms,
             self.wait,
@@ -94,7 +115,8 @@ class Call:
         )
 
     def _notice_cuda(self, handle: _native.Handle) -> None:
-        addresses = [view.address for view in (self.send, self.recv) if view.on_gpu and view.length]
+        views = self.send, self.recv, self.seed_offset
+        addresses = [view.address for view in views if view.on_gpu and view.length]
         if not addresses:
             return
         try:

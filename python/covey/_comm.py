@@ -15,6 +15,7 @@ from covey._errors import ArgumentError, Error
 from covey._operations import Operations
 from covey._options import Config, integer, read_config
 from covey._recorder import Counter, Record, read_record
+from covey._wire import Seeds
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -44,7 +45,7 @@ class Comm(Operations):
     def __init__(self, handle: _native.Handle) -> None:
         if not isinstance(handle, _native.Handle):
             raise TypeError("make a communicator with Comm.from_env, from_address or from_id")
-        self._handle = handle
+        self._handle, self._seeds = handle, Seeds()
         _alive.add(self)
         if not _native.in_group():
             self.rank, self.size = handle.place()
@@ -77,7 +78,12 @@ class Comm(Operations):
             number = _NO_COLOR if color is None else integer("color", color, 0)
             arguments = number, integer("key", key), read_config(config)
         handle = self._handle.split(*arguments)
-        return None if color is None else Comm(handle)
+        seeds = Seeds(self._seeds.draw(), number)
+        if color is None:
+            return None
+        child = Comm(handle)
+        child._seeds = seeds
+        return child
 
     def status(self) -> Error | None:
         """The failure that has ended this communicator, as far as is known, or None."""

@@ -35,11 +35,12 @@ struct blocks {
 };
 
 struct call {
-    int kind, dtype, op, rank, tag, wait;
-    void *send, *recv, *stream;
+    int kind, dtype, op, rank, tag, wait, wire;
+    void *send, *recv, *stream, *seed_offset;
     Py_ssize_t count;
     struct blocks sent, received;
     long long timeout_ms;
+    unsigned long long seed;
     const char *scale; /* the factor's bytes */
     const char *origin;
     int *source;
@@ -92,6 +93,9 @@ static bool start(struct handle *handle, struct call *call, struct flight *fligh
     opts.stream = call->stream;
     opts.timeout_ms = call->timeout_ms;
     opts.origin = call->origin;
+    opts.wire = call->wire;
+    opts.seed = call->seed;
+    opts.seed_offset = call->seed_offset;
     if (call->op == COVEY_PREMUL_SUM)
         opts.scale = call->scale;
     /* Whatever outlasts this frame gets a request, whose end frees the buffers. */
@@ -121,11 +125,11 @@ PyObject *handle_issue(PyObject *self, PyObject *args)
 {
     struct call c;
     PyObject *keep;
-    if (!PyArg_ParseTuple(args, "iO&O&niiO&iiO&O&O&LpO&O", &c.kind, read_address, &c.send,
+    if (!PyArg_ParseTuple(args, "iO&O&niiO&iiO&O&iKO&O&LpO&O", &c.kind, read_address, &c.send,
                           read_address, &c.recv, &c.count, &c.dtype, &c.op, read_bytes, &c.scale,
-                          &c.rank, &c.tag, read_blocks, &c.sent, read_blocks, &c.received,
-                          read_address, &c.stream, &c.timeout_ms, &c.wait, read_bytes, &c.origin,
-                          &keep))
+                          &c.rank, &c.tag, read_blocks, &c.sent, read_blocks, &c.received, &c.wire,
+                          &c.seed, read_address, &c.seed_offset, read_address, &c.stream,
+                          &c.timeout_ms, &c.wait, read_bytes, &c.origin, &keep))
         return NULL;
     release_orphans();
     struct request *request = request_new(keep);

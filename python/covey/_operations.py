@@ -13,6 +13,7 @@ from covey._calls import Call, blocks, expect, per_rank, refuse
 from covey._errors import ArgumentError, Error
 from covey._native import Request
 from covey._options import Op, Options, integer
+from covey._wire import Seeds
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -43,9 +44,13 @@ class Operations:
 
     Each call gives a request, which has already ended unless `wait=False` or a `stream` was passed,
     or the call is in a group.
+
+    With `wire`, a type or its name, the data travels in that narrower type. It is rounded with bits
+    that come from `seed`, by default a new one for each call, plus the word in `seed_offset`.
     """
 
     _handle: _native.Handle
+    _seeds: Seeds
 
     @functools.cached_property
     def rank(self) -> int:
@@ -68,6 +73,9 @@ class Operations:
         *,
         op: Op = "sum",
         scale: float | None = None,
+        wire: object = None,
+        seed: int | None = None,
+        seed_offset: Array | None = None,
         **options: Unpack[Options],
     ) -> Call:
         """Gives every rank the reduction, in `recv` or else in place.
@@ -79,6 +87,7 @@ class Operations:
         call.reads(send)
         call.writes_alike(recv)
         call.reduces(op, scale)
+        call.narrows(wire, seed, seed_offset, self._seeds)
         return call
 
     @_collective
@@ -120,6 +129,9 @@ class Operations:
         *,
         op: Op = "sum",
         scale: float | None = None,
+        wire: object = None,
+        seed: int | None = None,
+        seed_offset: Array | None = None,
         **options: Unpack[Options],
     ) -> Call:
         """Gives rank r the reduction of everyone's block r."""
@@ -128,14 +140,25 @@ class Operations:
         call.writes(recv)
         expect("send", call.send, call.count * self.size, "as many as recv for each rank")
         call.reduces(op, scale)
+        call.narrows(wire, seed, seed_offset, self._seeds)
         return call
 
     @_collective
-    def allgather(self, send: Array, recv: Array, **options: Unpack[Options]) -> Call:
+    def allgather(
+        self,
+        send: Array,
+        recv: Array,
+        *,
+        wire: object = None,
+        seed: int | None = None,
+        seed_offset: Array | None = None,
+        **options: Unpack[Options],
+    ) -> Call:
         """Fills `recv` with every rank's `send`, in rank order."""
         call = Call(_native.ALLGATHER, options)
         call.reads(send)
         self._gathers(call, recv)
+        call.narrows(wire, seed, seed_offset, self._seeds)
         return call
 
     @_collective
@@ -169,7 +192,16 @@ class Operations:
         return call
 
     @_collective
-    def alltoall(self, send: Array, recv: Array | None = None, **options: Unpack[Options]) -> Call:
+    def alltoall(
+        self,
+        send: Array,
+        recv: Array | None = None,
+        *,
+        wire: object = None,
+        seed: int | None = None,
+        seed_offset: Array | None = None,
+        **options: Unpack[Options],
+    ) -> Call:
         """Sends block r to rank r. What arrives goes to `recv`, or else in place."""
         call = Call(_native.ALLTOALL, options)
         call.reads(send)
@@ -177,6 +209,7 @@ class Operations:
         if call.count % self.size:
             raise ArgumentError(f"{call.count} elements do not divide among {self.size} ranks")
         call.count //= self.size
+        call.narrows(wire, seed, seed_offset, self._seeds)
         return call
 
     @_collective
