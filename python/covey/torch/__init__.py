@@ -5,6 +5,7 @@ from typing import Any
 from _covey_autoload import register
 from covey.torch._backend import create_backend, shim
 from covey.torch._elastic import Elastic
+from covey.torch._narrow import narrow_ddp, narrow_fsdp
 from covey.torch._symmetric import Exchange, all_to_all_nd, on_window, reduce_scatter_offset
 
 __all__ = [
@@ -12,6 +13,8 @@ __all__ = [
     "Exchange",
     "all_to_all_nd",
     "create_backend",
+    "narrow_ddp",
+    "narrow_fsdp",
     "on_window",
     "reduce_scatter_offset",
 ]

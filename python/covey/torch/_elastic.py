@@ -14,6 +14,7 @@ import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 
 from covey.torch._backend import ELASTIC, shim
+from covey.torch._narrow import narrow_ddp
 
 _log = logging.getLogger("covey")
 
@@ -53,6 +54,7 @@ class Elastic:
         step: int = 0,
         timeout: timedelta = timedelta(minutes=10),
         wait_for_replacements: timedelta = timedelta(0),
+        wire: torch.dtype | str | None = None,
         **ddp_options: Any,
     ) -> None:
         """After a loss, training pauses for up to `wait_for_replacements`, and then goes on."""
@@ -64,6 +66,7 @@ class Elastic:
         """Whether the last attempt succeeded on all ranks that go on."""
         self._model, self._holders, self._ddp_options = model, (model, *others), ddp_options
         self._timeout, self._patience = timeout, wait_for_replacements.total_seconds()
+        self._wire = wire
         self._ddp: DistributedDataParallel | None = None
         self._interval, self._look_at, self._is_time_to_look = _FIRST_INTERVAL, 0.0, False
         self._is_broken, self._fruitless_repairs, self._last_failure = False, 0, ""
@@ -86,7 +89,7 @@ class Elastic:
         self.committed = False
         buffers = [(buffer, buffer.clone()) for buffer in self._model.buffers()]
         if self._ddp is None:
-            self._ddp = DistributedDataParallel(self._model, init_sync=False, **self._ddp_options)
+            self._ddp = self._wrap_model()
         with self._forgiving():
             yield self._ddp
             self._backend.synchronize()
@@ -96,6 +99,12 @@ class Elastic:
             with torch.no_grad():
                 for buffer, saved in buffers:
                     buffer.copy_(saved)
+
+    def _wrap_model(self) -> DistributedDataParallel:
+        ddp = DistributedDataParallel(self._model, init_sync=False, **self._ddp_options)
+        if self._wire is not None:
+            narrow_ddp(ddp, self._wire, seed=self.step)
+        return ddp
 
     @contextlib.contextmanager
     def _forgiving(self) -> Iterator[None]:

@@ -6,6 +6,7 @@
 #include <c10/core/StreamGuard.h>
 
 #include "debug.h"
+#include "narrow.h"
 #include "origin.h"
 #include "streams.h"
 #include "window.h"
@@ -221,6 +222,7 @@ std::vector<covey_request *> Backend::issue(const Operation &operation, Communic
         opts.scale = call.scale;
         opts.shape = call.shape;
         opts.origin = origin;
+        Narrowing::chosen.fill(opts);
         opts.window = call.is_message ? nullptr : Window::chosen_for(collectives);
         note(call.make((call.is_message && of_host ? of_host : of_collectives).get(), &opts));
         if (request)
@@ -288,6 +290,7 @@ WorkHandle Backend::launch_on_stream(Operation &&operation, c10::Stream current)
         mark(current)->block(stream);
     c10::StreamGuard guard(stream);
     issue(operation, *messages, *comm, stream_handle(stream));
+    Narrowing::chosen.advance();
     operation.copy_out();
     std::shared_ptr<c10::Event> end = mark(stream);
     {

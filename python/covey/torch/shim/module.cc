@@ -3,6 +3,7 @@
 #include <torch/csrc/utils/pybind.h>
 
 #include "debug.h"
+#include "narrow.h"
 #include "origin.h"
 #include "window.h"
 
@@ -47,6 +48,9 @@ PYBIND11_MODULE(covey_shim, module)
         .def("perform_nocolor_split", [](Backend &, const py::object &) {});
     module.def("end_process", end_process, unlocked());
     module.def("track_origins", covey::track_origins);
+    module.def("choose_wire", [](int32_t wire, uint64_t seed, std::optional<at::Tensor> offset) {
+        covey::Narrowing::chosen = {wire, seed, std::move(offset)};
+    });
 
     py::class_<Window, std::shared_ptr<Window>>(module, "Window")
         .def_readonly("serial", &Window::serial)
