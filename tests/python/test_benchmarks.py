@@ -49,3 +49,18 @@ def test_decoding_gives_the_tokens_and_logit_of_one_rank() -> None:
     )
     assert len(expected) == 8 + 1
     assert found == pytest.approx(expected, rel=1e-4)
+
+
+def test_the_narrow_wires_errors_are_drawn(tmp_path: Path) -> None:
+    pytest.importorskip("matplotlib")
+    picture = tmp_path / "errors.png"
+    job = run_job(BENCH / "narrow_error.py", picture, "--ranks", 2, 3, "--steps", 4, ranks=1)
+    assert job.returncode == 0 and picture.exists(), job.stdout + job.stderr
+
+
+def test_the_narrow_wires_losses_are_drawn(tmp_path: Path) -> None:
+    pytest.importorskip("matplotlib")
+    pytest.importorskip("transformers")
+    picture = tmp_path / "losses.png"
+    job = run_job(BENCH / "narrow_training.py", picture, "--steps", 2, timeout=300)
+    assert job.returncode == 0 and picture.exists(), job.stdout + job.stderr
