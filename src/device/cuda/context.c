@@ -100,6 +100,7 @@ static covey_status load_kernels(struct cuda_device *device)
 {
     TRY(DRIVER(ModuleLoadData, &device->module, kernels));
     TRY(DRIVER(ModuleGetFunction, &device->run, device->module, "covey_run"));
+    TRY(DRIVER(ModuleGetFunction, &device->run_narrow, device->module, "covey_run_narrow"));
     TRY(DRIVER(ModuleGetFunction, &device->snippet, device->module, "covey_snippet"));
     TRY(DRIVER(ModuleGetFunction, &device->chore, device->module, "covey_chore"));
     TRY(DRIVER(ModuleGetFunction, &device->boxes, device->module, "covey_boxes"));

@@ -109,7 +109,7 @@ static inline covey_status driver_check(const char *call, int result)
 struct cuda_device {
     struct device facts;
     _Atomic int users;
-    void *context, *module, *run, *snippet, *errand, *chore, *boxes, *scan;
+    void *context, *module, *run, *run_narrow, *snippet, *errand, *chore, *boxes, *scan;
 };
 
 static inline const struct cuda_device *cuda_device(const struct device *device)

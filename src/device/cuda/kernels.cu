@@ -297,7 +297,7 @@ INLINE void scale_read(const script &p, int source, union scale &out)
         out.uint8 = *(const uint8_t *)address;
 }
 
-INLINE void combine_bind(const cursor &at, script_combine c, uint64_t count)
+template <bool NARROWS> INLINE void combine_bind(const cursor &at, script_combine c, uint64_t count)
 {
     const script &p = at.p;
     work &w = at.shared.combine;
@@ -309,7 +309,7 @@ INLINE void combine_bind(const cursor &at, script_combine c, uint64_t count)
         if (operand.traits & TRAIT_SCALED)
             scale_read(p, i, w.scales[i]);
     }
-    if (p.wire)
+    if (NARROWS)
         narrow_bind(at.shared.narrowing, p, c, at.slice * p.slice);
     if (threadIdx.x == 0) {
         w.count = count;
@@ -322,7 +322,7 @@ INLINE void combine_bind(const cursor &at, script_combine c, uint64_t count)
 }
 
 /* `me` is the place of the block's first thread. */
-INLINE void combine_run(const cursor &at, script_combine c, worker me)
+template <bool NARROWS> INLINE void combine_run(const cursor &at, script_combine c, worker me)
 {
     uint64_t start = at.slice * at.p.slice, whole = at.p.pieces[c.piece];
     if (start >= whole)
@@ -330,10 +330,10 @@ INLINE void combine_run(const cursor &at, script_combine c, worker me)
     uint64_t count = whole - start < at.p.slice ? whole - start : at.p.slice;
     if (me.index >= count * at.p.width)
         return;
-    combine_bind(at, c, count);
+    combine_bind<NARROWS>(at, c, count);
     const work &w = at.shared.combine;
     me.index += threadIdx.x;
-    if (at.p.wire)
+    if (NARROWS)
         narrow(w, at.shared.narrowing, me);
     else if (c.traits & TRAIT_REDUCES)
         reduce(at.p.dtype, w, me);
@@ -345,24 +345,24 @@ INLINE void combine_run(const cursor &at, script_combine c, worker me)
 
 /* A round's combines do not depend on each other. Where blocks share them, each starts at another
  * block, so that small ones run side by side. */
-INLINE void round_work(const cursor &at)
+template <bool NARROWS> INLINE void round_work(const cursor &at)
 {
     uint32_t blocks = at.p.style == SCRIPT_FUSED ? 1 : gridDim.x;
     for (int i = at.p.rounds[at.round].combines; i < at.p.rounds[at.round + 1].combines; i++)
-        combine_run(at, at.p.combines[i],
-                    {(blockIdx.x + i) % blocks * blockDim.x, blocks * blockDim.x});
+        combine_run<NARROWS>(at, at.p.combines[i],
+                             {(blockIdx.x + i) % blocks * blockDim.x, blocks * blockDim.x});
 }
 
 /* ---- Scripts ---- */
 
-INLINE bool rounds_run(cursor at)
+template <bool NARROWS> INLINE bool rounds_run(cursor at)
 {
     const script &p = at.p;
     for (;;) {
         bool shared = p.style == SCRIPT_STEPWISE && gridDim.x > 1;
         if (p.style != SCRIPT_DIRECT && !(shared ? round_open_once(at) : round_open(at)))
             return false;
-        round_work(at);
+        round_work<NARROWS>(at);
         if (p.style != SCRIPT_FUSED)
             return true;
         round_close(at);
@@ -414,15 +414,14 @@ template <class P> INLINE void finish(const P &p, bool broken)
         release(&p.outcome->ended, p.signature[0]);
 }
 
-extern "C" __global__ void __launch_bounds__(SCRIPT_THREADS, 2)
-    covey_run(const __grid_constant__ script p)
+template <bool NARROWS> INLINE void script_run(const script &p)
 {
     __shared__ block shared;
     uint32_t lane = p.style == SCRIPT_FUSED ? blockIdx.x : 0;
     cursor at = {p, shared, lane, p.round, p.first_slice + lane};
     if (p.style != SCRIPT_DIRECT && !p.round && !p.first_slice && !blockIdx.x && !threadIdx.x)
         poke(&p.tally->began, nanoseconds());
-    if (!rounds_run(at))
+    if (!rounds_run<NARROWS>(at))
         poke(&p.tally->broken, 1U);
     if (p.style == SCRIPT_DIRECT || !arrive(at))
         return;
@@ -434,6 +433,19 @@ extern "C" __global__ void __launch_bounds__(SCRIPT_THREADS, 2)
     __syncthreads();
     if (p.last && threadIdx.x == 0)
         finish(p, broken);
+}
+
+extern "C" __global__ void __launch_bounds__(SCRIPT_THREADS, 2)
+    covey_run(const __grid_constant__ script p)
+{
+    script_run<false>(p);
+}
+
+/* In one kernel, the rounding would have the other combines spill their registers. */
+extern "C" __global__ void __launch_bounds__(SCRIPT_THREADS, 2)
+    covey_run_narrow(const __grid_constant__ script p)
+{
+    script_run<true>(p);
 }
 
 /* ---- Snippets ---- */

@@ -104,7 +104,8 @@ static covey_status launch(void *kernel, void *stream, size_t blocks, const void
 covey_status device_run(const struct device *device, void *stream, const struct script *script,
                         size_t blocks)
 {
-    return launch(cuda_device(device)->run, stream, blocks, script);
+    return launch(script->wire ? cuda_device(device)->run_narrow : cuda_device(device)->run, stream,
+                  blocks, script);
 }
 
 covey_status device_run_snippet(const struct device *device, void *stream,

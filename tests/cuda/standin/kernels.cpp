@@ -139,6 +139,8 @@ standin::kernel *standin::kernel_named(const char *name)
 {
     if (std::string(name) == "covey_run")
         return bind<script, covey_run>;
+    if (std::string(name) == "covey_run_narrow")
+        return bind<script, covey_run_narrow>;
     if (std::string(name) == "covey_snippet")
         return bind<snippet, covey_snippet>;
     if (std::string(name) == "covey_chore")
