@@ -391,7 +391,7 @@ static void test_narrowing(covey_dtype dtype, covey_dtype wire)
                               .destination_traits = (uint8_t[]){OPERAND_CODED, 0},
                               .count = count,
                               .scale = random_scale(dtype),
-                              .narrowing = {wire, wire, dice, HOP_SUM}};
+                              .narrowing = {wire, wire, dice, .hop = HOP_SUM}};
     reduce_combine(scalar, &combine);
     combine.k = 1 + (int)random_below(2);
     combine.m = 2;

@@ -40,7 +40,7 @@ static void round_stochastically(covey_dtype wire, struct dice dice)
                                      .sources = (const void *[]){given},
                                      .destinations = (void *[]){rounded},
                                      .count = SAMPLES,
-                                     .narrowing = {wire, wire, dice, dice.hop}});
+                                     .narrowing = {wire, wire, dice, .hop = dice.hop}});
 }
 
 static void round_with(covey_dtype wire, const uint16_t *noise)
