@@ -12,6 +12,7 @@
 #   make bench          allreduce beside Open MPI and hand-written loops; RANKS="8 16" picks ranks
 #   make bench-network  line rate, rails, TCP beside Open MPI, and start-up, in network namespaces
 #   make bench-recovery from a killed or frozen rank to the next allreduce, beside Gloo and Open MPI
+#   make bench-narrow   how fast one core rounds to each narrow wire
 #   make bench-why      what recording costs, and `covey why` on the dumps of 10,000 ranks
 #   make launchers      jobs under real Slurm and torchrun (a 3 GB download); LAUNCHERS=slurm picks
 #   make fuzz           each fuzz target for FUZZ_SECONDS (60); FUZZ_SEED=1 fixes where it starts
@@ -50,8 +51,8 @@ SLICE =
 
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: all install demo bench bench-network bench-recovery bench-why test soak chaos simulate launchers \
-	test-fabric test-python fuzz sanitize asan tsan lint lint-shim docs clean help
+.PHONY: all install demo bench bench-network bench-recovery bench-narrow bench-why test soak chaos \
+	simulate launchers test-fabric test-python fuzz sanitize asan tsan lint lint-shim docs clean help
 
 # Only what `make` was given, never a variable of the same name in the environment.
 given = $(if $(filter command line,$(origin $(1))),-DCOVEY_$(1)=$($(1)))
@@ -82,8 +83,7 @@ demo:
 bench:
 	@scripts/need build bench
 	@$(call configure,$(BUILD),-DCOVEY_TESTS=OFF)
-	@$(call build,$(BUILD),product versus_hand versus_mpi footprint narrow_core put_signal \
-		window_allreduce)
+	@$(call build,$(BUILD),product versus_hand versus_mpi footprint put_signal window_allreduce)
 	@bench/run.sh "$(BUILD)/bin" $(RANKS)
 
 bench-network:
@@ -97,6 +97,12 @@ bench-recovery:
 	@$(call configure,$(BUILD),-DCOVEY_TESTS=OFF)
 	@$(call build,$(BUILD),product recovery_bench)
 	@bench/recovery.sh "$(BUILD)/bin"
+
+bench-narrow:
+	@scripts/need build test
+	@$(call configure,$(BUILD),-DCOVEY_TESTS=ON)
+	@$(call build,$(BUILD),narrow_core)
+	@"$(BUILD)/bin/narrow_core"
 
 bench-why:
 	@scripts/need build test bench

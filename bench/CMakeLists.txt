@@ -21,10 +21,6 @@ foreach(name footprint line_rate narrow_rate plugin_rate rail_cut recording star
   target_link_libraries(${name} PRIVATE race)
 endforeach()
 
-# It times one kernel, which the interface does not show.
-add_executable(narrow_core narrow_core.c)
-target_link_libraries(narrow_core PRIVATE race covey_inner)
-
 target_include_directories(plugin_rate PRIVATE ${PROJECT_SOURCE_DIR}/adapters)
 target_link_libraries(plugin_rate PRIVATE ${CMAKE_DL_LIBS})
 

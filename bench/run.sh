@@ -11,9 +11,6 @@ cores=$(nproc)
 echo "== What plans cost"
 timeout 120 "$bin/covey" run -n 2 --bind --no-prefix -- "$bin/versus_hand"
 
-echo "== Narrowing on one core"
-timeout 120 "$bin/narrow_core"
-
 echo "== Put and signal"
 timeout 120 mpirun --allow-run-as-root --mca pml ob1 --mca btl self,vader --mca osc sm \
     --use-hwthread-cpus --bind-to hwthread -n 2 "$bin/put_signal"

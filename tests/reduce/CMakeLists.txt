@@ -7,6 +7,10 @@ add_executable(vector_test vector_test.c)
 target_include_directories(vector_test PRIVATE ..)
 target_link_libraries(vector_test PRIVATE covey_inner)
 
+# No test, but the benchmark of a kernel that the public header does not show.
+add_executable(narrow_core narrow_core.c)
+target_link_libraries(narrow_core PRIVATE race covey_inner)
+
 function(add_vector_test unit)
   add_test(NAME vector_${unit}_test COMMAND ${ARGN})
   set_tests_properties(vector_${unit}_test PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77)
