@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 #include <glob.h>
+#include <linux/tcp.h>
+#include <netinet/in.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -36,13 +38,24 @@ static int count_files(const char *pattern, const char *phrase)
     return count;
 }
 
+/* A cut between the handshake and the caller's first words leaves such a socket. */
+static bool is_connected_and_unused(int fd)
+{
+    enum { ESTABLISHED = 1 };
+    struct tcp_info info = {0};
+    return getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) == 0 &&
+           info.tcpi_state == ESTABLISHED && !info.tcpi_data_segs_in && !info.tcpi_data_segs_out;
+}
+
 /* When its endpoint closes, the provider `net` of libfabric 1.17 forgets a socket that it has
  * accepted but not yet read. Covey's own are all closed on exec. */
 static int count_forgotten_calls(void)
 {
     int count = 0;
     for (int fd = 3; getenv("COVEY_OFI_PROVIDER") && fd < MOST_DESCRIPTORS; fd++)
-        count += fcntl(fd, F_GETFD) == 0 && recv(fd, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT) >= 0;
+        count +=
+            fcntl(fd, F_GETFD) == 0 &&
+            (recv(fd, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT) >= 0 || is_connected_and_unused(fd));
     return count;
 }
 
