@@ -208,13 +208,27 @@ static void found(struct actor *self)
     actor_move_on(self, comm);
 }
 
-/* Newcomers at COVEY_ADDR are alike, so a grow may take one that an earlier grow has called for. */
-static int generation_of_latest_invitation(const struct board *board)
+/* Whether its grow has failed, so that a shrink has made that generation. */
+static bool has_lapsed(const struct board *board, const struct post *invitation)
 {
-    int actor = MOST_ACTORS - 1;
-    while (!board->posts[actor].invited)
-        actor--;
-    return board->posts[actor].generation;
+    EACH_ENTRY (board, actor, entry)
+        if (entry->event == BORN && entry->generation == invitation->generation)
+            return entry->size != invitation->rank + 1;
+    return false;
+}
+
+/* Newcomers at COVEY_ADDR are alike, so a grow may take one that an earlier grow has called for.
+ * One that was frozen as it was taken may wake to find later invitations, which took nobody. */
+static int generation_of_latest_invitation(const struct board *board, bool has_joined)
+{
+    int latest = 0;
+    for (int actor = MOST_ACTORS - 1; actor >= 0; actor--) {
+        const struct post *post = &board->posts[actor];
+        if (post->invited && !(has_joined && has_lapsed(board, post)))
+            return post->generation;
+        latest = post->invited && !latest ? post->generation : latest;
+    }
+    return latest;
 }
 
 static void join(struct actor *self)
@@ -227,8 +241,9 @@ static void join(struct actor *self)
         WITHIN(self, PHASE_JOIN,
                from_env ? covey_comm_from_env(NULL, &comm)
                         : covey_comm_from_id(&post->id, post->rank, post->rank + 1, NULL, &comm));
-    self->generation =
-        (from_env ? generation_of_latest_invitation(self->board) : post->generation) - 1;
+    self->generation = (from_env ? generation_of_latest_invitation(self->board, status == COVEY_OK)
+                                 : post->generation) -
+                       1;
     post->seniority = MOST_RANKS + self->generation;
     post->stage = journal_check(self, PHASE_JOIN, status, NULL) ? PLAYING : TURNED_AWAY;
     self->has_met = true;

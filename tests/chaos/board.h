@@ -78,4 +78,9 @@ struct board {
     struct post posts[MOST_ACTORS];
 };
 
+#define EACH_ENTRY(board, actor, each)                                 \
+    for (int actor = 0; actor < MOST_ACTORS; actor++)                  \
+        for (const struct entry *each = (board)->posts[actor].journal; \
+             each < (board)->posts[actor].journal + (board)->posts[actor].n_entries; each++)
+
 #endif

@@ -5,11 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define EACH_ENTRY(board, actor, each)                                 \
-    for (int actor = 0; actor < MOST_ACTORS; actor++)                  \
-        for (const struct entry *each = (board)->posts[actor].journal; \
-             each < (board)->posts[actor].journal + (board)->posts[actor].n_entries; each++)
-
 __attribute__((format(printf, 3, 4))) static bool object(int actor, const struct entry *entry,
                                                          const char *format, ...)
 {
