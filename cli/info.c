@@ -115,7 +115,8 @@ static void add_values(struct text *text, const struct param *param)
         [PARAM_KIND_duration] = "a time", [PARAM_KIND_device] = "a device",
         [PARAM_KIND_text] = "text",       [PARAM_KIND_word] = "a name",
         [PARAM_KIND_secret] = "text",     [PARAM_KIND_rate] = "a bit rate",
-        [PARAM_KIND_rails] = "a number"};
+        [PARAM_KIND_rails] = "a number",  [PARAM_KIND_records] = "a number",
+        [PARAM_KIND_threads] = "a number"};
     if (param->kind == PARAM_KIND_choice)
         text_add_choices(text, param->choices);
     else

@@ -29,10 +29,17 @@ covey_status channel_report_too_long(const struct channel *channel, size_t sent,
                      channel->sends ? self : peer, sent, channel->sends ? peer : self, room);
 }
 
+static void halt(struct channel *channel)
+{
+    if (channel->manner->halt)
+        channel->manner->halt(channel);
+}
+
 /* With the last error. */
 static covey_status spoil(struct channel *channel, covey_status status)
 {
     channel->is_spoiled = true;
+    halt(channel);
     return tie_fail(channel->tie, status);
 }
 
@@ -157,6 +164,8 @@ static covey_status test(struct transfer *transfer, int *done)
     if ((*done = is_done(transfer)))
         return COVEY_OK;
     covey_status status = tie_check(channel->tie);
+    if (was_over)
+        halt(channel); /* the caller may free the buffer of a request that has failed */
     return was_over ? status : COVEY_OK;
 }
 
@@ -258,6 +267,9 @@ void channel_close(struct channel *channel)
         return;
     list_each (struct enrolled, enrolled, &channel->enrolled, node)
         channel_deregister(channel, enrolled);
+    pthread_mutex_lock(&channel->lock);
+    halt(channel);
+    pthread_mutex_unlock(&channel->lock);
     if (channel->manner->close)
         channel->manner->close(channel);
     station_release(channel->tie);

@@ -40,7 +40,7 @@ static void look(struct tie *tie, int64_t now, int64_t silence)
     if (tie->cut_at && heard_at > tie->cut_at + CUT_SILENCE / LOOKS)
         tie->cut_at = 0;
     if (tie->is_over)
-        tie->has_ended |= tie->misses >= LOOKS;
+        tie->has_ended = tie->has_ended || tie->misses >= LOOKS;
     else if (tie->is_unreachable)
         tie_part(tie, error_set(COVEY_ERR_PEER_LOST, "%s", tie->why));
     else if (tie->misses >= LOOKS)

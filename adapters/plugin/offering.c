@@ -199,4 +199,4 @@ static covey_status receive_some(struct channel *channel, const struct transfer 
 }
 
 const struct manner manner_offering = {sizeof(struct state), open_state, NULL, send_some,
-                                       receive_some};
+                                       receive_some,         NULL};

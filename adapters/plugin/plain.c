@@ -5,10 +5,12 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "plugin/porter.h"
 #include "plugin/transfer.h"
 #include "rail/ordered.h"
 
 #define AHEAD_BYTES (4 * KIB)
+#define LONG_BYTES (128 * KIB)        /* whose copying takes longer than waking a porter */
 #define PARKED_BYTES_MOST (256 * MIB) /* beyond that the sender waits */
 
 struct label {
@@ -27,6 +29,7 @@ struct parked {
 struct state {
     uint32_t number; /* of the next message */
     size_t moved;    /* of that, with its label */
+    struct porter porter;
 
     struct label label;
     struct place {
@@ -55,25 +58,59 @@ static void close_state(struct channel *channel)
     free(state->place.parked);
 }
 
-static covey_status send_some(struct channel *channel, bool polls)
+/* ---- Sending ---- */
+
+static struct transfer *first_send(const struct channel *channel)
 {
-    (void)polls;
+    return CONTAINER(channel->queue.next, struct transfer, queued);
+}
+
+/* Goes on with the first send, and gives the bytes that the socket has taken. */
+static size_t write_some(struct channel *channel, bool unlocks)
+{
     struct state *state = channel->state;
-    list_each (struct transfer, send, &channel->queue, queued) {
-        const struct slot *slot = send->slots;
-        struct label label = {state->number, slot->tag, slot->bytes};
-        size_t of_label = min_size(state->moved, sizeof label), of_data = state->moved - of_label;
-        struct iovec parts[] = {
-            {(char *)&label + of_label, sizeof label - of_label},
-            {of_data ? slot_start(slot) + of_data : slot_start(slot), slot->bytes - of_data}};
-        if ((state->moved += tie_write(channel->tie, parts, LENGTH(parts))) <
-            sizeof label + slot->bytes)
-            break;
+    struct transfer *send = first_send(channel);
+    const struct slot *slot = send->slots;
+    struct label label = {state->number, slot->tag, slot->bytes};
+    size_t of_label = min_size(state->moved, sizeof label), of_data = state->moved - of_label;
+    struct iovec parts[] = {
+        {(char *)&label + of_label, sizeof label - of_label},
+        {of_data ? slot_start(slot) + of_data : slot_start(slot), slot->bytes - of_data}};
+    if (unlocks)
+        pthread_mutex_unlock(&channel->lock);
+    size_t moved = tie_write(channel->tie, parts, LENGTH(parts));
+    if (unlocks)
+        pthread_mutex_lock(&channel->lock);
+    if ((state->moved += moved) == sizeof label + slot->bytes) {
         state->moved = 0;
         state->number++;
         list_remove(&send->queued);
     }
+    return moved;
+}
+
+static bool write_as_porter(struct channel *channel)
+{
+    return write_some(channel, true);
+}
+
+static covey_status send_some(struct channel *channel, bool polls)
+{
+    (void)polls;
+    struct state *state = channel->state;
+    while (!list_empty(&channel->queue) && !state->porter.is_busy) {
+        if (first_send(channel)->slots->bytes >= LONG_BYTES &&
+            porter_call(&state->porter, channel, write_as_porter))
+            break;
+        if (!write_some(channel, false) || state->moved)
+            break;
+    }
     return COVEY_OK;
+}
+
+static void halt(struct channel *channel)
+{
+    porter_dismiss(&((struct state *)channel->state)->porter);
 }
 
 /* ---- Receiving ---- */
@@ -191,4 +228,4 @@ static covey_status receive_some(struct channel *channel, const struct transfer 
 }
 
 const struct manner manner_plain = {sizeof(struct state), open_state, close_state, send_some,
-                                    receive_some};
+                                    receive_some,         halt};

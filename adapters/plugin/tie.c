@@ -313,8 +313,10 @@ struct tie *tie_answer(struct station *station, const struct hello *hello, int s
 /* The reason for an end comes on the control connection, and may be a moment behind. */
 static size_t count_moved(struct tie *tie, ssize_t moved)
 {
-    tie->has_moved |= moved > 0 && !tie->leads; /* the kernel takes data for a frozen peer too */
-    tie->has_ended |= moved == 0 || (moved < 0 && errno != EAGAIN && errno != EINTR);
+    if (moved > 0 && !tie->leads) /* the kernel takes data for a frozen peer too */
+        tie->has_moved = true;
+    if (moved == 0 || (moved < 0 && errno != EAGAIN && errno != EINTR))
+        tie->has_ended = true;
     return moved > 0 ? (size_t)moved : 0;
 }
 

@@ -28,7 +28,8 @@ struct tie {
     struct braid *braid; /* or else: */
     bool is_plain;
     int socket;
-    bool has_moved, has_ended; /* on that: since the last look, and for good */
+    bool has_moved;         /* on that, since the last look */
+    _Atomic bool has_ended; /* for good; a porter may be the one to notice */
 
     struct dial dial;
     struct wire *wire;

@@ -49,6 +49,8 @@ struct manner {
     covey_status (*send)(struct channel *channel, bool polls);
     /* The same. It stops once `awaited` has left the queue, and polls only if that is not NULL. */
     covey_status (*receive)(struct channel *channel, const struct transfer *awaited);
+    /* Ends for good all that goes on without a call, and may give up the lock for that. Or NULL. */
+    void (*halt)(struct channel *channel);
 };
 
 /* Over a plain connection, and over a braid. */

@@ -40,6 +40,8 @@ static covey_status param_parse(const struct param *param, const char *value, st
         return parse_integer(param->variable, value, 1, RAILS_MOST, field);
     case PARAM_KIND_records:
         return parse_integer(param->variable, value, 0, RECORDS_MOST, field);
+    case PARAM_KIND_threads:
+        return parse_integer(param->variable, value, 0, THREADS_MOST, field);
     case PARAM_KIND_bytes:
         return parse_bytes(param->variable, value, field);
     case PARAM_KIND_duration:
@@ -105,6 +107,7 @@ void param_describe(struct text *text, const struct param *param, const struct p
         break;
     case PARAM_KIND_rails:
     case PARAM_KIND_records:
+    case PARAM_KIND_threads:
         text_add(text, "%d", *(const int *)field);
         break;
     case PARAM_KIND_bytes:

@@ -12,6 +12,7 @@
 typedef bool param_flag;
 typedef int param_rails;   /* from 1 to RAILS_MOST */
 typedef int param_records; /* from 0 to RECORDS_MOST */
+typedef int param_threads; /* from 0 to THREADS_MOST */
 typedef size_t param_bytes;
 typedef int64_t param_duration; /* nanoseconds; "never" is FOREVER */
 typedef uint32_t param_rate;    /* Mbit/s */
@@ -94,6 +95,8 @@ typedef param_text param_secret; /* never shown */
       "A machine's bandwidth, for the tuner. 0 takes the least sum of rails, or else 10 Gbit/s.") \
     X(vector, VECTOR, choice, "auto", "auto scalar avx2 avx512 neon", false,                       \
       "The vector unit for reductions. Every unit gives the same bits.")                           \
+    X(threads, THREADS, threads, "0", NULL, false,                                                 \
+      "The threads that share a rank's long calls, up to 16. 0 counts the cores that it owns.")    \
     X(spin, SPIN, duration, "2ms", NULL, false,                                                    \
       "How long a waiting rank polls before it sleeps.")
 /* clang-format on */
@@ -104,6 +107,7 @@ enum plugin_rma { RMA_AUTO, RMA_ON, RMA_OFF };
 enum ofi_protocol { OFI_AUTO, OFI_TAGGED, OFI_WRITE };
 
 #define RAILS_MOST 8
+#define THREADS_MOST 16
 #define RECORDS_MOST 262144
 
 /* Whether even the ranks of one machine talk over the network. */
@@ -130,6 +134,7 @@ struct param {
         PARAM_KIND_flag,
         PARAM_KIND_rails,
         PARAM_KIND_records,
+        PARAM_KIND_threads,
         PARAM_KIND_bytes,
         PARAM_KIND_duration,
         PARAM_KIND_rate,

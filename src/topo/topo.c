@@ -73,6 +73,11 @@ static size_t millicores_of(const struct topo_local *const *group, int ranks)
     return group[0]->quota_group ? min_size(millicores, group[0]->quota_millicores) : millicores;
 }
 
+int topo_cores_of(const struct topo_local *local)
+{
+    return (int)max_size(1, millicores_of(&local, 1) / 1000);
+}
+
 /* `locals` are one machine's, by quota. */
 static void add_machine(struct topo *topo, const struct topo_local *const *locals, int ranks)
 {

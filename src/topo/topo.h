@@ -43,6 +43,8 @@ struct topo {
 };
 
 void topo_probe(struct topo_local *out);
+/* The whole cores that its affinity and its quota allow, whoever shares them; at least 1. */
+int topo_cores_of(const struct topo_local *local);
 
 /* `locals` has one entry per rank. Refuses places that contradict each other. It cannot fail for
  * one rank, and `out` can be destroyed either way. */

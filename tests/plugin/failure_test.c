@@ -206,6 +206,17 @@ TEST(a_frozen_peer_is_named_after_the_silence)
     job_assert_logged("WARN NET/Covey: rank 1 (pid", "has been silent for 1.5 s");
 }
 
+TEST(a_porter_gives_up_on_a_dead_or_frozen_peer)
+{
+    for (int is_frozen = 0; is_frozen < 2; is_frozen++) {
+        PLUGIN_JOB(.size = 2, .body = lose_a_peer,
+                   .argument = &(struct loss){1, is_frozen ? SIGSTOP : SIGKILL}, .killed = 2,
+                   .network = "shm", .env = "COVEY_SILENCE=1500ms COVEY_THREADS=2 NCCL_DEBUG=INFO");
+        job_assert_logged("rank 0 (pid", "writes long sends");
+        job_assert_logged("WARN NET/Covey: rank 1 (pid", is_frozen ? "silent" : "has died");
+    }
+}
+
 /* Each connection has an offer that will never be acknowledged. */
 static void close_on_a_frozen_peer(struct rank *self)
 {
@@ -315,6 +326,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(bad_calls_change_nothing_and_a_send_that_is_too_long_fails_both_ends),
         cmocka_unit_test(a_dead_peer_fails_its_requests_and_is_named),
         cmocka_unit_test(a_frozen_peer_is_named_after_the_silence),
+        cmocka_unit_test(a_porter_gives_up_on_a_dead_or_frozen_peer),
         cmocka_unit_test(closing_waits_for_a_frozen_peer_only_once),
         cmocka_unit_test(a_peer_that_lives_may_be_later_than_the_silence),
         cmocka_unit_test(what_a_process_has_sent_outlives_its_exit),

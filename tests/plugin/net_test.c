@@ -253,6 +253,33 @@ TEST(closing_with_requests_in_flight_harms_no_other_connection)
     PLUGIN_JOB(.size = 2, .body = close_in_flight);
 }
 
+/* More connections than porters, one of which stands idle long enough to lose its own. */
+static void send_on_three(struct rank *self)
+{
+    struct net net = net_start(12);
+    struct connection connections[3];
+    for (size_t i = 0; i < COUNT_OF(connections); i++)
+        connections[i] = connection_open(self, &net, 0);
+    for (uint64_t round = 0; round < 2; round++) {
+        for (size_t i = 0; i < COUNT_OF(connections); i++)
+            traffic_run(&connections[(i + 2 * round) % 3], 60, 4 * MIB, round);
+        sleep_ms(round ? 0 : 1200);
+    }
+    for (size_t i = 0; i < COUNT_OF(connections); i++)
+        connection_close(&connections[i]);
+    net_end(&net);
+}
+
+TEST(porters_keep_the_order_and_let_go_of_buffers)
+{
+    PLUGIN_JOB(.size = 2, .body = send_on_three, .network = "shm",
+               .env = "COVEY_THREADS=3 NCCL_DEBUG=INFO");
+    job_assert_logged("writes long sends", "up to 2 threads");
+    PLUGIN_JOB(.size = 2, .body = close_in_flight, .network = "shm",
+               .env = "COVEY_THREADS=3 NCCL_DEBUG=INFO");
+    job_assert_logged("writes long sends", "up to 2 threads");
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -261,6 +288,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(connecting_never_blocks),
         cmocka_unit_test(threads_share_a_device),
         cmocka_unit_test(closing_with_requests_in_flight_harms_no_other_connection),
+        cmocka_unit_test(porters_keep_the_order_and_let_go_of_buffers),
     };
     return PLUGIN_MAIN(tests, argc, argv);
 }
