@@ -24,7 +24,21 @@ endforeach()
 target_include_directories(plugin_rate PRIVATE ${PROJECT_SOURCE_DIR}/adapters)
 target_link_libraries(plugin_rate PRIVATE ${CMAKE_DL_LIBS})
 
+# Gloo has only a C++ interface. Its programs are built on request, so that no other target depends on which
+# version is installed.
+find_library(GLOO_LIBRARY gloo)
+find_path(GLOO_HEADERS gloo/allreduce.h)
+include(CheckLanguage)
+if(GLOO_LIBRARY AND GLOO_HEADERS)
+  check_language(CXX)
+endif()
+if(GLOO_LIBRARY AND GLOO_HEADERS AND CMAKE_CXX_COMPILER)
+  enable_language(CXX)
+  set(HAS_GLOO ON)
+endif()
+
 add_subdirectory(recovery)
+add_subdirectory(surface)
 
 # Ordinary CUDA programs, which nvcc builds on request: ninja cuda_bench
 if(COVEY_KERNELS)

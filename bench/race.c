@@ -8,6 +8,7 @@
 #define ROUND_SECONDS 0.004
 #define RACE_SECONDS 0.8
 #define LEAST_ROUNDS 7
+#define LEAST_LONG_ROUNDS 3 /* where one outlasts the seconds that a course asks for */
 #define MOST_ROUNDS 101
 
 void must(covey_status status)
@@ -53,6 +54,8 @@ static long calibrate(covey_comm *comm, struct course *course, int contender, do
     run_round(comm, course, contender, 1);
     for (long calls = 1;; calls *= 2) {
         *seconds = run_round(comm, course, contender, calls) * (double)calls;
+        if (*seconds >= 10 * ROUND_SECONDS && calls == 1)
+            return calls;
         if (*seconds >= ROUND_SECONDS &&
             run_round(comm, course, contender, calls) * (double)calls >= ROUND_SECONDS)
             return calls;
@@ -68,7 +71,7 @@ static int ascending(const void *a, const void *b)
 double quantile(double *values, int count, double share)
 {
     qsort(values, (size_t)count, sizeof *values, ascending);
-    return values[(int)(share * (count - 1))];
+    return values[(int)(share * (count - 1) + (share > 0.5 ? 0.999 : 0))];
 }
 
 static struct race_result summarise(double times[RACE_CONTENDERS][MOST_ROUNDS], int rounds)
@@ -95,8 +98,9 @@ struct race_result race_on(covey_comm *comm, struct course *course)
         calls[c] = calibrate(comm, course, c, &seconds);
         per_round += seconds;
     }
-    int rounds = (int)(RACE_SECONDS / per_round) | 1;
-    rounds = rounds < LEAST_ROUNDS ? LEAST_ROUNDS : rounds > MOST_ROUNDS ? MOST_ROUNDS : rounds;
+    int rounds = (int)((course->seconds ? course->seconds : RACE_SECONDS) / per_round) | 1;
+    int least = course->seconds && per_round > course->seconds ? LEAST_LONG_ROUNDS : LEAST_ROUNDS;
+    rounds = rounds < least ? least : rounds > MOST_ROUNDS ? MOST_ROUNDS : rounds;
 
     double times[RACE_CONTENDERS][MOST_ROUNDS];
     for (int round = 0; round < rounds; round++)
@@ -168,7 +172,7 @@ static void run_sums(struct course *course, int contender, long calls)
 struct race_result race(covey_comm *comm, const struct contender contenders[RACE_CONTENDERS],
                         size_t bytes)
 {
-    struct track track = {.course = {run_sums, check_sums},
+    struct track track = {.course = {.run = run_sums, .check = check_sums},
                           .comm = comm,
                           .contenders = contenders,
                           .count = bytes / sizeof(float)};

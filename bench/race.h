@@ -12,6 +12,7 @@
 struct course {
     void (*run)(struct course *course, int contender, long calls);
     void (*check)(struct course *course, int contender); /* after the clock has stopped */
+    double seconds; /* for all rounds together, unless the calls are long; 0 for the usual */
 };
 
 /* For the usual course: rewrite the input, then a float32 sum allreduce. */

@@ -53,14 +53,15 @@ target_sources(covey_objects PRIVATE ${fatbin})
 set_source_files_properties(src/device/cuda/context.c PROPERTIES
   OBJECT_DEPENDS ${fatbin} COMPILE_DEFINITIONS KERNELS_FATBIN="${fatbin}")
 
-# An ordinary CUDA program that uses the library, as a target that is built on request.
+# An ordinary CUDA program that uses the library, as a target that is built on request. Further
+# arguments go to nvcc.
 function(add_cuda_program name source)
   set(program ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${name})
   file(GLOB headers ${CMAKE_CURRENT_SOURCE_DIR}/*.cuh)
   add_custom_command(
     OUTPUT ${program}
     COMMAND ${COVEY_NVCC} -O2 -std=c++17 ${COVEY_CUDA_TARGETS} -I${PROJECT_SOURCE_DIR}/include
-            ${CMAKE_CURRENT_SOURCE_DIR}/${source} -L$<TARGET_FILE_DIR:covey> -lcovey
+            ${CMAKE_CURRENT_SOURCE_DIR}/${source} ${ARGN} -L$<TARGET_FILE_DIR:covey> -lcovey
             -Xlinker=-rpath,$<TARGET_FILE_DIR:covey> -o ${program}
     DEPENDS ${source} covey ${PROJECT_SOURCE_DIR}/include/covey_device.cuh ${headers}
     VERBATIM)

@@ -16,16 +16,7 @@ if(MPI_C_FOUND)
   add_dependencies(recovery_bench recover_mpi)
 endif()
 
-# Gloo has only a C++ interface. It is built on request, so that no other target depends on which
-# version is installed.
-find_library(GLOO_LIBRARY gloo)
-find_path(GLOO_HEADERS gloo/allreduce.h)
-include(CheckLanguage)
-if(GLOO_LIBRARY AND GLOO_HEADERS)
-  check_language(CXX)
-endif()
-if(GLOO_LIBRARY AND GLOO_HEADERS AND CMAKE_CXX_COMPILER)
-  enable_language(CXX)
+if(HAS_GLOO)
   add_executable(recover_gloo EXCLUDE_FROM_ALL recover_gloo.cc)
   set_target_properties(recover_gloo PROPERTIES CXX_STANDARD 17 COMPILE_OPTIONS "-O2;-Wall;-Wextra")
   target_include_directories(recover_gloo SYSTEM PRIVATE ${GLOO_HEADERS})

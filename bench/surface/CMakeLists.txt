@@ -1,0 +1,55 @@
+# The programs that run.py starts. `surface` builds all whose peers are there.
+set(COVEY_PEERS ${PROJECT_BINARY_DIR}/peers CACHE PATH "Where bench/surface/run.py has put the MPIs")
+
+add_library(surface_main OBJECT surface.c)
+target_link_libraries(surface_main PUBLIC race)
+add_library(surface_host OBJECT host.c)
+target_link_libraries(surface_host PUBLIC race)
+add_custom_target(surface)
+add_dependencies(surface covey_command)
+
+function(add_surface name source)
+  add_executable(surface_${name} ${ARGN} ${source})
+  target_link_libraries(surface_${name} PRIVATE surface_main surface_host)
+  add_dependencies(surface surface_${name})
+endfunction()
+
+add_surface(bare bare.c)
+
+if(MPI_C_FOUND)
+  add_surface(mpi mpi.c)
+  target_link_libraries(surface_mpi PRIVATE MPI::MPI_C)
+endif()
+
+# Intel's package has no headers, but keeps to MPICH's ABI.
+foreach(peer openmpi:openmpi:40 mpich:mpich:12 intel:mpich:12)
+  string(REPLACE ":" ";" peer ${peer})
+  list(POP_FRONT peer name headers abi)
+  set(library ${COVEY_PEERS}/${name}/lib/libmpi.so.${abi})
+  if(EXISTS ${library} AND EXISTS ${COVEY_PEERS}/${headers}/include/mpi.h)
+    add_surface(${name} mpi.c EXCLUDE_FROM_ALL)
+    target_include_directories(surface_${name} SYSTEM PRIVATE ${COVEY_PEERS}/${headers}/include)
+    target_link_libraries(surface_${name} PRIVATE ${library} -Wl,--allow-shlib-undefined)
+  endif()
+endforeach()
+if(TARGET surface_intel)
+  target_compile_definitions(surface_intel PRIVATE MPI_BFLOAT16_HANDLE=0x4c000247)
+endif()
+
+if(HAS_GLOO)
+  add_surface(gloo gloo.cc EXCLUDE_FROM_ALL)
+  set_target_properties(surface_gloo PROPERTIES CXX_STANDARD 17 COMPILE_OPTIONS "-Wall;-Wextra")
+  target_include_directories(surface_gloo SYSTEM PRIVATE ${GLOO_HEADERS})
+  target_link_libraries(surface_gloo PRIVATE ${GLOO_LIBRARY})
+endif()
+
+if(COVEY_KERNELS)
+  get_filename_component(toolkit ${COVEY_NVCC} DIRECTORY)
+  find_library(NVIDIA_NCCL nccl HINTS ${toolkit}/../lib64)
+endif()
+if(COVEY_KERNELS AND NVIDIA_NCCL)
+  add_cuda_program(surface_gpu gpu.cu $<TARGET_OBJECTS:surface_main> $<TARGET_FILE:race>
+                   -Xlinker=${NVIDIA_NCCL})
+  add_dependencies(surface_gpu_program surface_main race)
+  add_dependencies(surface surface_gpu_program)
+endif()
