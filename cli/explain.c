@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "algo/algorithm.h"
+#include "algo/profile.h"
 #include "algo/tuner.h"
 #include "base/error.h"
 #include "base/parse.h"
@@ -20,6 +21,8 @@
 /* The verifier holds all ranks' plans, which grow with the square of the ranks. */
 #define MOST_VERIFIED_RANKS 256
 #define DEFAULT_RANKS 4
+
+static struct profile profile;
 
 struct question {
     enum call_kind kind;
@@ -112,6 +115,8 @@ static void place_ranks(const struct usage *usage, struct question *q)
     if (q->ranks && q->ranks != q->topo.ranks)
         options_refuse(usage, "--ranks is %d, but --hosts has %d", q->ranks, q->topo.ranks);
     q->ranks = q->topo.ranks;
+    q->topo.profile = &profile;
+    q->topo.threads = q->params.threads ? q->params.threads : 1;
     if (q->cores) {
         q->topo.cores = q->cores;
         q->topo.crowded = q->cores * q->topo.machines < q->ranks;
@@ -151,7 +156,7 @@ static struct question read_question(int argc, char **argv)
     };
     int first = options_read(&usage, argc, argv);
     q.kind = read_kind(&usage, argc - first, argv + first);
-    if (params_read(&q.params) != COVEY_OK)
+    if (params_read(&q.params) != COVEY_OK || profile_load(&q.params, &profile) != COVEY_OK)
         exit(report_failure());
     q.params.reproducible |= q.reproducible;
     place_ranks(&usage, &q);

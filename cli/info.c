@@ -168,8 +168,8 @@ static int print_info(void)
     print_gpus();
     struct params params;
     const struct algorithm *forced;
-    bool valid =
-        params_read(&params) == COVEY_OK && algorithm_find(params.algo, &forced) == COVEY_OK;
+    bool valid = params_read(&params) == COVEY_OK &&
+                 algorithm_find("COVEY_ALGO", params.algo, &forced) == COVEY_OK;
     char error[ERROR_MAX];
     snprintf(error, sizeof error, "%s", covey_last_error());
     print_topology(valid ? &params : NULL);

@@ -20,6 +20,7 @@ static const struct command {
     {"info", info_main, "Show this build, this machine and the parameters", "--markdown"},
     {"bench", bench_main, "Time operations, and check their results",
      "allreduce -n 4 -b 1k -e 64M"},
+    {"tune", tune_main, "Measure this machine or cluster, and write a profile", "-n 8 --bind"},
     {"explain", explain_main, "Show the plan for a call, and why it is picked",
      "allreduce -n 8 --bytes 1MiB"},
 };

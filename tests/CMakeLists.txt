@@ -62,6 +62,7 @@ add_shell_tests(command_restart command/restart_test.sh)
 add_executable(joiner command/joiner.c)
 target_link_libraries(joiner PRIVATE covey)
 add_shell_tests(command_bench command/bench_test.sh)
+add_shell_tests(command_tune command/tune_test.sh)
 add_executable(faulty_covey command/faulty_allreduce.c)
 target_link_libraries(faulty_covey PRIVATE command_objects)
 target_link_options(faulty_covey PRIVATE LINKER:--wrap=covey_allreduce)
@@ -78,6 +79,7 @@ endif()
 # A sanitized library is not what users get, and does not link without its runtime.
 if(NOT COVEY_SANITIZE)
   add_shell_tests(project project/project_test.sh)
+  add_shell_tests(bench_surface command/surface_bench_test.sh)
 endif()
 
 # Last, since it looks at all the tests above.

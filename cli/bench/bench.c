@@ -2,7 +2,6 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "base/error.h"
 #include "base/params.h"
@@ -14,7 +13,6 @@
 #include "run/launch.h"
 
 #define NO_SIZE SIZE_MAX
-#define AS_RANK "as-rank" /* the option by which `bench -n` marks the ranks that it starts */
 
 struct sweep {
     struct bench bench;
@@ -89,7 +87,7 @@ static void read_sweep(struct sweep *sweep, int argc, char **argv)
          MAX_RANKS - 1},
         {0, "device", OPTION_DEVICE, &sweep->device, .help = "host or cuda:N (COVEY_DEVICE)"},
         {0, "json", OPTION_SWITCH, &sweep->json, .help = "print one JSON document"},
-        {0, AS_RANK, OPTION_SWITCH, &sweep->as_rank, .help = NULL},
+        {0, LAUNCH_AS_RANK, OPTION_SWITCH, &sweep->as_rank, .help = NULL},
     };
     const struct usage usage = {
         .command = "bench",
@@ -190,28 +188,6 @@ static int run_as_rank(struct sweep *sweep)
     return status == COVEY_OK ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-/* ---- Starting ranks ---- */
-
-static int run_as_launcher(struct launch launch, int argc, char **argv)
-{
-    char self[PATH_MAX] = "";
-    launch.argv = calloc((size_t)argc + 3, sizeof *launch.argv);
-    if (!launch.argv || readlink("/proc/self/exe", self, sizeof self - 1) < 0) {
-        perror("covey bench: cannot find this program to start its ranks");
-        free(launch.argv);
-        return EXIT_FAILURE;
-    }
-    launch.argv[0] = self;
-    launch.argv[1] = argv[0];
-    launch.argv[2] = "--" AS_RANK;
-    for (int i = 1; i < argc; i++)
-        launch.argv[i + 2] = argv[i];
-    launch.no_prefix = true;
-    int status = launch_job(&launch);
-    free(launch.argv);
-    return status;
-}
-
 int bench_main(int argc, char **argv)
 {
     struct sweep sweep = {
@@ -223,6 +199,6 @@ int bench_main(int argc, char **argv)
     };
     read_sweep(&sweep, argc, argv);
     if (sweep.launch.ranks && !sweep.as_rank)
-        return run_as_launcher(sweep.launch, argc, argv);
+        return launch_self(sweep.launch, argc, argv);
     return run_as_rank(&sweep);
 }

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -95,4 +96,25 @@ int launch_job(const struct launch *launch)
     fprintf(stderr, "%s: the job's supervisor was killed by signal %d (%s), which ended the job\n",
             launch->speaker, WTERMSIG(status), strsignal(WTERMSIG(status)));
     return 128 + WTERMSIG(status);
+}
+
+int launch_self(struct launch launch, int argc, char **argv)
+{
+    char self[PATH_MAX] = "";
+    launch.argv = calloc((size_t)argc + 3, sizeof *launch.argv);
+    if (!launch.argv || readlink("/proc/self/exe", self, sizeof self - 1) < 0) {
+        fprintf(stderr, "%s: cannot find this program to start its ranks: %s\n", launch.speaker,
+                strerror(errno));
+        free(launch.argv);
+        return EXIT_FAILURE;
+    }
+    launch.argv[0] = self;
+    launch.argv[1] = argv[0];
+    launch.argv[2] = "--" LAUNCH_AS_RANK;
+    for (int i = 1; i < argc; i++)
+        launch.argv[i + 2] = argv[i];
+    launch.no_prefix = true;
+    int status = launch_job(&launch);
+    free(launch.argv);
+    return status;
 }

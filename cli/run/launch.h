@@ -27,4 +27,8 @@ struct launch launch_default(const char *speaker);
 /* Gives the exit status, once every process of the job is gone. */
 int launch_job(const struct launch *launch);
 
+/* The same for this very command, whose ranks get one more option. */
+#define LAUNCH_AS_RANK "as-rank"
+int launch_self(struct launch launch, int argc, char **argv);
+
 #endif

@@ -8,12 +8,12 @@
 #define ALGORITHM_ROW(name) &algorithm_##name,
 const struct algorithm *const algorithms[] = {ALGORITHMS(ALGORITHM_ROW) NULL};
 
-covey_status algorithm_find(const char *name, const struct algorithm **out)
+covey_status algorithm_find(const char *what, const char *name, const struct algorithm **out)
 {
 #define ALGORITHM_NAME(name) " " #name
     int index = 0;
     if (!parse_is_blank(name))
-        TRY(parse_choice("COVEY_ALGO", name, "auto" ALGORITHMS(ALGORITHM_NAME), &index));
+        TRY(parse_choice(what, name, "auto" ALGORITHMS(ALGORITHM_NAME), &index));
     *out = index ? algorithms[index - 1] : NULL;
     return COVEY_OK;
 }

@@ -64,8 +64,8 @@ ALGORITHMS(ALGORITHM_DECLARATION)
 /* All of them, and then NULL. */
 extern const struct algorithm *const algorithms[];
 
-/* Reads COVEY_ALGO's value, in any case, with stray spaces or - for _. "auto" gives NULL. */
-covey_status algorithm_find(const char *name, const struct algorithm **out);
+/* Reads the value of `what`, in any case, with stray spaces or - for _. "auto" gives NULL. */
+covey_status algorithm_find(const char *what, const char *name, const struct algorithm **out);
 
 static inline bool algorithm_is_level(const struct algorithm *algorithm, enum call_kind kind)
 {

@@ -18,6 +18,9 @@ struct tuner_limits {
 /* A socket's own buffer takes messages as short as this, so `network_bytes` never cuts them. */
 #define SLICING_SHORT_MESSAGE (16 * KIB)
 
+/* Whether the output is written around the cache. */
+enum streaming { STREAMING_AUTO, STREAMING_ON, STREAMING_OFF };
+
 struct choice {
     const struct algorithm *algorithm;
     const char *name;
@@ -26,6 +29,7 @@ struct choice {
      * slice that even this is too much. On a narrow wire it always is one. */
     size_t slice;
     uint32_t window; /* slices in flight */
+    enum streaming streaming;
 };
 
 /* The bytes of an element in the plan's widest operand. */

@@ -133,10 +133,10 @@ static void consider(struct surveyor *s, const struct algorithm *algorithm,
         return;
     struct demand demand = algorithm_demand(algorithm, shape);
     size_t width = slicing_width(s->signature, demand);
-    struct candidate c = {
-        {algorithm, algorithm->name, grouping, slice_for(s, &work, demand), window_for(&work)},
-        work.cost,
-        .flaw = flaw_of(s, &work)};
+    struct candidate c = {{algorithm, algorithm->name, grouping, slice_for(s, &work, demand),
+                           window_for(&work), STREAMING_AUTO},
+                          work.cost,
+                          .flaw = flaw_of(s, &work)};
     if (!slicing_fit(s->terms->limits, s->signature, demand, &c.choice))
         return;
     c.forecast = model_forecast(s->terms->network, &work, c.choice.slice, c.choice.window);

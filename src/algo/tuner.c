@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "algo/profile.h"
 #include "base/error.h"
 #include "base/types.h"
 #include "plan/cache.h"
@@ -11,6 +12,8 @@
 
 #define WINDOW 2
 #define MESSAGE_BYTES (32 * KIB)
+#define SHORT_MESSAGE_BYTES (8 * KIB)
+#define LONG_MESSAGE_BYTES (128 * KIB)
 #define CROWDED_MESSAGE_BYTES (64 * KIB) /* each message may cost a turn on the core */
 
 /* The facts that a rule may ask for. */
@@ -21,6 +24,8 @@ enum fact {
     WIDE_TYPE = 1 << 3, /* partial results are no larger than the elements */
     ALLREDUCE = 1 << 4,
     REDUCE = 1 << 5,
+    SCATTERS = 1 << 6,
+    MANY_RANKS = 1 << 7,
 };
 
 /* The first rule wins whose facts all hold, whose size fits and whose algorithm serves the call.
@@ -32,13 +37,12 @@ static const struct rule {
     const char *reason;
 } rules[] = {
     {ALLREDUCE, 0, KIB, &algorithm_one_shot, "latency decides, and one hop is the fewest"},
-    {ALLREDUCE | TWO_RANKS, 0, 4 * KIB, &algorithm_one_shot,
-     "reading all of one peer's input costs less than a second hop"},
     {ALLREDUCE | FEW_RANKS, 0, 2 * KIB, &algorithm_one_shot,
      "reading so few inputs whole costs less than a second hop"},
     {ALLREDUCE | CROWDED, 0, 8 * KIB, &algorithm_one_shot,
      "a second hop would cost every rank another turn on a core"},
-    {REDUCE, 0, 8 * KIB, &algorithm_one_shot,
+    {REDUCE, 0, 2 * KIB, &algorithm_one_shot, "latency decides, and one hop is the fewest"},
+    {REDUCE | FEW_RANKS, 0, 8 * KIB, &algorithm_one_shot,
      "the root reduces all inputs in less time than a second hop takes"},
     {REDUCE | TWO_RANKS, 0, SIZE_MAX, &algorithm_one_shot,
      "one rank copies while the other reduces, which is already an even split"},
@@ -46,6 +50,8 @@ static const struct rule {
      "two ranks move the fewest cache lines by adding inside each other's slots"},
     {WIDE_TYPE, 64 * KIB, SIZE_MAX, &algorithm_pairs,
      "bandwidth decides, and adding inside the slots halves the copying"},
+    {WIDE_TYPE | MANY_RANKS | SCATTERS, 4 * KIB, SIZE_MAX, &algorithm_pairs,
+     "with so many inputs, adding inside the slots pays early"},
     {0, 0, SIZE_MAX, &algorithm_two_shot, "every rank reduces one share, in only two hops"},
     {0, 0, SIZE_MAX, &algorithm_one_shot,
      "nothing is gained by a detour, so data goes straight to the ranks that need it"},
@@ -53,11 +59,12 @@ static const struct rule {
 
 static unsigned facts_of(const struct topo *topo, const struct signature *signature)
 {
-    return (topo->crowded ? CROWDED : 0) | (topo->ranks <= 8 ? FEW_RANKS : 0) |
+    return (topo->crowded ? CROWDED : 0) | (topo->ranks <= 8 ? FEW_RANKS : MANY_RANKS) |
            (topo->ranks == 2 ? TWO_RANKS : 0) |
            (dtype_narrow(signature->dtype) || signature_narrow(signature) ? 0 : WIDE_TYPE) |
            (signature->kind == CALL_ALLREDUCE ? ALLREDUCE : 0) |
-           (signature->kind == CALL_REDUCE ? REDUCE : 0);
+           (signature->kind == CALL_REDUCE ? REDUCE : 0) |
+           (signature->kind == CALL_REDUCE_SCATTER ? SCATTERS : 0);
 }
 
 static const struct rule *find_rule(const struct topo *topo, const struct signature *signature)
@@ -73,11 +80,46 @@ static const struct rule *find_rule(const struct topo *topo, const struct signat
     return rule;
 }
 
-static size_t wanted_bytes(const struct tuner *tuner)
+static const struct algorithm *usual_algorithm(const struct topo *topo,
+                                               const struct signature *signature)
 {
+    const struct profile_rule *tuned = profile_find(topo, signature);
+    return tuned && tuned->algorithm ? tuned->algorithm : find_rule(topo, signature)->algorithm;
+}
+
+/* Long messages cost fewer notices, as long as a slice of them all fits in cache. Where the data
+ * goes one way, its reader has to wait for the whole of the first. */
+static size_t usual_bytes(const struct topo *topo, const struct signature *signature)
+{
+    size_t bytes = signature->count * dtype_size(signature->dtype);
+    if (topo->crowded)
+        return CROWDED_MESSAGE_BYTES;
+    if (signature->kind == CALL_BROADCAST || (signature->kind == CALL_REDUCE && topo->ranks == 2))
+        return min_size(max_size(bytes / 4, SHORT_MESSAGE_BYTES), LONG_MESSAGE_BYTES);
+    return topo->ranks == 2 ? LONG_MESSAGE_BYTES : MESSAGE_BYTES;
+}
+
+/* Each of a rank's threads gets a usual message's worth, once the call is worth waking them. */
+static size_t wanted_bytes(const struct tuner *tuner, const struct signature *signature)
+{
+    const struct topo *topo = &tuner->topo;
+    const struct profile_rule *tuned = profile_find(topo, signature);
     if (tuner->forced_slice)
         return min_size(tuner->forced_slice, tuner->limits.pool_bytes);
-    return tuner->topo.crowded ? CROWDED_MESSAGE_BYTES : MESSAGE_BYTES;
+    if (tuned && tuned->message_bytes)
+        return tuned->message_bytes;
+    bool is_shared = topo->threads > 1 && !signature_narrow(signature) &&
+                     signature->count * dtype_size(signature->dtype) >= TUNER_SHARED_BYTES;
+    return max_size(usual_bytes(topo, signature),
+                    is_shared ? MESSAGE_BYTES * (size_t)topo->threads : 0);
+}
+
+/* Among many ranks a slice has so many slots that a second in flight only crowds the cache. */
+static uint32_t window_for(const struct topo *topo, const struct algorithm *algorithm,
+                           enum call_kind kind)
+{
+    bool deals = algorithm == &algorithm_pairs ? kind == CALL_ALLREDUCE : kind == CALL_ALLTOALL;
+    return deals && topo->ranks >= 8 && !topo->crowded ? 1 : WINDOW;
 }
 
 static struct choice cut(const struct tuner *tuner, const struct algorithm *algorithm,
@@ -85,9 +127,11 @@ static struct choice cut(const struct tuner *tuner, const struct algorithm *algo
 {
     struct demand demand = algorithm_demand(algorithm, shape_of(signature, &tuner->topo));
     size_t width = slicing_width(signature, demand);
-    size_t piece = wanted_bytes(tuner) / (demand.pool.most_parts + 1);
+    size_t piece = wanted_bytes(tuner, signature) / (demand.pool.most_parts + 1);
+    const struct profile_rule *tuned = profile_find(&tuner->topo, signature);
     struct choice choice = {algorithm, algorithm->name, .slice = slicing_elements(piece, width),
-                            .window = WINDOW};
+                            .window = window_for(&tuner->topo, algorithm, signature->kind),
+                            .streaming = tuned ? tuned->streaming : STREAMING_AUTO};
     bool fits = slicing_fit(&tuner->limits, signature, demand, &choice);
     assert(fits);
     (void)fits;
@@ -215,8 +259,9 @@ static void explain_rule(struct text *why, const struct topo *topo,
     explain_size(why, signature);
     text_add(why, "with %d rank%s on %d core%s, %s", topo->ranks, topo->ranks == 1 ? "" : "s",
              topo->cores, topo->cores == 1 ? "" : "s",
-             topo->ranks == 1 ? "there is nobody to exchange data with"
-                              : find_rule(topo, signature)->reason);
+             topo->ranks == 1                ? "there is nobody to exchange data with"
+             : profile_find(topo, signature) ? "COVEY_PROFILE has a rule for it"
+                                             : find_rule(topo, signature)->reason);
 }
 
 static void explain_candidate(struct text *why, const struct tuner *tuner, enum call_kind kind,
@@ -269,7 +314,8 @@ static void explain_cut(struct text *why, const struct tuner *tuner,
             slot_weight(signature, demand.partials ? FORM_PARTIAL : FORM_TERM, tuner->canonical));
     text_add(why, "; messages hold up to ");
     text_add_bytes(why, bytes);
-    if (tuner->topo.hosts == 1 && (choice->slice + PLAN_SHARE_UNIT) * width <= wanted_bytes(tuner))
+    if (tuner->topo.hosts == 1 &&
+        (choice->slice + PLAN_SHARE_UNIT) * width <= wanted_bytes(tuner, signature))
         text_add(why, ", to fit the executor's memory");
     else if (tuner->forced_slice)
         text_add(why, ", after COVEY_SLICE");
@@ -304,7 +350,7 @@ covey_status tuner_init(struct tuner *tuner, const struct topo *topo, const stru
                             .forced_slice = params->slice,
                             .network = model_network(topo, params),
                             .canonical = params->reproducible || topo->machines == 1};
-    TRY(algorithm_find(params->algo, &tuner->forced));
+    TRY(algorithm_find("COVEY_ALGO", params->algo, &tuner->forced));
     if (topo->hosts > 1 && !(tuner->memos = calloc(1 << MEMO_BITS, sizeof *tuner->memos)))
         return error_no_memory();
     return plan_cache_make(PLAN_CACHE_BYTES, &tuner->cache);
@@ -327,7 +373,7 @@ struct choice tuner_choose(const struct tuner *tuner, const struct signature *si
     else if (is_forced(tuner, signature))
         choice = cut(tuner, tuner->forced, signature);
     else
-        choice = cut(tuner, find_rule(&tuner->topo, signature)->algorithm, signature);
+        choice = cut(tuner, usual_algorithm(&tuner->topo, signature), signature);
     if (UNLIKELY(why))
         explain(why, tuner, signature, &choice);
     return choice;

@@ -5,6 +5,9 @@
 
 #include "algo/survey.h"
 
+/* From this count on, in bytes, a rank's threads share a call. */
+#define TUNER_SHARED_BYTES MIB
+
 struct plan_cache;
 struct tuner_memo;
 

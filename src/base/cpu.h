@@ -2,7 +2,37 @@
 #ifndef BASE_CPU_H
 #define BASE_CPU_H
 
+#include <stdbool.h>
 #include <string.h>
+
+/* Intel's processors for servers, whose last cache is spread over a mesh and hardly faster than
+ * memory. */
+static inline bool cpu_has_mesh(void)
+{
+#if defined(__x86_64__)
+    return __builtin_cpu_is("intel") && __builtin_cpu_supports("avx512bw");
+#else
+    return false;
+#endif
+}
+
+/* AMD's, whose cores lie in groups with a cache each. Between those, memory is the faster way. */
+static inline bool cpu_has_islands(void)
+{
+#if defined(__x86_64__)
+    return __builtin_cpu_is("amd");
+#else
+    return false;
+#endif
+}
+
+/* Later instructions begin only once the earlier ones have ended. */
+static inline void finish_loads(void)
+{
+#if defined(__x86_64__)
+    __asm__ volatile("lfence" : : : "memory");
+#endif
+}
 
 /* This thread is polling. */
 static inline void spin_pause(void)

@@ -62,18 +62,6 @@ static covey_status param_parse(const struct param *param, const char *value, st
 }
 
 /* Never rounded, so that two values that differ read differently. */
-static void add_exact_bytes(struct text *text, size_t bytes)
-{
-    size_t unit = 1;
-    while (bytes / unit >= KIB && unit < MIB * MIB)
-        unit *= KIB;
-    if (bytes % unit)
-        text_add(text, "%zu B", bytes);
-    else
-        text_add_bytes(text, bytes);
-}
-
-/* Never rounded either. */
 static void add_duration_or_never(struct text *text, int64_t nanoseconds)
 {
     static const struct {
@@ -111,7 +99,7 @@ void param_describe(struct text *text, const struct param *param, const struct p
         text_add(text, "%d", *(const int *)field);
         break;
     case PARAM_KIND_bytes:
-        add_exact_bytes(text, *(const param_bytes *)field);
+        text_add_exact_bytes(text, *(const param_bytes *)field);
         break;
     case PARAM_KIND_duration:
         add_duration_or_never(text, *(const param_duration *)field);

@@ -85,6 +85,8 @@ typedef param_text param_secret; /* never shown */
       "The GPU memory that each process on a shared GPU takes at its first long call.")            \
     X(reproducible, REPRODUCIBLE, flag, "off", NULL, true,                                         \
       "Keep the canonical order across machines too. On one machine it always holds.")             \
+    X(profile, PROFILE, text, "", NULL, false,                                                     \
+      "A file from `covey tune`. Its contents must be the same for all ranks.")                    \
     X(algo, ALGO, word, "auto", NULL, true,                                                        \
       "Use this algorithm wherever it applies. `covey info` lists them.")                          \
     X(slice, SLICE, bytes, "0", NULL, true,                                                        \

@@ -43,6 +43,17 @@ void text_add_bytes(struct text *text, size_t bytes)
     add_scaled(text, bytes, (uint64_t)1 << (10 * i), units[i]);
 }
 
+void text_add_exact_bytes(struct text *text, size_t bytes)
+{
+    size_t unit = 1;
+    while (bytes / unit >= KIB && unit < MIB * MIB)
+        unit *= KIB;
+    if (bytes % unit)
+        text_add(text, "%zu B", bytes);
+    else
+        text_add_bytes(text, bytes);
+}
+
 void text_add_rate(struct text *text, uint32_t mbit)
 {
     if (mbit && mbit % 1000 == 0)

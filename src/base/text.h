@@ -17,6 +17,8 @@ struct text text_over(char *buffer, size_t capacity);
 void text_add(struct text *text, const char *format, ...) PRINTF(2, 3);
 /* "512 B", "64 KiB", "1.5 MiB" */
 void text_add_bytes(struct text *text, size_t bytes);
+/* The same, but never rounded. */
+void text_add_exact_bytes(struct text *text, size_t bytes);
 /* "100 Mbit/s", "25 Gbit/s"; never rounded */
 void text_add_rate(struct text *text, uint32_t mbit);
 /* "250 ms", "5 s", "10 min" */

@@ -13,11 +13,26 @@
 
 /* What each rank shows the others before the first call. */
 struct introduction {
-    uint64_t params_digest;
+    uint64_t params_digest, profile_digest;
     uint64_t lot; /* rank 0's becomes the communicator's id */
     int32_t device, provisional;
     struct topo_local topo;
 };
+
+/* A child keeps its parent's, whatever has become of the file. */
+static covey_status take_profile(struct founding *founding, const covey_comm *parent)
+{
+    struct params *params = &founding->params;
+    if (!parent)
+        return profile_load(params, &founding->profile);
+    founding->profile = parent->topo.profile ? *parent->topo.profile : (struct profile){0};
+    if (parent->params.profile[0]) {
+        params->net_latency = parent->params.net_latency;
+        params->net_bandwidth = parent->params.net_bandwidth;
+    }
+    memcpy(params->profile, parent->params.profile, sizeof params->profile);
+    return COVEY_OK;
+}
 
 covey_status founding_prepare(struct founding *founding, const covey_config *given,
                               const covey_comm *parent)
@@ -40,7 +55,10 @@ covey_status founding_prepare(struct founding *founding, const covey_config *giv
     const char *inherited = parent ? parent->member.trace.name : "world";
     snprintf(founding->name, sizeof founding->name, "%s", config.name ? config.name : inherited);
     topo_probe(&founding->topo);
+    founding->topo.threads = (uint16_t)params->threads;
+    founding->topo.most_threads = parent ? (uint16_t)parent->topo.threads : 0;
     founding->pedigree = parent ? parent->subject.pedigree : witness_begin_pedigree();
+    TRY(take_profile(founding, parent));
     return witness_check_params(params);
 }
 
@@ -69,6 +87,15 @@ static covey_status compare(covey_comm *comm, const struct introduction *all,
     int size = comm->member.trace.size;
     bool has_gpus = false;
     for (int rank = 0; rank < size; rank++) {
+        if (all[rank].profile_digest != all[0].profile_digest)
+            return error_set(
+                COVEY_ERR_MISMATCH,
+                "comm \"%s\": the ranks' settings differ: rank %d has %s; give all the "
+                "same file in COVEY_PROFILE",
+                comm->member.trace.name, rank,
+                !all[rank].profile_digest ? "no profile's rules, but rank 0 has"
+                : !all[0].profile_digest  ? "a profile's rules, but rank 0 has none"
+                                          : "another profile than rank 0");
         if (all[rank].params_digest != all[0].params_digest)
             return name_difference(comm, rank);
         locals[rank] = all[rank].topo;
@@ -77,14 +104,18 @@ static covey_status compare(covey_comm *comm, const struct introduction *all,
     }
     TRY(topo_merge(locals, size, &comm->topo));
     comm->topo.has_gpus = has_gpus;
+    comm->topo.threads = has_gpus ? 1 : comm->topo.threads;
     comm->id = all[0].lot;
     return COVEY_OK;
 }
 
 static covey_status introduce(covey_comm *comm, const struct founding *founding, bool *provisional)
 {
-    struct introduction mine = {params_digest(&founding->params), 0,
-                                (int32_t)founding->params.device, founding->provisional,
+    struct introduction mine = {params_digest(&founding->params),
+                                profile_digest(&founding->profile),
+                                0,
+                                (int32_t)founding->params.device,
+                                founding->provisional,
                                 founding->topo};
     TRY(auth_random(&mine.lot, sizeof mine.lot));
     const struct place *place = &comm->member.place;
@@ -105,6 +136,26 @@ static covey_status introduce(covey_comm *comm, const struct founding *founding,
     return status;
 }
 
+static covey_status keep_profile(covey_comm *comm, const struct profile *profile)
+{
+    if (!profile->count)
+        return COVEY_OK;
+    struct profile *copy = malloc(sizeof *copy);
+    if (!copy)
+        return error_no_memory();
+    *copy = *profile;
+    comm->topo.profile = copy;
+    return COVEY_OK;
+}
+
+static void free_comm(covey_comm *comm)
+{
+    free((void *)comm->topo.profile);
+    topo_destroy(&comm->topo);
+    free(comm->tables);
+    free(comm);
+}
+
 static void release(struct engine *engine)
 {
     covey_comm *comm = comm_of(engine);
@@ -112,9 +163,7 @@ static void release(struct engine *engine)
     stream_free(comm->seat);
     engine_destroy(engine);
     member_leave(&comm->member);
-    topo_destroy(&comm->topo);
-    free(comm->tables);
-    free(comm);
+    free_comm(comm);
 }
 
 static void describe_links(struct text *text, const struct member *member)
@@ -164,7 +213,9 @@ static covey_status set_up(covey_comm *comm, const struct founding *founding, bo
         return error_set(COVEY_ERR_MISMATCH,
                          "comm \"%s\": COVEY_LINKS is %s, but was not when the id was made",
                          founding->name, links_name(comm->params.links));
-    TRY(engine_init(&comm->engine, &comm->member, &comm->topo, &comm->params, release));
+    TRY(keep_profile(comm, &founding->profile));
+    TRY(engine_init(&comm->engine, &comm->member, &comm->topo, &comm->params,
+                    &founding->topo.affinity, release));
     struct seat *seat = NULL;
     covey_status status =
         comm->topo.has_gpus ? stream_join(&comm->engine, &comm->params, &seat) : COVEY_OK;
@@ -215,9 +266,7 @@ covey_status comm_make(const struct founding *founding, covey_comm **out)
     log_speak_as((struct voice){0});
     if (status != COVEY_OK) {
         witness_hear_of_miscarriage(&comm->subject, status);
-        topo_destroy(&comm->topo);
-        free(comm->tables);
-        free(comm);
+        free_comm(comm);
         return status;
     }
     comm->member.timeout = timeout;

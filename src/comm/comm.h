@@ -2,14 +2,15 @@
 #ifndef COMM_COMM_H
 #define COMM_COMM_H
 
+#include "algo/profile.h"
 #include "stream/stream.h"
 #include "witness/witness.h"
 
 struct covey_comm {
     struct engine engine; /* its holds keep the whole communicator's memory alive */
     struct member member;
-    struct params params; /* with the covey_config applied */
-    struct topo topo;
+    struct params params;            /* with the covey_config applied */
+    struct topo topo;                /* it owns the profile that this points to */
     struct seat *_Atomic seat;       /* from when this rank first needs a GPU */
     struct extent *tables;           /* room for the two tables of the uneven call being checked */
     struct list listed;              /* among the process's communicators */
@@ -35,6 +36,7 @@ struct founding {
     char name[TRACE_NAME_MAX];
     struct params params;
     struct topo_local topo;
+    struct profile profile;
     struct pedigree pedigree;
     struct lookout *lookout;       /* or NULL */
     const struct lineage *lineage; /* or NULL */

@@ -1,6 +1,7 @@
 /* The public calls that send and receive. */
 #include "comm/check.h"
 #include "comm/issue.h"
+#include "exec/shortcut.h"
 
 static covey_status check_message(const covey_comm *comm, const struct call *call,
                                   covey_dtype dtype, bool from_anyone)
@@ -27,6 +28,9 @@ static covey_status message(covey_comm *comm, struct call *call, covey_dtype dty
     call->signature.dtype = (uint8_t)dtype;
     *(kind == CALL_SEND ? &call->input_layout : &call->output_layout) =
         (struct layout){.total = call->signature.count, .stride = call->signature.count};
+    if (issue_is_direct(0, opts) &&
+        (kind == CALL_SEND ? shortcut_send : shortcut_receive)(&comm->engine, call))
+        return COVEY_OK;
     return issue_with_options(comm, call, opts);
 }
 

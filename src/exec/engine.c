@@ -37,7 +37,7 @@ static covey_status find_reducer(const struct params *params, const struct reduc
 }
 
 static covey_status open_parts(struct engine *engine, const struct topo *topo,
-                               const struct params *params)
+                               const struct params *params, const cpu_set_t *cpus)
 {
     struct member *member = engine->member;
     const struct reducer *reducer;
@@ -48,11 +48,13 @@ static covey_status open_parts(struct engine *engine, const struct topo *topo,
     TRY(remote_open(&engine->remote, member->mesh, &member->trace, PURPOSE_COLLECTIVES));
     TRY(program_init(&engine->run.program, &engine->link, &engine->remote, &engine->tuner,
                      reducer));
-    return mailbox_init(&engine->mailbox, member, &engine->link, reducer);
+    TRY(helpers_make(topo->threads, cpus, &engine->run.program.helpers));
+    return mailbox_init(&engine->mailbox, member, &engine->link, &engine->tuner.topo, reducer);
 }
 
 covey_status engine_init(struct engine *engine, struct member *member, const struct topo *topo,
-                         const struct params *params, void (*release)(struct engine *))
+                         const struct params *params, const cpu_set_t *cpus,
+                         void (*release)(struct engine *))
 {
     unsigned spins = topo->crowded || params->spin == 0 ? 0 : member->mesh ? REMOTE_SPINS : SPINS;
     *engine = (struct engine){
@@ -73,7 +75,7 @@ covey_status engine_init(struct engine *engine, struct member *member, const str
         .holds = 1,
         .release = release,
     };
-    covey_status status = open_parts(engine, topo, params);
+    covey_status status = open_parts(engine, topo, params, cpus);
     if (status != COVEY_OK)
         engine_destroy(engine);
     return status;
@@ -83,11 +85,19 @@ void engine_destroy(struct engine *engine)
 {
     mailbox_destroy(&engine->mailbox);
     windowed_destroy(&engine->run.windowed);
+    helpers_free(engine->run.program.helpers);
+    shelf_clear(&engine->run.shelf, &engine->run.program);
     program_destroy(&engine->run.program);
     remote_close(&engine->remote);
     link_close(&engine->link);
     tuner_destroy(&engine->tuner);
     recorder_destroy(&engine->recorder);
+}
+
+void engine_retune(struct engine *engine, const struct profile *profile)
+{
+    engine->tuner.topo.profile = profile;
+    shelf_clear(&engine->run.shelf, &engine->run.program);
 }
 
 void engine_hold(struct engine *engine)

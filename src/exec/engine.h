@@ -56,12 +56,16 @@ struct engine {
 struct tuner_limits engine_limits(const struct topo *topo);
 
 /* Starts with one hold. `release` is called when the last one is dropped, and is to call
- * engine_destroy. After a failure there is nothing to destroy. */
+ * engine_destroy. `cpus` are the rank's. After a failure there is nothing to destroy. */
 covey_status engine_init(struct engine *engine, struct member *member, const struct topo *topo,
-                         const struct params *params, void (*release)(struct engine *));
+                         const struct params *params, const cpu_set_t *cpus,
+                         void (*release)(struct engine *));
 void engine_destroy(struct engine *engine);
 void engine_hold(struct engine *engine);
 void engine_drop(struct engine *engine);
+
+/* For `covey tune`, on all ranks between the same two calls. The profile stays the caller's. */
+void engine_retune(struct engine *engine, const struct profile *profile);
 
 /* Ends all requests, and any that come later, with COVEY_ERR_STALE. */
 void engine_close(struct engine *engine);

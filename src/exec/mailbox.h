@@ -22,6 +22,7 @@ struct correspondent {
     struct list accepting; /* receives that have matched an offer, and have yet to say so */
     struct list receiving; /* receives whose data is on its way */
     size_t requests;       /* that wait for the peer, and answers that it is owed */
+    bool is_starved;       /* a long packet of the peer's has stopped short */
 
     /* One-sided calls; see access.h. */
     struct list accesses;     /* that have yet to reach the peer's part, or its channel */
@@ -38,6 +39,7 @@ struct correspondent {
 
 struct mailbox {
     struct member *member;
+    const struct topo *topo;
     const struct reducer *reducer;
     struct post post;
     struct correspondent *peers;
@@ -59,10 +61,16 @@ struct mailbox {
 };
 
 covey_status mailbox_init(struct mailbox *mailbox, struct member *member, struct link *link,
-                          const struct reducer *reducer);
+                          const struct topo *topo, const struct reducer *reducer);
 void mailbox_destroy(struct mailbox *mailbox);
 
 void mailbox_submit(struct mailbox *mailbox, covey_request *request);
+
+/* Whether no request is pending, and no message waits for one. */
+bool mailbox_is_idle(const struct mailbox *mailbox);
+/* For a short message within a host, with no request. False if it cannot be done at once. */
+bool mailbox_send_now(struct mailbox *mailbox, const struct call *call);
+bool mailbox_receive_now(struct mailbox *mailbox, const struct call *call);
 
 /* Does what can be done without waiting. True if anything moved. */
 bool mailbox_advance(struct mailbox *mailbox);

@@ -19,7 +19,9 @@ static bool has_arrived(struct mailbox *mailbox, const covey_request *request)
 {
     const struct transfer *transfer = &request->transfer;
     return request->call.stage && transfer->peer != ANY_PEER &&
-           (transfer->has_parcel || post_peek(&mailbox->post, transfer->peer, false) ||
+           (transfer->has_parcel ||
+            (post_peek(&mailbox->post, transfer->peer, false) &&
+             !mailbox->peers[transfer->peer].is_starved) ||
             (request->call.window && exposure_part(request->call.window, transfer->peer)));
 }
 

@@ -4,10 +4,10 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "exec/caching.h"
 #include "plan/narrow.h"
 
-/* A virtual machine reports the whole socket's cache, of which it gets a part. */
-#define TRUSTED_CACHE (32 * MIB)
+#define SMALL_BYTES (4 * KIB) /* whose lines a core can ask for at once */
 
 static const struct signature no_shape = {.kind = CALL_KIND_END};
 
@@ -18,6 +18,7 @@ struct binder {
     size_t wide;           /* the bytes of a partial sum */
     uint64_t noise_stride; /* from one chunk to the next */
     unsigned output_hints;
+    bool is_long; /* enough for helpers */
 };
 
 covey_status program_init(struct program *program, struct link *link, struct remote *remote,
@@ -27,19 +28,25 @@ covey_status program_init(struct program *program, struct link *link, struct rem
         .shape = no_shape,
         .copy = reducer->copy,
         .scratch = aligned_alloc(CACHE_PAIR, tuner->limits.scratch_bytes),
+        .logged = calloc(CALL_KIND_END, sizeof *program->logged),
         .link = link,
         .remote = remote,
         .tuner = tuner,
         .reducer = reducer,
     };
-    return program->scratch ? COVEY_OK : error_no_memory();
+    return program->scratch && program->logged ? COVEY_OK : error_no_memory();
 }
 
 void program_destroy(struct program *program)
 {
-    free(program->memory);
+    free(program->logged);
     free(program->scratch);
     *program = (struct program){.shape = no_shape};
+}
+
+void program_forget(struct program *program)
+{
+    program->shape = no_shape;
 }
 
 /* ---- Memory ---- */
@@ -51,7 +58,7 @@ static void *carve(char **next, size_t bytes)
     return start;
 }
 
-/* One block that only grows, so a steady run of calls allocates nothing. */
+/* One block that is used again, so a steady run of calls allocates nothing. */
 static covey_status make_room(struct program *program, const struct plan *plan)
 {
     size_t cursors = plan->n_lanes * sizeof(struct cursor);
@@ -60,14 +67,16 @@ static covey_status make_room(struct program *program, const struct plan *plan)
     size_t slots = plan->n_slots * sizeof(struct link_slot);
     size_t addresses = plan->n_operands * sizeof(void *);
     size_t bytes = cursors + ops + references + slots + addresses + plan->n_operands;
-    if (bytes > program->capacity) {
-        free(program->memory);
-        program->memory = aligned_alloc(CACHE_PAIR, round_up(bytes, CACHE_PAIR));
-        program->capacity = program->memory ? bytes : 0;
-        if (!program->memory)
+    struct workspace *workspace = &program->workspace;
+    if (bytes > workspace->bytes ||
+        (workspace->bytes > WORKSPACE_SMALL && bytes <= WORKSPACE_SMALL)) {
+        free(workspace->start);
+        workspace->start = aligned_alloc(CACHE_PAIR, round_up(bytes, CACHE_PAIR));
+        workspace->bytes = workspace->start ? bytes : 0;
+        if (!workspace->start)
             return error_no_memory();
     }
-    char *next = program->memory;
+    char *next = workspace->start;
     program->cursors = carve(&next, cursors);
     program->cursors_end = program->cursors + plan->n_lanes;
     program->ops = carve(&next, ops);
@@ -173,7 +182,9 @@ static void bind_combine(const struct binder *binder, const struct step *step, s
     op->m = step->m;
     op->weight = (uint8_t)(GRID_BLOCK * program->width);
     op->finish = step->flags & STEP_FINISH;
-    op->hints = program->plan->operands[end - 1].region == REGION_OUTPUT ? binder->output_hints : 0;
+    const struct operand *operands = program->plan->operands, *first = &operands[end - step->m];
+    op->hints = operands[end - 1].region == REGION_OUTPUT ? binder->output_hints : 0;
+    op->slot = first->region == REGION_SLOT ? &program->slots[first->index] : NULL;
     op->references = program->references + step->operands;
     bool general = op->finish && binder->signature->op == COVEY_AVG;
     for (uint32_t i = step->operands; i < end; i++)
@@ -181,6 +192,10 @@ static void bind_combine(const struct binder *binder, const struct step *step, s
     op->code = general ? OP_GENERAL : step->k > 1 || op->finish ? OP_REDUCE : OP_COPY;
     if (signature_narrow(binder->signature))
         bind_rounding(binder, step, op);
+    else if (program->helpers && binder->is_long && step->k + step->m <= SHARED_MOST_OPERANDS) {
+        op->work = op->code;
+        op->code = OP_SHARED;
+    }
 }
 
 /* program_bind has made the channel. */
@@ -207,6 +222,7 @@ static void bind_transfer(const struct binder *binder, const struct step *step, 
     op->loan = step->flags & STEP_LOAN;
     op->weight = (uint8_t)weight_of(binder, step->slot.form);
     op->slot = &binder->program->slots[step->slot.index];
+    op->slot->is_far = false;
     op->header_count =
         kind_is(binder->signature->kind, KIND_BLOCK_COUNTS) ? op->length : binder->signature->count;
     if (step->kind == STEP_PART) {
@@ -284,7 +300,7 @@ static void bind_lanes(const struct binder *binder, size_t longest)
         struct op *first = op;
         for (uint32_t step = lane->first; step < lane->end; step++)
             bind_step(binder, &plan->steps[step], op++);
-        *op++ = (struct op){.code = OP_END_OF_LANE};
+        *op++ = (struct op){.code = OP_END_OF_LANE, .finish = i + 1 == plan->n_lanes};
         specialise(first);
         size_t length = pairwise ? first->length : longest;
         program->cursors[i] = (struct cursor){
@@ -292,6 +308,23 @@ static void bind_lanes(const struct binder *binder, size_t longest)
             .slices = length > program->slice ? divide_up(length, program->slice) : 1,
             .trails = lane->trails == LANE_NONE ? NULL : &program->cursors[lane->trails],
         };
+    }
+}
+
+/* For a straight program. A narrow type's kernel is too long for its loads to overlap by
+ * themselves. */
+static void prepare_waits(struct op *op, bool is_narrow)
+{
+    for (bool has_sent = false, has_waited = false; op->code != OP_END_OF_LANE || !op->finish;
+         op++) {
+        has_sent |= op->code == OP_SEND || op->code == OP_SIGNAL;
+        if (op->code != OP_WAIT)
+            continue;
+        size_t bytes = weighed_bytes(op->length, op->weight);
+        op->fetches =
+            is_narrow && bytes > LINK_INLINE_BYTES && bytes <= SMALL_BYTES ? (uint16_t)bytes : 0;
+        op->leads = has_sent && !has_waited;
+        has_waited = true;
     }
 }
 
@@ -324,60 +357,63 @@ void program_log(struct program *program, const struct signature *signature)
     log_rank(LOG_INFO, trace, "%s runs %s: %s", call, name, why);
 }
 
-/* Whether the output cannot stay in cache until the caller reads it. */
 static bool outgrows_cache(const struct program *program, const struct call *call)
 {
-    const struct topo *topo = &program->tuner->topo;
-    size_t bytes = call->output_layout.total * dtype_size(call->signature.dtype);
-    size_t share = min_size(topo->shared_cache / 2, TRUSTED_CACHE) /
-                   divide_up((size_t)topo->ranks, (size_t)topo->machines);
-    return bytes >= max_size(2 * topo->core_cache, share);
+    size_t width = dtype_size(call->signature.dtype);
+    size_t input = call->input == call->output ? 0 : call->input_layout.total * width;
+    return caching_is_outgrown(&program->tuner->topo, input, call->output_layout.total * width);
 }
 
 /* Such an output is better written around the cache, unless its lines have just been read as the
  * input: then a plain store costs no fetch, and a streaming one has to evict them first. */
-unsigned program_output_hints(const struct program *program, const struct call *call)
+static unsigned hints_for(const struct call *call, bool is_large)
 {
     bool was_read = call->signature.kind == CALL_ALLREDUCE && call->input == call->output;
-    return outgrows_cache(program, call) && !was_read ? COMBINE_STREAM_LAST : 0;
+    return is_large && !was_read ? COMBINE_STREAM_LAST : 0;
 }
 
-static struct binder binder_for(struct program *program, const struct call *call)
+unsigned program_output_hints(const struct program *program, const struct call *call)
 {
-    return (struct binder){
-        .program = program,
-        .signature = &call->signature,
-        .wide = dtype_size(dtype_wide(call->signature.dtype)),
-        .noise_stride = narrow_stride(call, program->plan),
-        .output_hints = program_output_hints(program, call),
-    };
+    return hints_for(call, outgrows_cache(program, call));
 }
 
-static void bind_plan(struct program *program, const struct call *call)
+static void bind_plan(struct program *program, const struct call *call, unsigned output_hints)
 {
     const struct plan *plan = program->plan;
     const struct signature *signature = &call->signature;
-    struct binder binder = binder_for(program, call);
     program->layouts[REGION_INPUT] = plan_layout(plan, call->input_layout);
     program->layouts[REGION_OUTPUT] = plan_layout(plan, call->output_layout);
     program->width = dtype_size(signature->dtype);
+    struct binder binder = {
+        .program = program,
+        .signature = signature,
+        .wide = dtype_size(dtype_wide(signature->dtype)),
+        .noise_stride = narrow_stride(call, plan),
+        .output_hints = output_hints,
+        .is_long = signature->count * program->width >= TUNER_SHARED_BYTES,
+    };
     program->scratch_stride = plan->n_scratch * program->slice * binder.wide;
+    program->regions[REGION_SCRATCH] = program->scratch;
     program->kernel = program->reducer->kernels[signature->dtype][signature->op];
     program->has_elements = false;
     size_t longest = plan->shares > 1 ? layout_chunk(&program->layouts[REGION_INPUT], 0).count
                                       : signature->count;
     bind_operands(&binder);
     bind_lanes(&binder, longest);
-    program->straight = plan->n_lanes == 1 && program->cursors->slices == 1 && !plan->n_scratch &&
-                        !program->has_remote_ops;
+    program->straight = program->cursors->slices == 1 && !program->has_remote_ops &&
+                        (plan->n_lanes == 1 || !kind_is(signature->kind, KIND_PAIRWISE));
+    if (program->straight)
+        prepare_waits(program->ops,
+                      kind_is(signature->kind, KIND_REDUCES) && dtype_narrow(signature->dtype));
 
     size_t piece = kind_is(signature->kind, KIND_PAIRWISE) ? program->slice
                                                            : min_size(program->slice, longest);
     size_t slot_bytes = weighed_bytes(
         piece, max_size(weight_of(&binder, plan->has_partials ? FORM_PARTIAL : FORM_TERM),
                         weight_of(&binder, FORM_PLAIN)));
-    link_set_footprint(program->link,
-                       plan_pool_span(plan->pool, program->window, slot_bytes, LINK_SLOT_OVERHEAD));
+    program->footprint =
+        plan_pool_span(plan->pool, program->window, slot_bytes, LINK_SLOT_OVERHEAD);
+    link_set_footprint(program->link, program->footprint);
 }
 
 static covey_status make_channels(struct program *program)
@@ -406,9 +442,11 @@ covey_status program_bind(struct program *program, const struct call *call)
     program->algorithm = choice.name;
     program->slice = choice.slice;
     program->window = choice.window;
-    bind_plan(program, call);
+    bool is_large =
+        choice.streaming ? choice.streaming == STREAMING_ON : outgrows_cache(program, call);
+    bind_plan(program, call, hints_for(call, is_large));
     /* The signature does not tell where uneven blocks lie, or whether a call is in place. */
-    if (!kind_is(signature->kind, KIND_BLOCK_COUNTS) && !outgrows_cache(program, call))
+    if (!kind_is(signature->kind, KIND_BLOCK_COUNTS) && !is_large)
         program->shape = *signature;
     return COVEY_OK;
 }

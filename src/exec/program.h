@@ -6,6 +6,7 @@
 #define EXEC_PROGRAM_H
 
 #include "algo/tuner.h"
+#include "exec/helpers.h"
 #include "link/link.h"
 #include "link/remote.h"
 #include "reduce/reduce.h"
@@ -16,6 +17,7 @@ enum opcode {
     OP_COPY,    /* a combine of one source, with nothing to convert */
     OP_REDUCE,  /* a combine whose operands all have the call's type */
     OP_GENERAL, /* any other combine */
+    OP_SHARED,  /* one of those three, which is long enough for helpers */
     OP_SIGNAL,
     OP_RELAY,
     OP_SEND, /* a reserve, with the copy into its slot and the signal that follow it */
@@ -36,6 +38,7 @@ enum opcode {
 /* What a narrow wire takes a combine's result for. */
 enum rounding { ROUND_NOTHING, ROUND_TERM, ROUND_RESULT, ROUND_SUM };
 
+#define SHARED_MOST_OPERANDS 40
 #define FUSED_OPS 3 /* that a send or a receive stands for */
 
 /* An operand lies at *base + offset: `base` is a slot's data or one of the program's `regions`. */
@@ -47,10 +50,20 @@ struct reference {
 struct op {
     uint8_t code;
     uint8_t weight; /* of a slot or a copy; see weighed_bytes */
-    bool loan, finish;
-    uint16_t k, m;
+    bool loan;
+    bool finish; /* of a combine, as its step; of a lane's end, that no lane follows */
+    union {
+        struct {
+            uint16_t k, m;
+        };
+        uint16_t fetches; /* of a wait: bytes whose lines are asked for together */
+    };
     uint16_t more_waits; /* in the first of several waits in a row */
     uint8_t rounding;    /* of a combine's result */
+    union {
+        uint8_t work; /* the code that a shared op stands for */
+        bool leads;   /* the first wait, which follows a send */
+    };
     union {
         unsigned hints;  /* of a combine */
         unsigned bundle; /* of a message with parts: 1 + how far back the op that opens it lies */
@@ -60,7 +73,7 @@ struct op {
         uint64_t header_count; /* the count in its message's signature */
         uint64_t first_index;  /* of a combine's elements, to the wire's noise */
     };
-    struct link_slot *slot;
+    struct link_slot *slot; /* of a combine: the one that is its first destination, or NULL */
     union {
         struct link_out *out;
         struct link_in *in;
@@ -79,12 +92,20 @@ struct cursor {
 
 #define CURSOR_FINISHED SIZE_MAX
 
+/* Holds the cursors, ops and so on of one program. */
+struct workspace {
+    void *start;
+    size_t bytes;
+};
+
+#define WORKSPACE_SMALL (16 * KIB) /* a small program does not take over a larger one */
+
 struct program {
     struct signature shape; /* that it serves, but for the sequence number */
     size_t slice, window;
     size_t width, scratch_stride; /* bytes of an element, and of a slice's scratch */
     bool has_elements, has_remote_ops;
-    bool straight; /* one lane and one slice, which need no cursor unless an op has to wait */
+    bool straight; /* one slice, whose lanes run in a row unless an op has to wait */
     uint8_t meter; /* the recorder's, like `bytes`; both are the run's to fill in */
     size_t bytes;
     const char *algorithm;
@@ -101,10 +122,11 @@ struct program {
 
     const struct plan *plan;
     struct layout layouts[REGION_OUTPUT + 1]; /* cut as the plan wants */
-    void *memory;
-    size_t capacity;
-    uint64_t logged[CALL_KIND_END]
-                   [4]; /* size classes: of wide types, narrow ones, windows, wires */
+    size_t footprint;                         /* in the link's pool */
+    struct workspace workspace;               /* the caller's to free */
+
+    uint64_t (*logged)[4];   /* by kind, size classes: of wide types, narrow ones, windows, wires */
+    struct helpers *helpers; /* or NULL */
     struct link *link;
     struct remote *remote;
     struct tuner *tuner;
@@ -114,6 +136,8 @@ struct program {
 covey_status program_init(struct program *program, struct link *link, struct remote *remote,
                           struct tuner *tuner, const struct reducer *reducer);
 void program_destroy(struct program *program);
+/* It serves no call until it is bound again. */
+void program_forget(struct program *program);
 
 static ALWAYS_INLINE bool program_serves(const struct program *program, const struct call *call)
 {
@@ -123,6 +147,27 @@ static ALWAYS_INLINE bool program_serves(const struct program *program, const st
 
 /* Asks the tuner for the call's plan and binds it. */
 covey_status program_bind(struct program *program, const struct call *call);
+
+/* Runs an OP_COPY on `count` elements, which lie at `addresses`. A slot whose reader is far away is
+ * written around the cache, and then apart from any other destination. */
+static ALWAYS_INLINE void program_copy(const struct program *program, const struct op *op,
+                                       void *const *addresses, size_t count)
+{
+    size_t bytes = weighed_bytes(count, op->weight);
+    bool is_in_place = addresses[op->m] == addresses[0];
+    int m = op->m - is_in_place;
+    void *const *to = addresses + 1;
+    if (UNLIKELY(bytes >= LINK_FAR_BYTES) && op->slot && op->slot->is_far && m) {
+        program->copy(to++, 1, addresses[0], bytes, COMBINE_STREAM_LAST);
+        m--;
+    }
+    if (m)
+        program->copy(to, m, addresses[0], bytes, is_in_place ? 0 : op->hints);
+}
+
+/* Runs an OP_SHARED on `count` elements, which lie at the program's `addresses`. */
+void program_share(const struct program *program, const struct op *op, const struct call *call,
+                   size_t count);
 
 /* Runs an OP_GENERAL on `count` elements of its chunk from `first` on, which lie at `addresses`. */
 void program_combine(const struct program *program, const struct op *op, const struct call *call,

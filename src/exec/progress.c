@@ -85,6 +85,7 @@ static void *serve(void *argument)
     struct waiter waiter;
     waiter_init(&waiter, &bell, 0, PROGRESS_SPIN);
     on_progress_thread = true;
+    helpers_forgo();
     pthread_mutex_lock(&lock);
     while (!list_empty(&progress->engines)) {
         size_t count = begin_round(progress, picked);

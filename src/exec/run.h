@@ -4,7 +4,7 @@
 #ifndef EXEC_RUN_H
 #define EXEC_RUN_H
 
-#include "exec/program.h"
+#include "exec/shelf.h"
 #include "exec/stage.h"
 #include "exec/windowed.h"
 
@@ -24,6 +24,7 @@ struct run {
     size_t bytes;
     struct program program;
     struct windowed windowed; /* in its place, for a call on a window */
+    struct shelf shelf;
 };
 
 /* Enters the call in the history and goes on as run_advance does; `call` must outlive the run. */

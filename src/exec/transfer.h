@@ -19,7 +19,8 @@ static inline size_t transfer_left(const covey_request *request)
 /* Of the next slice. */
 static inline size_t transfer_bytes(const covey_request *request)
 {
-    return min_size(transfer_left(request) * transfer_width(request), MESSAGE_SLICE_BYTES);
+    return min_size(transfer_left(request) * transfer_width(request),
+                    MESSAGE_SLICE_BYTES >> request->transfer.has_half_slices);
 }
 
 /* Whether the next slice can be addressed, which a stage may not allow yet. */
@@ -44,11 +45,17 @@ static inline char *transfer_slice(const covey_request *request)
                : NULL;
 }
 
-/* Counts the next slice as done. True if it was the last. */
+/* Counts that many as done. True if they were the last. */
+static inline bool transfer_count_bytes(covey_request *request, size_t bytes)
+{
+    request->transfer.done += bytes / transfer_width(request);
+    return transfer_left(request) == 0;
+}
+
+/* The same for the next slice. */
 static inline bool transfer_count(covey_request *request)
 {
-    request->transfer.done += transfer_bytes(request) / transfer_width(request);
-    return transfer_left(request) == 0;
+    return transfer_count_bytes(request, transfer_bytes(request));
 }
 
 #endif

@@ -25,6 +25,7 @@ struct link_out {
     int peer; /* the reader; for the fan-out, the slowest one as of the last look */
     const _Atomic uint64_t *count; /* the reader's; for the fan-out, seat 0's */
     struct bell *bell;             /* the reader's; NULL for the fan-out */
+    uint8_t long_sends, farness;   /* see link_is_far */
 };
 
 struct link_in {
@@ -39,6 +40,13 @@ struct link_in {
 struct link_peer {
     struct link_out direct_out, message_out;
     struct link_in direct_in, fanout_in, message_in;
+    /* Messages that came without a parcel and still wait: this rank's at the peer, and the peer's.
+     */
+    const _Atomic uint32_t *kept_there;
+    _Atomic uint32_t *kept_here;
+    /* See post_invite: the peer's to this rank, and this rank's. */
+    const _Atomic uint64_t *invited;
+    _Atomic uint64_t *invites;
 };
 
 /* A message's data, between reserve and publish or between take and release. */
@@ -48,6 +56,7 @@ struct link_slot {
     uint32_t stamp;
     struct link_cell *cell;  /* that will announce it */
     struct link_in *channel; /* that it came by */
+    bool is_far;             /* it is fresh, and better written around the cache */
 };
 
 /* Hands out the pool's bytes in a circle, and takes them back in the same order. */
@@ -91,6 +100,12 @@ int link_awaited(const struct link *link, struct link_out *out);
 /* The header of the message whose release it needs, as of now, or NULL if that is not known. */
 const struct signature *link_awaited_header(const struct link *link, struct link_out *out);
 
+/* Whether a slot of that length reaches the channel's reader sooner through memory than from cache
+ * to cache. A virtual machine does not tell where its cores lie, and moves them, so this is timed
+ * now and then. */
+#define LINK_FAR_BYTES (8 * KIB)
+bool link_is_far(const struct link *link, struct link_out *out);
+
 /* The slow parts of the inline verbs. */
 bool link_refresh(const struct link *link, struct link_out *out);
 char *link_pool_take(struct link *link, struct link_out *out, size_t bytes, bool loan);
@@ -128,6 +143,7 @@ static ALWAYS_INLINE bool link_reserve(struct link *link, struct link_out *out, 
 {
     if (!link_has_credit(link, out))
         return false;
+    slot->is_far = false;
     if (bytes <= LINK_INLINE_BYTES && !loan) {
         slot->data = out->next->payload;
         slot->place = 0;
@@ -136,6 +152,7 @@ static ALWAYS_INLINE bool link_reserve(struct link *link, struct link_out *out, 
         if (!slot->data)
             return false;
         slot->place = link_place_of(link, slot->data);
+        slot->is_far = bytes >= LINK_FAR_BYTES && !loan && link_is_far(link, out);
     }
     link_take_turn(out, slot);
     return true;
@@ -155,6 +172,9 @@ static ALWAYS_INLINE bool link_reserve_relay(struct link *link, struct link_out 
  * that one which is kept holds up no other. */
 bool link_reserve_parcel(struct link *link, struct link_out *out, enum parcel_class parcel_class,
                          struct link_slot *slot);
+/* Takes the lines of the next parcel from whoever read them last, so that writing them waits for no
+ * other core. */
+void link_claim_parcel(const struct link *link, enum parcel_class parcel_class, size_t bytes);
 /* Whether the peer holds a bulk parcel. */
 bool link_lends_to(const struct link *link, int peer);
 /* Takes back the bulk parcels of a rank that will never touch them again. */

@@ -1,5 +1,7 @@
 #include "link/post.h"
 
+#define CLAIMED_BYTES (2 * KIB)
+
 covey_status post_open(struct post *post, struct link *link, struct member *member, copy_fn *copy)
 {
     post->link = link;
@@ -12,9 +14,10 @@ void post_close(struct post *post)
     remote_close(&post->remote);
 }
 
-static bool is_near(const struct post *post, int rank)
+/* Of eager ones. */
+static unsigned parcels_in(size_t bytes)
 {
-    return trace_is_mate(post->link->trace, rank);
+    return (unsigned)max_size(divide_up(bytes, LINK_EAGER_BYTES), 1);
 }
 
 void post_refuse(struct post *post, int rank)
@@ -30,10 +33,24 @@ void post_refuse(struct post *post, int rank)
 
 bool post_has_room(struct post *post, int rank)
 {
-    if (is_near(post, rank))
+    if (post_is_near(post, rank))
         return link_has_credit(post->link, &link_peer(post->link, rank)->message_out);
     struct remote_channel *channel = remote_channel(&post->remote, rank);
     return channel && remote_has_room(channel, 1);
+}
+
+static bool send_tiny(struct post *post, struct link_peer *peer, const struct signature *header,
+                      const void *data, size_t bytes)
+{
+    struct link_slot slot;
+    if ((bytes &&
+         atomic_load_explicit(peer->kept_there, memory_order_relaxed) >= LINK_EAGER_PARCELS) ||
+        !link_reserve(post->link, &peer->message_out, 0, false, &slot))
+        return false;
+    if (bytes)
+        post->copy(&(void *){slot.data}, 1, data, bytes, 0);
+    link_publish(post->link, &peer->message_out, &slot, header);
+    return true;
 }
 
 static bool send_near(struct post *post, int rank, const struct signature *header,
@@ -42,12 +59,16 @@ static bool send_near(struct post *post, int rank, const struct signature *heade
     struct link *link = post->link;
     struct link_out *out = &link_peer(link, rank)->message_out;
     struct link_slot slot;
-    if (parcel_class == PARCEL_NONE ? !link_reserve(link, out, 0, false, &slot)
-                                    : !link_reserve_parcel(link, out, parcel_class, &slot))
+    if (parcel_class >= PARCEL_NONE)
+        return send_tiny(post, link_peer(link, rank), header, data, bytes);
+    if (!link_reserve_parcel(link, out, parcel_class, &slot))
         return false;
+    unsigned hints = bytes >= LINK_FAR_BYTES && link_is_far(link, out) ? COMBINE_STREAM_LAST : 0;
     if (bytes)
-        post->copy(&(void *){slot.data}, 1, data, bytes, 0);
+        post->copy(&(void *){slot.data}, 1, data, bytes, hints);
     link_publish(link, out, &slot, header);
+    if (parcel_class == PARCEL_EAGER)
+        link_claim_parcel(link, PARCEL_EAGER, min_size(bytes, CLAIMED_BYTES));
     return true;
 }
 
@@ -56,14 +77,13 @@ static bool send_near(struct post *post, int rank, const struct signature *heade
 bool post_send(struct post *post, int rank, const struct signature *header,
                enum parcel_class parcel_class, const void *data, size_t bytes)
 {
-    if (is_near(post, rank))
+    if (post_is_near(post, rank))
         return send_near(post, rank, header, parcel_class, data, bytes);
     if (!post_has_room(post, rank))
         return false;
     struct remote_channel *channel = post->remote.channels[rank];
-    bool eager = parcel_class == PARCEL_EAGER;
-    if ((eager && channel->lent >= LINK_EAGER_PARCELS) ||
-        !remote_send(channel, header, data, bytes))
+    unsigned eager = parcel_class == PARCEL_EAGER ? parcels_in(bytes) : 0;
+    if (channel->lent + eager > LINK_EAGER_PARCELS || !remote_send(channel, header, data, bytes))
         return false;
     channel->lent += eager;
     return true;
@@ -71,7 +91,8 @@ bool post_send(struct post *post, int rank, const struct signature *header,
 
 bool post_flush(struct post *post, int rank)
 {
-    const struct remote_channel *channel = is_near(post, rank) ? NULL : post->remote.channels[rank];
+    const struct remote_channel *channel =
+        post_is_near(post, rank) ? NULL : post->remote.channels[rank];
     if (channel && !list_empty(&channel->backlogged))
         remote_flush(&post->remote);
     return !channel || list_empty(&channel->backlogged);
@@ -81,54 +102,127 @@ bool post_flush(struct post *post, int rank)
 
 const struct signature *post_peek(struct post *post, int rank, bool expected)
 {
-    if (is_near(post, rank)) {
+    if (post_is_near(post, rank)) {
         const struct link_cell *cell = link_peek(&link_peer(post->link, rank)->message_in, 0);
         return cell ? &cell->signature : NULL;
     }
     if (!expected && !mesh_line_if_open(post->remote.mesh, rank, PURPOSE_MESSAGES))
         return NULL;
     struct remote_channel *channel = remote_channel(&post->remote, rank);
-    enum arrival arrival = channel ? remote_peek(channel, LINK_BULK_BYTES) : ARRIVAL_PENDING;
-    if (arrival == ARRIVAL_OTHER)
-        post_refuse(post, rank);
-    return arrival == ARRIVAL_WHOLE ? &channel->header.signature : NULL;
+    return channel && remote_peek(channel, POST_PARCEL_BYTES) != ARRIVAL_PENDING
+               ? &channel->header.signature
+               : NULL;
+}
+
+size_t post_long_bytes(const struct post *post, int rank)
+{
+    const struct remote_channel *channel =
+        post_is_near(post, rank) ? NULL : post->remote.channels[rank];
+    return channel && channel->header.bytes > POST_PARCEL_BYTES
+               ? channel->header.bytes - channel->passed
+               : 0;
+}
+
+static void take_credit(struct remote_channel *channel)
+{
+    channel->lent -= (unsigned)min_size(channel->header.returned, channel->lent);
+    channel->header.returned = 0;
+}
+
+bool post_read(struct post *post, int rank, void *to, size_t bytes)
+{
+    take_credit(post->remote.channels[rank]);
+    return remote_read(post->remote.channels[rank], to, bytes);
 }
 
 struct parcel post_take(struct post *post, int rank, enum parcel_class parcel_class)
 {
     struct parcel parcel = {.parcel_class = parcel_class};
-    if (is_near(post, rank)) {
+    if (post_is_near(post, rank)) {
         struct link_in *in = &link_peer(post->link, rank)->message_in;
         link_take(post->link, in, link_next_cell(in), &parcel.slot);
+        if (parcel_class == PARCEL_TINY)
+            memcpy(parcel.tiny, parcel.slot.data, sizeof parcel.tiny);
+        else if (parcel_class ==
+                 PARCEL_EAGER) /* its return would hold up this rank's next notice */
+            prefetch_for_writing(area_loan_word(parcel.slot.data));
         link_release(in);
         return parcel;
     }
     struct remote_channel *channel = parcel.channel = post->remote.channels[rank];
-    parcel.bytes = channel->header.bytes;
+    bool is_long = post_long_bytes(post, rank);
+    parcel.bytes = is_long ? 0 : channel->header.bytes;
     parcel.slot.data = remote_take(channel);
-    channel->lent -= (unsigned)min_size(channel->header.returned, channel->lent);
-    channel->kept += parcel_class == PARCEL_EAGER;
-    if (channel->kept > LINK_EAGER_PARCELS || (parcel_class == PARCEL_NONE && parcel.bytes))
+    take_credit(channel);
+    channel->kept += parcel_class == PARCEL_EAGER ? parcels_in(parcel.bytes) : 0;
+    if (channel->kept > LINK_EAGER_PARCELS || is_long || parcel_class == PARCEL_TINY ||
+        (parcel_class == PARCEL_NONE && parcel.bytes))
         post_refuse(post, rank);
     return parcel;
 }
 
-bool post_unpack(struct post *post, const struct parcel *parcel, void *output, size_t bytes)
+static uint64_t invitation_for(uint64_t packets, int tag)
+{
+    return packets << 32 | ((uint32_t)tag + 1);
+}
+
+void post_invite(struct post *post, int rank, int tag)
+{
+    struct link_peer *peer = link_peer(post->link, rank);
+    atomic_store_explicit(peer->invites, invitation_for(peer->message_in.taken, tag),
+                          memory_order_relaxed);
+}
+
+bool post_is_invited(const struct post *post, int rank, int tag)
+{
+    const struct link_peer *peer = post_is_near(post, rank) ? link_peer(post->link, rank) : NULL;
+    return peer && atomic_load_explicit(peer->invited, memory_order_relaxed) ==
+                       invitation_for(peer->message_out.reserved, tag);
+}
+
+void post_count_kept(struct post *post, int rank, int change)
+{
+    if (post_is_near(post, rank))
+        atomic_fetch_add_explicit(link_peer(post->link, rank)->kept_here, (uint32_t)change,
+                                  memory_order_relaxed);
+}
+
+bool post_fits(struct post *post, const struct parcel *parcel, size_t bytes)
+{
+    if (!parcel->channel || parcel->bytes == bytes)
+        return true;
+    post_refuse(post, parcel->channel->peer);
+    return false;
+}
+
+void post_copy(const struct post *post, const struct parcel *parcel, size_t offset, void *output,
+               size_t bytes, unsigned hints)
+{
+    bool is_tiny = parcel->parcel_class == PARCEL_TINY && !parcel->channel;
+    if (bytes)
+        post->copy(&output, 1, (is_tiny ? parcel->tiny : parcel->slot.data) + offset, bytes, hints);
+}
+
+void post_return(struct post *post, const struct parcel *parcel)
 {
     struct remote_channel *channel = parcel->channel;
-    if (channel && parcel->bytes != bytes) {
-        post_refuse(post, channel->peer);
-        return false;
-    }
-    if (bytes && output)
-        post->copy(&output, 1, parcel->slot.data, bytes, 0);
     if (!channel) {
-        link_return(post->link, &parcel->slot);
-        return true;
+        if (parcel->parcel_class != PARCEL_TINY)
+            link_return(post->link, &parcel->slot);
+        return;
     }
-    if (bytes)
+    unsigned eager = parcel->parcel_class == PARCEL_EAGER ? parcels_in(parcel->bytes) : 0;
+    if (parcel->bytes)
         remote_release(&post->remote, parcel->slot.data);
-    channel->kept -= parcel->parcel_class == PARCEL_EAGER;
-    channel->returned += parcel->parcel_class == PARCEL_EAGER;
+    channel->kept -= eager;
+    channel->returned += eager;
+}
+
+bool post_unpack(struct post *post, const struct parcel *parcel, void *output, size_t bytes)
+{
+    if (!post_fits(post, parcel, bytes))
+        return false;
+    post_copy(post, parcel, 0, output, output ? bytes : 0, 0);
+    post_return(post, parcel);
     return true;
 }

@@ -34,6 +34,10 @@ struct remote_channel {
     size_t arrived;              /* bytes of it, with the header */
     char *landing;               /* its slot, if it has one */
     unsigned kept, returned; /* the peer's parcels: held here, and given back but not yet told */
+
+    size_t passed;                 /* of a long message: the bytes that its reader has */
+    size_t ahead_start, ahead_end; /* what remote_peek has read of later bytes */
+    char ahead[];
 };
 
 struct remote {
@@ -79,6 +83,7 @@ int remote_first_backlogged(const struct remote *remote);
 enum arrival {
     ARRIVAL_PENDING,
     ARRIVAL_WHOLE,
+    ARRIVAL_LONG,  /* only the header is there */
     ARRIVAL_OTHER, /* the channel's `header` is not the expected one */
 };
 
@@ -90,10 +95,14 @@ enum arrival remote_receive(struct remote_channel *channel, const struct signatu
 enum arrival remote_wait(struct remote_channel *channel, const struct signature *signature,
                          size_t bytes, char **slot);
 
-/* Goes on reading whatever message is next, which may have `most` bytes. Once it is whole, it stays
- * so until remote_take, which gives its slot, or NULL if it has no data. */
+/* Goes on reading whatever message is next, on a channel that is only read this way. One of up to
+ * `most` bytes becomes whole, and stays so until remote_take, which gives its slot, or NULL if it
+ * has no data. */
 enum arrival remote_peek(struct remote_channel *channel, size_t most);
 char *remote_take(struct remote_channel *channel);
+/* Goes on reading the next `bytes` of a long one. The arguments stay the same until it gives true.
+ */
+bool remote_read(struct remote_channel *channel, char *to, size_t bytes);
 
 void remote_release(struct remote *remote, char *slot);
 

@@ -133,6 +133,26 @@ void topo_probe_dmi(const char *root, const char *field, char *out, size_t capac
     out[strcspn(out, "\n")] = '\0';
 }
 
+/* Of the first line that has the name, and then a tab. */
+static void add_fact(struct text *text, const char *facts, const char *name, const char *lead)
+{
+    const char *line = strstr(facts, name), *value = line ? strstr(line, ": ") : NULL;
+    if (value)
+        text_add(text, "%s%.*s", lead, (int)strcspn(value + 2, "#\n"), value + 2);
+}
+
+void topo_probe_processor(const char *root, char *out, size_t capacity)
+{
+    char facts[2 * KIB];
+    struct text text = text_over(out, capacity);
+    read_file(root, "proc/cpuinfo", facts, sizeof facts);
+    add_fact(&text, facts, "\nmodel name\t", "");
+    add_fact(&text, facts, "\ncpu family\t", ", family ");
+    add_fact(&text, facts, "\nmodel\t", ", model ");
+    add_fact(&text, facts, "\nCPU implementer\t", text.length ? ", maker " : "maker ");
+    add_fact(&text, facts, "\nCPU part\t", ", part ");
+}
+
 static int first_cpu(const cpu_set_t *cpus)
 {
     int cpu = 0;

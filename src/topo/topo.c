@@ -6,6 +6,8 @@
 #include "base/error.h"
 
 #define NONE (-1)
+#define LEAST_OWN_CORES 4 /* two may be one core's hardware threads */
+#define USUAL_MOST_THREADS 8
 
 /* ---- Cores ---- */
 
@@ -126,6 +128,23 @@ static covey_status add_machines(struct topo *topo, const struct topo_local *loc
     return COVEY_OK;
 }
 
+/* A rank owns the cores that it is bound to, if no other rank may run there. Ranks that are alone
+ * on their machines cannot tell, since other ranks of their job are in other communicators. */
+static int count_threads(const struct topo *topo, const struct topo_local *locals)
+{
+    size_t cores = 0, threads = SIZE_MAX;
+    for (int rank = 0; rank < topo->ranks; rank++)
+        cores += (size_t)CPU_COUNT(&locals[rank].affinity);
+    bool all_own = topo->hosts == 1 && topo->ranks > 1 && cores == (size_t)topo->cores;
+    for (const struct topo_local *local = locals; local < locals + topo->ranks; local++) {
+        size_t own = all_own ? (size_t)topo_cores_of(local) : 1;
+        own = own < LEAST_OWN_CORES ? 1 : min_size(own, USUAL_MOST_THREADS);
+        own = local->most_threads ? min_size(own, local->most_threads) : own;
+        threads = min_size(threads, local->threads ? local->threads : own);
+    }
+    return (int)threads;
+}
+
 /* ---- Hosts ---- */
 
 static bool place_is_sound(const struct topo_local *locals, int rank)
@@ -198,7 +217,9 @@ covey_status topo_merge(const struct topo_local *locals, int ranks, struct topo 
     if (out->hosts > 1)
         TRY(list_residents(out, locals));
     TRY(measure_hosts(out));
-    return add_machines(out, locals);
+    TRY(add_machines(out, locals));
+    out->threads = count_threads(out, locals);
+    return COVEY_OK;
 }
 
 void topo_destroy(struct topo *topo)

@@ -22,7 +22,11 @@ struct topo_local {
     int32_t machine, host;
     uint32_t link_mbit;    /* the nominal speed of its rails in Mbit/s, or 0 if that is unknown */
     uint32_t link_latency; /* in nanoseconds, or 0 */
+    uint16_t threads;      /* that it is told to use, or 0 */
+    uint16_t most_threads; /* that it may find itself to have, or 0 for no bound */
 };
+
+struct profile;
 
 /* A copy shares the tables, and is good until the original is destroyed. */
 struct topo {
@@ -34,7 +38,9 @@ struct topo {
     int cores;    /* granted to a machine's ranks together, on the poorest machine; at least 1 */
     bool crowded; /* some ranks must take turns on a core, so spinning only delays them */
     size_t core_cache, shared_cache; /* the smallest */
-    bool has_gpus;                   /* some rank is on one; topo_merge leaves this to its caller */
+    int threads;                     /* that share a rank's long calls; the fewest that any has */
+    const struct profile *profile; /* or NULL; like the next, topo_merge leaves it to its caller */
+    bool has_gpus;                 /* some rank is on one */
 
     /* NULL if there is one host. */
     int *host_of;    /* by rank */
@@ -60,7 +66,8 @@ static inline struct topo topo_one_host(int ranks)
                          .least_per_host = ranks,
                          .most_per_host = ranks,
                          .block = 1,
-                         .cores = ranks};
+                         .cores = ranks,
+                         .threads = 1};
 }
 
 static inline int topo_host(const struct topo *topo, int rank)

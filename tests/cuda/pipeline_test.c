@@ -26,6 +26,24 @@ TEST(the_stream_fills_batches_while_others_travel)
     job_assert_logged("recv", "3 at a time");
 }
 
+/* A sender on the host has packets of several slices, which the stage takes one by one. */
+static void receive_from_the_host(struct rank *self)
+{
+    static const size_t counts[] = {4097, 8192, 8193, 41000, LONG};
+    mode_use(self, true);
+    if (self->rank == 0)
+        trial_use(&host_place);
+    for (size_t i = 0; i < 2 * COUNT_OF(counts); i++)
+        RUN(self->comm, (size_t)self->rank == i % 2 ? DO_SEND : DO_RECV, .dtype = COVEY_INT64,
+            .count = counts[i / 2], .peer = 1 - self->rank);
+}
+
+TEST(a_stage_takes_long_packets)
+{
+    MODE_JOB(OVER_TCP, .body = receive_from_the_host, .network = "tcp");
+    MODE_JOB(MODE(2, 1, "turns", ""), .body = receive_from_the_host, .network = "shm");
+}
+
 static void run_replays(struct rank *self)
 {
     struct trial trial;
@@ -54,6 +72,7 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_stream_fills_batches_while_others_travel),
+        cmocka_unit_test(a_stage_takes_long_packets),
         cmocka_unit_test(a_graph_replays_all_batches),
     };
     return JOB_MAIN(tests, argc, argv);

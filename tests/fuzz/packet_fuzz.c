@@ -8,7 +8,7 @@
 #include "fuzz.h"
 
 #define MOST_INPUT (16 * KIB) /* which a fresh connection takes at once */
-#define LONG (LINK_EAGER_BYTES + 1)
+#define LONG (POST_PARCEL_BYTES + 1)
 #define WINDOW_BYTES (LINK_BULK_BYTES + 16)
 
 /* Rank 1 makes them in this order. A write after the get would wait for its answer. */
@@ -73,7 +73,7 @@ static struct signature message_like(const uint8_t *data)
     return (struct signature){
         .sequence = data[1] % 4,
         .count = lengths[data[2] % LENGTH(lengths)],
-        .manner = signature_manner(CALL_SEND, COVEY_UINT8, data[0] % 5, data[3] % 3)};
+        .manner = signature_manner(CALL_SEND, COVEY_UINT8, data[0] % 7, data[3] % 3)};
 }
 
 static struct signature access_like(const uint8_t *data)

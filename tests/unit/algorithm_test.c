@@ -152,7 +152,7 @@ static void names_are_read_as_people_type_them(void **state)
                  {" ", NULL}};
     for (size_t i = 0; i < LENGTH(cases); i++) {
         const struct algorithm *found = &algorithm_tree;
-        assert_int_equal(algorithm_find(cases[i].typed, &found), COVEY_OK);
+        assert_int_equal(algorithm_find("COVEY_ALGO", cases[i].typed, &found), COVEY_OK);
         assert_ptr_equal(found, cases[i].meant);
     }
 }
@@ -163,7 +163,7 @@ static void an_unknown_name_lists_the_real_ones(void **state)
     static const char *const wrong[] = {"two", "rings", "ring tree", "%s%n"};
     for (size_t i = 0; i < LENGTH(wrong); i++) {
         const struct algorithm *found = NULL;
-        assert_int_equal(algorithm_find(wrong[i], &found), COVEY_ERR_ARGUMENT);
+        assert_int_equal(algorithm_find("COVEY_ALGO", wrong[i], &found), COVEY_ERR_ARGUMENT);
         assert_non_null(strstr(covey_last_error(), "COVEY_ALGO"));
         assert_non_null(strstr(covey_last_error(), wrong[i]));
         for (const struct algorithm *const *row = algorithms; *row; row++)

@@ -179,14 +179,33 @@ static void a_kept_parcel_holds_up_no_other(void **state)
     assert_false(send_parcel(0, PARCEL_EAGER, 8));
 }
 
-static void a_packet_past_the_limit_fails_the_communicator(void **state)
+static void a_large_eager_parcel_takes_the_credit_of_several(void **state)
 {
     (void)state;
-    assert_true(send_parcel(0, PARCEL_BULK, LINK_BULK_BYTES + 1));
-    while (trace_status(&members[1].trace) == COVEY_OK) {
-        post_flush(&posts[0], 1);
-        assert_null(post_peek(&posts[1], 0, true));
+    for (size_t i = 0; i < LINK_EAGER_PARCELS * LINK_EAGER_BYTES / POST_PARCEL_BYTES; i++) {
+        assert_true(send_parcel(0, PARCEL_EAGER, POST_PARCEL_BYTES));
+        take_parcel(1, PARCEL_EAGER);
     }
+    assert_false(send_parcel(0, PARCEL_EAGER, 8));
+}
+
+static void a_long_packet_is_read_in_parts_and_is_no_parcel(void **state)
+{
+    (void)state;
+    size_t bytes = POST_PARCEL_BYTES + 1, first = 100;
+    for (size_t i = 0; i < bytes; i++)
+        sent_bytes[i] = (char)(i % 251);
+    assert_true(send_parcel(0, PARCEL_BULK, bytes));
+    while (!post_peek(&posts[1], 0, true))
+        post_flush(&posts[0], 1);
+    for (size_t at = 0, piece = first; at < bytes; at += piece, piece = bytes - first) {
+        assert_int_equal(post_long_bytes(&posts[1], 0), bytes - at);
+        while (!post_read(&posts[1], 0, got_bytes + at, piece))
+            post_flush(&posts[0], 1);
+    }
+    assert_memory_equal(got_bytes, sent_bytes, bytes);
+    assert_true(send_parcel(0, PARCEL_BULK, bytes));
+    take_parcel(1, PARCEL_BULK);
     REQUIRE_ERROR(trace_report(&members[1].trace), COVEY_ERR_SYSTEM, "makes no sense");
 }
 
@@ -214,7 +233,8 @@ int main(void)
         ON_TWO_RANKS(credit_is_bounded_and_comes_back_with_a_release),
         ON_TWO_RANKS(another_message_is_not_written_past_the_buffer),
         ON_TWO_RANKS(a_kept_parcel_holds_up_no_other),
-        ON_TWO_RANKS(a_packet_past_the_limit_fails_the_communicator),
+        ON_TWO_RANKS(a_large_eager_parcel_takes_the_credit_of_several),
+        ON_TWO_RANKS(a_long_packet_is_read_in_parts_and_is_no_parcel),
         ON_TWO_RANKS(a_message_wakes_whoever_is_waiting),
     };
     const char *words = getenv("TEST_NETWORK");

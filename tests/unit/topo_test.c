@@ -326,6 +326,43 @@ static void the_product_is_read_without_its_newline(void **state)
     assert_string_equal(product, "p5.48xlarge");
 }
 
+static void a_rank_has_threads_only_for_cores_of_its_own(void **state)
+{
+    (void)state;
+    static const struct {
+        unsigned cpus[2];
+        uint16_t told, most;
+        uint32_t millicores;
+        int threads;
+    } cases[] = {{{0x00ff, 0xff00}, 0, 0, 0, 8}, {{0x000f, 0xfff0}, 0, 0, 0, 4},
+                 {{0x0003, 0x000c}, 0, 0, 0, 1}, {{0xffff, 0xffff}, 0, 0, 0, 1},
+                 {{0x01ff, 0xff00}, 0, 0, 0, 1}, {{0x00ff, 0xff00}, 0, 0, 4000, 1},
+                 {{0x00ff, 0xff00}, 0, 1, 0, 1}, {{0x00ff, 0xff00}, 1, 0, 0, 1},
+                 {{0xffff, 0xffff}, 5, 1, 0, 5}};
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        struct topo_local locals[2];
+        for (int rank = 0; rank < 2; rank++) {
+            locals[rank] =
+                local_of(cases[i].cpus[rank], cases[i].millicores > 0, cases[i].millicores);
+            locals[rank].threads = cases[i].told;
+            locals[rank].most_threads = cases[i].most;
+        }
+        assert_int_equal(merged(locals, 2).threads, cases[i].threads);
+    }
+}
+
+static void the_processor_is_named_by_its_model(void **state)
+{
+    (void)state;
+    char name[64];
+    put("proc/cpuinfo", "processor\t: 0\ncpu family\t: 6\nmodel\t\t: 207\nmodel name\t: A Xeon\n");
+    topo_probe_processor(root, name, sizeof name);
+    assert_string_equal(name, "A Xeon, family 6, model 207");
+    put("proc/cpuinfo", "processor\t: 0\nCPU implementer\t: 0x41\nCPU part\t: 0xd40\n");
+    topo_probe_processor(root, name, sizeof name);
+    assert_string_equal(name, "maker 0x41, part 0xd40");
+}
+
 #define IN_A_TREE(test) cmocka_unit_test_setup_teardown(test, make_root, remove_root)
 
 int main(void)
@@ -342,6 +379,8 @@ int main(void)
         cmocka_unit_test(the_probe_follows_the_affinity),
         IN_A_TREE(the_tightest_quota_of_version_2_binds),
         IN_A_TREE(a_container_finds_its_quota_of_version_1),
+        cmocka_unit_test(a_rank_has_threads_only_for_cores_of_its_own),
+        IN_A_TREE(the_processor_is_named_by_its_model),
         IN_A_TREE(caches_come_by_level),
         IN_A_TREE(the_product_is_read_without_its_newline),
     };

@@ -16,6 +16,8 @@ struct area_map area_map(int ranks)
     struct area_map map = {.end = 0};
     for (int kind = 0; kind < CHANNEL_KINDS; kind++)
         map.counts[kind] = append(&map, (size_t)ranks * sizeof(uint64_t), CACHE_PAIR);
+    map.invitations = append(&map, (size_t)ranks * sizeof(uint64_t), CACHE_PAIR);
+    map.kept = append(&map, (size_t)ranks * sizeof(uint32_t), CACHE_PAIR);
     for (int kind = 0; kind < CHANNEL_KINDS; kind++) {
         size_t cells = kind == CHANNEL_FANOUT ? LINK_FANOUT_CELLS : (size_t)ranks * LINK_PAIR_CELLS;
         map.cells[kind] = append(&map, cells * sizeof(struct link_cell), CACHE_PAIR);

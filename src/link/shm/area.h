@@ -14,7 +14,7 @@
 
 #define LINK_EAGER_PARCELS 64
 #define LINK_EAGER_BYTES (8 * KIB)
-#define LINK_BULK_PARCELS 8
+#define LINK_BULK_PARCELS 16
 #define LINK_BULK_BYTES (32 * KIB)
 
 /* The notice, the signature and the first 32 bytes of payload share one cache line. */
@@ -31,6 +31,7 @@ enum link_channel { CHANNEL_DIRECT, CHANNEL_FANOUT, CHANNEL_MESSAGE, CHANNEL_KIN
 struct area_map {
     size_t counts[CHANNEL_KINDS]; /* what the owner has released, by sender */
     size_t cells[CHANNEL_KINDS];  /* what the owner sends: one fan-out ring, else a ring per rank */
+    size_t kept, invitations;     /* see link_peer */
     size_t pool, parcels, end;
 };
 

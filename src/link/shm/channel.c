@@ -2,7 +2,12 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "base/ticks.h"
 #include "link/shm/pool.h"
+
+#define SENDS_PER_TIMING 4
+#define FAR_TICKS 200 /* some 70 ns; a line takes half that within an island, and twice between */
+#define MOST_FARNESS 7
 
 static char *area_of(const struct link *link, int seat)
 {
@@ -21,11 +26,10 @@ static struct link_cell *cells_of(const struct link *link, const struct area_map
     return kind == CHANNEL_FANOUT ? rings : rings + (size_t)to * LINK_PAIR_CELLS;
 }
 
-static _Atomic uint64_t *count_of(const struct link *link, const struct area_map *map,
-                                  enum link_channel kind, int from, int to)
+/* In the receiver's area, where each sender has one of that size. */
+static void *word_of(const struct link *link, size_t words, size_t bytes, int from, int to)
 {
-    _Atomic uint64_t *counts = (void *)(area_of(link, to) + map->counts[kind]);
-    return counts + from;
+    return area_of(link, to) + words + (size_t)from * bytes;
 }
 
 static struct link_out channel_to(const struct link *link, const struct area_map *map,
@@ -38,7 +42,7 @@ static struct link_out channel_to(const struct link *link, const struct area_map
         .next = &cells[link_position(0, capacity_of(kind))],
         .capacity = capacity_of(kind),
         .peer = mates_rank(&link->trace->mates, peer),
-        .count = count_of(link, map, kind, me, peer),
+        .count = word_of(link, map->counts[kind], sizeof(uint64_t), me, peer),
         .bell = kind == CHANNEL_FANOUT ? NULL : &link->trace->records[peer].bell,
     };
 }
@@ -51,7 +55,7 @@ static struct link_in channel_from(const struct link *link, const struct area_ma
         .cells = cells_of(link, map, kind, peer, me),
         .capacity = capacity_of(kind),
         .peer = mates_rank(&link->trace->mates, peer),
-        .count = count_of(link, map, kind, peer, me),
+        .count = word_of(link, map->counts[kind], sizeof(uint64_t), peer, me),
         .bell = &link->trace->records[peer].bell,
     };
 }
@@ -70,13 +74,17 @@ covey_status link_open(struct link *link, const struct trace *trace, char *areas
         return error_no_memory();
     }
     link->fanout = channel_to(link, &map, CHANNEL_FANOUT, 0);
-    for (int peer = 0; peer < trace->mates.count; peer++)
+    for (int peer = 0, me = trace->mates.seat; peer < trace->mates.count; peer++)
         link->peers[peer] = (struct link_peer){
             .direct_out = channel_to(link, &map, CHANNEL_DIRECT, peer),
             .message_out = channel_to(link, &map, CHANNEL_MESSAGE, peer),
             .direct_in = channel_from(link, &map, CHANNEL_DIRECT, peer),
             .fanout_in = channel_from(link, &map, CHANNEL_FANOUT, peer),
             .message_in = channel_from(link, &map, CHANNEL_MESSAGE, peer),
+            .kept_there = word_of(link, map.kept, sizeof(uint32_t), me, peer),
+            .kept_here = word_of(link, map.kept, sizeof(uint32_t), peer, me),
+            .invited = word_of(link, map.invitations, sizeof(uint64_t), me, peer),
+            .invites = word_of(link, map.invitations, sizeof(uint64_t), peer, me),
         };
     return COVEY_OK;
 }
@@ -111,6 +119,35 @@ bool link_refresh(const struct link *link, struct link_out *out)
     else
         look_at_all_readers(link, out);
     return out->reserved - out->released < out->capacity;
+}
+
+static uint64_t time_load(const _Atomic uint64_t *word, uint64_t *value)
+{
+    finish_loads();
+    uint64_t start = ticks_now();
+    finish_loads();
+    *value = atomic_load_explicit(word, memory_order_acquire);
+    finish_loads();
+    return ticks_now() - start;
+}
+
+/* A count that has changed since the last look has come from its reader's cache. With several
+ * readers, one that has fetched a line serves its neighbours, so memory is not tried there. */
+bool link_is_far(const struct link *link, struct link_out *out)
+{
+    const struct mates *mates = &link->trace->mates;
+    if (!cpu_has_islands() || (!out->bell && mates->count != 2))
+        return false;
+    if (++out->long_sends % SENDS_PER_TIMING == 0) {
+        size_t offset = out->bell ? 0 : (size_t)!mates->seat * link->area_bytes;
+        const _Atomic uint64_t *count = (const void *)((const char *)out->count + offset);
+        uint64_t released, fetched = time_load(count, &released);
+        bool is_slow = fetched > FAR_TICKS + time_load(count, &(uint64_t){0});
+        if (released != out->released)
+            out->farness += is_slow ? out->farness < MOST_FARNESS : -(out->farness > 0);
+        out->released = released;
+    }
+    return out->farness > MOST_FARNESS / 2;
 }
 
 void link_return(const struct link *link, const struct link_slot *slot)

@@ -18,20 +18,27 @@ static char *parcel_data(const struct link *link, enum parcel_class parcel_class
     return link->parcels + classes[parcel_class].first + index * stride + CACHE_PAIR;
 }
 
-static unsigned bulk_held_by(const struct link *link, int peer)
+static bool is_held_by(const struct link *link, unsigned index, int peer)
 {
-    unsigned held = 0;
-    for (unsigned index = 0; index < LINK_BULK_PARCELS; index++)
-        held += link->bulk_readers[index] == peer &&
-                atomic_load(area_loan_word(parcel_data(link, PARCEL_BULK, index)));
-    return held;
+    return link->bulk_readers[index] == peer &&
+           atomic_load(area_loan_word(parcel_data(link, PARCEL_BULK, index)));
+}
+
+/* Whether two are not the peer's. Each look may fetch a cache line, so it starts with the oldest.
+ */
+static bool has_bulk_to_spare(const struct link *link, int peer)
+{
+    unsigned others = 0;
+    for (unsigned i = 0; i < LINK_BULK_PARCELS && others < 2; i++)
+        others += !is_held_by(link, (link->next_parcel[PARCEL_BULK] + i) % LINK_BULK_PARCELS, peer);
+    return others == 2;
 }
 
 bool link_reserve_parcel(struct link *link, struct link_out *out, enum parcel_class parcel_class,
                          struct link_slot *slot)
 {
     if (!link_has_credit(link, out) ||
-        (parcel_class == PARCEL_BULK && bulk_held_by(link, out->peer) == LINK_BULK_PARCELS - 1))
+        (parcel_class == PARCEL_BULK && !has_bulk_to_spare(link, out->peer)))
         return false;
     unsigned count = classes[parcel_class].count;
     for (unsigned tried = 0; tried < count; tried++) {
@@ -50,6 +57,14 @@ bool link_reserve_parcel(struct link *link, struct link_out *out, enum parcel_cl
     return false;
 }
 
+void link_claim_parcel(const struct link *link, enum parcel_class parcel_class, size_t bytes)
+{
+    unsigned index = link->next_parcel[parcel_class] % classes[parcel_class].count;
+    char *data = parcel_data(link, parcel_class, index);
+    for (char *line = data - CACHE_LINE; line < data + bytes; line += CACHE_LINE)
+        prefetch_for_writing(line);
+}
+
 void link_recall_parcels(struct link *link, int peer)
 {
     for (unsigned index = 0; index < LINK_BULK_PARCELS; index++)
@@ -59,5 +74,8 @@ void link_recall_parcels(struct link *link, int peer)
 
 bool link_lends_to(const struct link *link, int peer)
 {
-    return bulk_held_by(link, peer) > 0;
+    for (unsigned index = 0; index < LINK_BULK_PARCELS; index++)
+        if (is_held_by(link, index, peer))
+            return true;
+    return false;
 }

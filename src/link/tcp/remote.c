@@ -6,6 +6,7 @@
 #include "plan/plan.h"
 
 #define HEADER_BYTES sizeof(struct remote_header)
+#define AHEAD_BYTES (2 * KIB) /* so that a short message takes one system call */
 
 static_assert(HEADER_BYTES == SLAB_FRONT, "a header fits in front of a slab's data");
 
@@ -44,10 +45,15 @@ static void *unless_short(struct remote *remote, void *memory)
     return memory;
 }
 
+static size_t ahead_room(const struct remote *remote)
+{
+    return remote->purpose == PURPOSE_MESSAGES ? AHEAD_BYTES : 0;
+}
+
 struct remote_channel *remote_channel(struct remote *remote, int peer)
 {
     struct remote_channel *channel = remote->channels[peer];
-    if (channel || !(channel = unless_short(remote, malloc(sizeof *channel))))
+    if (channel || !(channel = unless_short(remote, malloc(sizeof *channel + ahead_room(remote)))))
         return channel;
     *channel = (struct remote_channel){.remote = remote, .peer = peer};
     list_init(&channel->backlog);
@@ -230,21 +236,52 @@ enum arrival remote_wait(struct remote_channel *channel, const struct signature 
     return arrival;
 }
 
+/* Reads up to the message's byte `end`, the header counted. The next belongs at `to`. */
+static bool read_up_to(struct remote_channel *channel, char *to, size_t end)
+{
+    size_t left = end - channel->arrived;
+    size_t got = min_size(left, channel->ahead_end - channel->ahead_start);
+    if (got)
+        memcpy(to, channel->ahead + channel->ahead_start, got);
+    channel->ahead_start += got;
+    if (got < left) {
+        struct iovec parts[] = {{to + got, left - got},
+                                {channel->ahead, ahead_room(channel->remote)}};
+        size_t read = line_read(channel->line, parts, LENGTH(parts));
+        channel->ahead_start = 0;
+        channel->ahead_end = read - min_size(read, left - got);
+        got += read - channel->ahead_end;
+    }
+    channel->arrived += got;
+    channel->remote->moves += got > 0;
+    return got == left;
+}
+
 enum arrival remote_peek(struct remote_channel *channel, size_t most)
 {
-    if (!is_connected(channel))
-        return ARRIVAL_PENDING;
-    if (channel->arrived < HEADER_BYTES)
-        read_on(channel, NULL, 0);
-    if (channel->arrived < HEADER_BYTES)
+    if (!is_connected(channel) ||
+        (channel->arrived < HEADER_BYTES &&
+         !read_up_to(channel, (char *)&channel->header + channel->arrived, HEADER_BYTES)))
         return ARRIVAL_PENDING;
     size_t bytes = channel->header.bytes;
-    if (bytes > most)
-        return ARRIVAL_OTHER;
-    if (bytes && !channel->landing && !(channel->landing = take_slot(channel->remote, bytes)))
+    if (!bytes || bytes > most)
+        return bytes ? ARRIVAL_LONG : ARRIVAL_WHOLE;
+    if (!channel->landing && !(channel->landing = take_slot(channel->remote, bytes)))
         return ARRIVAL_PENDING;
-    read_on(channel, channel->landing, bytes);
-    return channel->arrived == HEADER_BYTES + bytes ? ARRIVAL_WHOLE : ARRIVAL_PENDING;
+    return read_up_to(channel, channel->landing + (channel->arrived - HEADER_BYTES),
+                      HEADER_BYTES + bytes)
+               ? ARRIVAL_WHOLE
+               : ARRIVAL_PENDING;
+}
+
+bool remote_read(struct remote_channel *channel, char *to, size_t bytes)
+{
+    size_t start = HEADER_BYTES + channel->passed;
+    if (!read_up_to(channel, to + (channel->arrived - start), start + bytes))
+        return false;
+    if ((channel->passed += bytes) == channel->header.bytes)
+        channel->passed = channel->arrived = 0;
+    return true;
 }
 
 char *remote_take(struct remote_channel *channel)

@@ -1,0 +1,58 @@
+#include "exec/shortcut.h"
+
+static size_t bytes_of(const struct call *call)
+{
+    return call->signature.count * dtype_size(call->signature.dtype);
+}
+
+static bool is_short(const struct engine *engine, const struct call *call)
+{
+    return bytes_of(call) <= LINK_EAGER_BYTES && call->peer != ANY_PEER &&
+           engine_status(engine) == COVEY_OK && trace_is_mate(engine->trace, call->peer);
+}
+
+static void record(struct engine *engine, const struct call *call)
+{
+    struct hop hop = recorder_hop(&engine->recorder, &call->signature, bytes_of(call), call->peer);
+    recorder_land(&engine->recorder, hop, bytes_of(call), true);
+}
+
+bool shortcut_send(struct engine *engine, const struct call *call)
+{
+    if (!is_short(engine, call))
+        return false;
+    pthread_mutex_lock(&engine->mail_lock);
+    bool is_sent = engine_status(engine) == COVEY_OK && mailbox_send_now(&engine->mailbox, call);
+    if (is_sent)
+        record(engine, call);
+    pthread_mutex_unlock(&engine->mail_lock);
+    return is_sent;
+}
+
+static bool try_receive(struct engine *engine, const struct call *call)
+{
+    if (engine_status(engine) != COVEY_OK || !mailbox_receive_now(&engine->mailbox, call))
+        return false;
+    record(engine, call);
+    return true;
+}
+
+/* Other threads may need the lock to send what the peer is waiting for, so it polls without. */
+bool shortcut_receive(struct engine *engine, const struct call *call)
+{
+    if (!is_short(engine, call))
+        return false;
+    engine_hold(engine);
+    pthread_mutex_lock(&engine->mail_lock);
+    bool is_received = try_receive(engine, call);
+    if (!is_received && engine_spins(engine) && mailbox_is_idle(&engine->mailbox)) {
+        struct link_in channel = link_peer(&engine->link, call->peer)->message_in;
+        pthread_mutex_unlock(&engine->mail_lock);
+        link_peek(&channel, engine_spins(engine));
+        pthread_mutex_lock(&engine->mail_lock);
+        is_received = try_receive(engine, call);
+    }
+    pthread_mutex_unlock(&engine->mail_lock);
+    engine_drop(engine);
+    return is_received;
+}
