@@ -9,8 +9,10 @@
 #   make test-python    the Python package's tests, in a venv with the newest torch (a 3 GB download);
 #                       TORCH=2.11.0 picks another, VENV=folder installs into that venv instead,
 #                       and PYTEST="-m slow" passes arguments
-#   make bench          allreduce beside Open MPI and hand-written loops; RANKS="8 16" picks ranks
-#   make bench-network  line rate, rails, TCP beside Open MPI, and start-up, in network namespaces
+#   make bench          what plans cost, windows, memory and spare cores; RANKS="8 16" picks ranks
+#   make bench-peers    every operation and size beside four MPIs, Gloo and NCCL, as pages in
+#                       build/speed; RANKS="8 2:tcp 2:gpu" picks settings, and PEERS="intel gloo" peers
+#   make bench-network  line rate, rails and start-up, in network namespaces
 #   make bench-recovery from a killed or frozen rank to the next allreduce, beside Gloo and Open MPI
 #   make bench-narrow   how fast one core rounds to each narrow wire
 #   make bench-why      what recording costs, and `covey why` on the dumps of 10,000 ranks
@@ -48,10 +50,12 @@ TORCH =
 VENV = $(BUILD)/venv$(if $(TORCH),-$(TORCH))
 PYTEST =
 SLICE =
+PEERS =
+PAGES = $(BUILD)/speed
 
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: all install demo bench bench-network bench-recovery bench-narrow bench-why test soak chaos \
+.PHONY: all install demo bench bench-peers bench-network bench-recovery bench-narrow bench-why test soak chaos \
 	simulate launchers test-fabric test-python fuzz sanitize asan tsan lint lint-shim docs clean help
 
 # Only what `make` was given, never a variable of the same name in the environment.
@@ -83,13 +87,24 @@ demo:
 bench:
 	@scripts/need build bench
 	@$(call configure,$(BUILD),-DCOVEY_TESTS=OFF)
-	@$(call build,$(BUILD),product versus_hand versus_mpi footprint put_signal window_allreduce)
+	@$(call build,$(BUILD),product versus_hand footprint spare_cores put_signal window_allreduce)
 	@bench/run.sh "$(BUILD)/bin" $(RANKS)
+
+SURFACE = python3 -B bench/surface/run.py "$(BUILD)"
+bench-peers:
+	@scripts/need build bench gloo python
+	@$(SURFACE) --install $(if $(PEERS),--peers $(PEERS))
+	@[ -x "$(BUILD)/plot-venv/bin/pip" ] || python3 -m venv "$(BUILD)/plot-venv"
+	@"$(BUILD)/plot-venv/bin/pip" install --quiet --disable-pip-version-check matplotlib
+	@$(call configure,$(BUILD),-DCOVEY_TESTS=OFF)
+	@$(call build,$(BUILD),surface)
+	@$(SURFACE) $(RANKS) $(if $(PEERS),--peers $(PEERS))
+	@"$(BUILD)/plot-venv/bin/python" -B bench/surface/report.py "$(PAGES)" "$(BUILD)"/surface/*.json
 
 bench-network:
 	@scripts/need build bench
 	@$(call configure,$(BUILD),-DCOVEY_TESTS=OFF)
-	@$(call build,$(BUILD),product versus_mpi line_rate narrow_rate plugin_rate rail_cut startup)
+	@$(call build,$(BUILD),product line_rate narrow_rate plugin_rate rail_cut startup)
 	@bench/network.sh "$(BUILD)/bin"
 
 bench-recovery:

@@ -9,14 +9,12 @@ target_link_libraries(versus_hand PRIVATE race)
 
 find_package(MPI QUIET COMPONENTS C)
 if(MPI_C_FOUND)
-  foreach(name versus_mpi put_signal)
-    add_executable(${name} ${name}.c)
-    target_link_libraries(${name} PRIVATE race MPI::MPI_C)
-  endforeach()
+  add_executable(put_signal put_signal.c)
+  target_link_libraries(put_signal PRIVATE race MPI::MPI_C)
 endif()
 
-foreach(name footprint line_rate narrow_rate plugin_rate rail_cut recording startup
-        window_allreduce)
+foreach(name footprint line_rate narrow_rate plugin_rate rail_cut recording spare_cores
+        startup window_allreduce)
   add_executable(${name} ${name}.c)
   target_link_libraries(${name} PRIVATE race)
 endforeach()
@@ -43,6 +41,7 @@ add_subdirectory(surface)
 # Ordinary CUDA programs, which nvcc builds on request: ninja cuda_bench
 if(COVEY_KERNELS)
   add_cuda_program(cuda_allreduce cuda_allreduce.cu)
+  add_cuda_program(cuda_bandwidth cuda_bandwidth.cu)
   add_cuda_program(cuda_narrow cuda_narrow.cu)
   add_cuda_program(cuda_window cuda_window.cu)
   set(floor ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/cuda_switch)
@@ -53,5 +52,6 @@ if(COVEY_KERNELS)
     DEPENDS cuda_switch.cu
     VERBATIM)
   add_custom_target(cuda_bench DEPENDS ${floor})
-  add_dependencies(cuda_bench cuda_allreduce_program cuda_narrow_program cuda_window_program)
+  add_dependencies(cuda_bench cuda_allreduce_program cuda_bandwidth_program cuda_narrow_program
+                   cuda_window_program)
 endif()

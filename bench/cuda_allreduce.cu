@@ -8,18 +8,15 @@
  * stream has drained.
  */
 #include <covey.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <string>
-#include <thread>
 #include <vector>
 
-#include "cuda_clock.cuh"
+#include "cuda_ranks.cuh"
 
 static const size_t SIZES[] = {1 << 10, 1 << 20, 16 << 20, 256 << 20};
 static const int ROUNDS = 9;
@@ -171,32 +168,6 @@ static void run_rank(const covey_id &id, int rank, int ranks, const std::string 
     check(covey_comm_destroy(host));
 }
 
-static int run_processes(const covey_id &id, int ranks, const std::string &manner)
-{
-    for (int rank = 0; rank < ranks; rank++) {
-        pid_t child = fork();
-        check(child >= 0, "cannot start a process");
-        if (child == 0) {
-            run_rank(id, rank, ranks, manner);
-            exit(0);
-        }
-    }
-    int failures = 0;
-    for (int status; wait(&status) > 0;)
-        failures += status != 0;
-    return failures != 0;
-}
-
-static int run_threads(const covey_id &id, int ranks, const std::string &manner)
-{
-    std::vector<std::thread> threads;
-    for (int rank = 0; rank < ranks; rank++)
-        threads.emplace_back(run_rank, id, rank, ranks, manner);
-    for (std::thread &thread : threads)
-        thread.join();
-    return 0;
-}
-
 int main(int argc, char **argv)
 {
     std::string kind = argc > 1 ? argv[1] : "", manner = argc > 3 ? argv[3] : "stream";
@@ -205,9 +176,7 @@ int main(int argc, char **argv)
               (manner == "stream" || manner == "graph" || manner == "blocking" ||
                manner == "bare" || manner == "window"),
           "usage: cuda_allreduce processes|threads RANKS [stream|graph|blocking|bare|window]");
-    covey_id id;
-    check(covey_id_make(&id));
-    setvbuf(stdout, nullptr, _IOLBF, 0);
     printf("%d %s, %s\n", ranks, kind.c_str(), manner.c_str());
-    return (kind == "threads" ? run_threads : run_processes)(id, ranks, manner);
+    return run_ranks(kind == "threads", ranks,
+                     [&](const covey_id &id, int rank) { run_rank(id, rank, ranks, manner); });
 }

@@ -5,7 +5,6 @@
 #     bench/network.sh build/bin                            all but the last two
 #     bench/network.sh build/bin line_rate 1+1 3+1 ABAB     layouts; BYTES=... picks the size
 #     bench/network.sh build/bin narrow 1+1 2+2             the same, for the narrow wires
-#     bench/network.sh build/bin versus_mpi 2 4             ranks; SIZES="8 1024" picks the sizes
 #     bench/network.sh build/bin startup 16 64 256          ranks
 #     bench/network.sh build/bin rails 1+1 1+0.25           each rail's Gbit/s; LAYOUT=2+2 picks ranks
 #     bench/network.sh build/bin rail_cut 100               runs; PAIRS=4 of machines work at once
@@ -152,23 +151,6 @@ rail_cut() {
 }
 
 # Open MPI gets TCP alone, and only the collectives that are built on its messages.
-versus_mpi() {
-    local cores placing sizes
-    cores=$(nproc)
-    read -r -a sizes <<<"${SIZES:-}"
-    (($#)) || set -- "$cores"
-    for ranks; do
-        placing=(--use-hwthread-cpus --bind-to hwthread)
-        if ((ranks > cores)); then
-            placing=(--oversubscribe --bind-to none --mca mpi_yield_when_idle 1)
-        fi
-        echo "== $ranks ranks on $cores cores, over loopback TCP"
-        COVEY_LINKS=tcp timeout 600 mpirun --allow-run-as-root --mca pml ob1 --mca btl tcp,self \
-            --mca btl_tcp_if_include lo --mca oob_tcp_if_include lo --mca coll tuned,basic,libnbc,self \
-            "${placing[@]}" -n "$ranks" "$bin/versus_mpi" --through lo "${sizes[@]}"
-    done
-}
-
 startup() {
     (($#)) || set -- 16 64 256
     for link in tcp auto; do
@@ -199,14 +181,13 @@ plugin() {
 
 ip link set lo up
 case ${1:-all} in
-line_rate | narrow | versus_mpi | startup | rails | rail_cut | plugin) "$@" ;;
+line_rate | narrow | startup | rails | rail_cut | plugin) "$@" ;;
 one_set_of_rails | one_pair | plugin_on_rails) "$@" ;;
 all)
-    versus_mpi
     startup
     apart line_rate
     apart narrow
     rails
     ;;
-*) die "'$1' is none of line_rate, narrow, versus_mpi, startup, rails, rail_cut and plugin" ;;
+*) die "'$1' is none of line_rate, narrow, startup, rails, rail_cut and plugin" ;;
 esac

@@ -49,7 +49,7 @@ if(COVEY_KERNELS)
 endif()
 if(COVEY_KERNELS AND NVIDIA_NCCL)
   add_cuda_program(surface_gpu gpu.cu $<TARGET_OBJECTS:surface_main> $<TARGET_FILE:race>
-                   -Xlinker=${NVIDIA_NCCL})
+                   -I${PROJECT_SOURCE_DIR}/bench -Xlinker=${NVIDIA_NCCL})
   add_dependencies(surface_gpu_program surface_main race)
   add_dependencies(surface surface_gpu_program)
 endif()

@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <string>
 
-#include "../cuda_clock.cuh"
+#include "cuda_clock.cuh"
 #include "surface.h"
 
 const bool peer_is_bare = getenv("SURFACE_BARE");

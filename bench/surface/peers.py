@@ -29,7 +29,11 @@ class Setting:
 
     @property
     def name(self) -> str:
-        return f"gpu-{self.ranks}" if self.link == "gpu" else f"{self.link}-{self.ranks}-on-{self.cores}"
+        return (
+            f"gpu-{self.ranks}"
+            if self.link == "gpu"
+            else f"{self.link}-{self.ranks}-on-{self.cores}"
+        )
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,9 @@ def install(package: str, folder: Path) -> None:
         )
     print(f"Installing {' '.join(PACKAGES[package])}", flush=True)
     options = ["--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]
-    subprocess.run([tool, "create", *options, "--prefix", folder / package, *PACKAGES[package]], check=True)
+    subprocess.run(
+        [tool, "create", *options, "--prefix", folder / package, *PACKAGES[package]], check=True
+    )
 
 
 def by_covey(setting: Setting, folders: Folders, **variables: str) -> Launch:
@@ -80,7 +86,11 @@ def by_open_mpi(mpirun: str, setting: Setting, **settings: str) -> Launch:
         placing = ["--oversubscribe", "--bind-to", "none"]
         settings["mpi_yield_when_idle"] = "1"
     if setting.link == "tcp":
-        settings |= {"btl": "self,tcp", "btl_tcp_if_include": "lo", "coll": "tuned,basic,libnbc,self"}
+        settings |= {
+            "btl": "self,tcp",
+            "btl_tcp_if_include": "lo",
+            "coll": "tuned,basic,libnbc,self",
+        }
     return Launch(
         [mpirun, "--allow-run-as-root", *placing, "-n", str(setting.ranks)],
         {f"OMPI_MCA_{name}": value for name, value in settings.items()},

@@ -28,7 +28,12 @@ SIOCSIFFLAGS, IFF_UP = 0x8914, 1
 
 def read_setting(text: str) -> Setting:
     ranks, _, link = text.strip().lower().partition(":")
-    if not ranks.isdigit() or int(ranks) % 2 or int(ranks) < 2 or link not in ("", "shm", "tcp", "gpu"):
+    if (
+        not ranks.isdigit()
+        or int(ranks) % 2
+        or int(ranks) < 2
+        or link not in ("", "shm", "tcp", "gpu")
+    ):
         raise argparse.ArgumentTypeError(
             f"{text!r} is no even number of ranks, as in 8, 2:tcp or 2:gpu"
         )
@@ -36,11 +41,19 @@ def read_setting(text: str) -> Setting:
 
 
 def read_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     add = parser.add_argument
     add("build", type=Path)
     add("settings", type=read_setting, nargs="*")
-    add("--peers", nargs="+", choices=PEERS, default=USUAL_PEERS, help="`system` is the Open MPI on the PATH")
+    add(
+        "--peers",
+        nargs="+",
+        choices=PEERS,
+        default=USUAL_PEERS,
+        help="`system` is the Open MPI on the PATH",
+    )
     add("--operations", nargs="+", choices=OPERATIONS, default=OPERATIONS)
     add("--sizes", nargs="+", type=int, default=SIZES, help="bytes of a rank's larger buffer")
     add("--seconds", type=float, default=0.4, help="for each race, unless its calls are long")
@@ -65,26 +78,41 @@ def describe_machine(setting: Setting) -> str:
         query = ["nvidia-smi", "--id=0", "--query-gpu=name", "--format=csv,noheader"]
         return subprocess.run(query, capture_output=True, text=True, check=True).stdout.strip()
     lines = Path("/proc/cpuinfo").read_text().splitlines()
-    facts = {name.strip(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
+    facts = {
+        name.strip(): value.strip() for name, _, value in (line.partition(":") for line in lines)
+    }
     if "model name" not in facts:
         return os.uname().machine
     return f"{facts['model name']} (family {facts['cpu family']}, model {facts['model']})"
 
 
-def race(peer: Peer, setting: Setting, folders: Folders, seconds: float, cells: list[str]) -> list[str]:
+def race(
+    peer: Peer, setting: Setting, folders: Folders, seconds: float, cells: list[str]
+) -> list[str]:
     """Gives the lines that the program printed."""
     program = folders.programs / peer.program
     if not program.exists():
         sys.exit(f"{program} has not been built; `make bench-peers` does that")
     launch = peer.launch(setting, folders)
     variables = {"COVEY_LINKS": "tcp" if setting.link == "tcp" else "shm", "COVEY_IFNAME": "lo"}
+    if setting.link == "tcp":
+        variables["SURFACE_THROUGH"] = "lo"
     # Peers have one thread, so Covey gets no helpers.
     variables |= {"COVEY_THREADS": "1", **launch.variables}
     command = ["timeout", str(PEER_SECONDS), *launch.launcher, str(program), str(seconds), *cells]
     with tempfile.TemporaryDirectory() as folder:
-        done = subprocess.run(command, env=os.environ | variables, cwd=folder, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+        done = subprocess.run(
+            command,
+            env=os.environ | variables,
+            cwd=folder,
+            capture_output=True,
+            text=True,
+            stdin=subprocess.DEVNULL,
+        )
     if done.returncode:
-        sys.exit(f"the race against {peer.title} failed:\n{done.stdout[-1000:]}{done.stderr[-3000:]}")
+        sys.exit(
+            f"the race against {peer.title} failed:\n{done.stdout[-1000:]}{done.stderr[-3000:]}"
+        )
     return done.stdout.splitlines()
 
 

@@ -9,12 +9,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "gauge.h"
 #include "race.h"
 #include "surface.h"
 
 #define COVEY 0
-#define MOST_RANKS 48 /* up to which a sum is exact in bfloat16 */
-#define TURNS 5       /* after which the inputs repeat */
+#define MOST_RANKS 48   /* up to which a sum is exact in bfloat16 */
+#define TURNS 5         /* after which the inputs repeat */
+#define HEADER_BYTES 40 /* of IP and TCP */
 #define SPOILT UINT32_MAX
 
 static const char *const names[] = {"allreduce", "reduce_scatter", "allgather", "alltoall",
@@ -168,11 +170,29 @@ static void read_cell(const char *text)
                          .output_blocks = gathers ? ranks : operation != BARRIER};
 }
 
+/* A library that is told to use TCP may still take shared memory for some calls. Each rank has to
+ * get at least a block, unless it is the root. */
+static void check_passage(const char *interface, int contender)
+{
+    long calls = cell.block_bytes < 65536 ? 100 : 1; /* which dwarf the barriers */
+    must(covey_barrier(comm, NULL));
+    double sent = gauge_bytes_sent(interface);
+    must(covey_barrier(comm, NULL));
+    run(NULL, contender, calls);
+    must(covey_barrier(comm, NULL));
+    sent = (gauge_bytes_sent(interface) - sent) / (double)calls;
+    if (sent < ((double)cell.block_bytes + HEADER_BYTES) * (cell.ranks - 1))
+        errx(1, "%s sent only %.0f bytes through %s for each %s",
+             contender == COVEY ? "Covey" : peer_version(), sent, interface, names[cell.operation]);
+}
+
 static void race_cell(const char *text, double seconds)
 {
     read_cell(text);
     cell.input = memory_take(cell.block_bytes * (size_t)cell.input_blocks);
     cell.output = memory_take(cell.block_bytes * (size_t)cell.output_blocks);
+    for (int contender = 0; getenv("SURFACE_THROUGH") && contender < RACE_CONTENDERS; contender++)
+        check_passage(getenv("SURFACE_THROUGH"), contender);
     struct race_result result = race_on(comm, &(struct course){run, check, seconds});
     double ways = cell.operation == MESSAGE ? 2 : 1;
     if (cell.rank == 0)
