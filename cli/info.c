@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "algo/algorithm.h"
+#include "algo/profile.h"
 #include "base/error.h"
 #include "base/params.h"
 #include "base/parse.h"
@@ -167,9 +167,11 @@ static int print_info(void)
     print_machine();
     print_gpus();
     struct params params;
+    static struct profile profile;
     const struct algorithm *forced;
     bool valid = params_read(&params) == COVEY_OK &&
-                 algorithm_find("COVEY_ALGO", params.algo, &forced) == COVEY_OK;
+                 algorithm_find("COVEY_ALGO", params.algo, &forced) == COVEY_OK &&
+                 profile_load(&params, &profile) == COVEY_OK;
     char error[ERROR_MAX];
     snprintf(error, sizeof error, "%s", covey_last_error());
     print_topology(valid ? &params : NULL);

@@ -105,11 +105,13 @@ bool porter_call(struct porter *porter, struct channel *channel, bool (*write)(s
 void porter_dismiss(struct porter *porter)
 {
     porter->must_leave = true;
-    if (!porter->is_started)
-        return;
-    porter->is_started = false;
     bell_ring(&porter->bell);
-    pthread_mutex_unlock(&porter->channel->lock);
-    pthread_join(porter->thread, NULL);
-    pthread_mutex_lock(&porter->channel->lock);
+    while (porter->is_hired) {
+        pthread_mutex_unlock(&porter->channel->lock);
+        poll(NULL, 0, 1);
+        pthread_mutex_lock(&porter->channel->lock);
+    }
+    if (porter->is_started) /* it has given up the lock for good */
+        pthread_join(porter->thread, NULL);
+    porter->is_started = false;
 }

@@ -75,8 +75,8 @@ def page(results: Results, has_plot: bool) -> str:
     lines = [
         f"# {heading_of(results.setting)}",
         "",
-        "How many times as fast as its best peer Covey is. [Performance](../performance.md#method) has the",
-        "method, and `make bench-peers` writes this page.",
+        "How many times as fast as its best peer Covey is. [Performance](../performance.md#method)",
+        "has the method, and `make bench-peers` writes this page.",
         "",
         f"- Machine: {results.machine}.{limit}",
         f"- Peers: {'; '.join(peers)}.",
@@ -84,7 +84,8 @@ def page(results: Results, has_plot: bool) -> str:
         *means(results),
         "",
         *([f"![The same, by size]({results.setting.name}.png)", ""] if has_plot else []),
-        "Each peer has a race of its own. The best is bold and has its quartiles, and Covey's time is from that race.",
+        "Each peer has a race of its own. The best is bold and has its quartiles, and Covey's",
+        "time is from that race.",
         "",
         *every_cell(results),
     ]

@@ -17,6 +17,7 @@
 #define MOST_RIVALS 16
 #define LEAST_MESSAGE (8 * KIB)
 #define MOST_MESSAGE (512 * KIB)
+#define STEADY_BYTES (16 * MIB) /* what wins here wins at any larger size */
 #define LEAST_STREAMED (128 * KIB)
 
 static const struct subject_call {
@@ -55,15 +56,20 @@ static covey_status make_calls(struct contest *contest, int calls)
     return COVEY_OK;
 }
 
+static void apply(covey_comm *comm, const struct profile_rule *rule)
+{
+    static struct profile profile = {.count = 1};
+    profile.crowded = comm->topo.crowded;
+    profile.rules[0] = *rule;
+    engine_retune(&comm->engine, &profile);
+}
+
 /* Microseconds per call, on the slowest rank. */
 static covey_status time_round(struct contest *contest, const struct profile_rule *rule,
                                double *out)
 {
-    static struct profile profile = {.count = 1};
     covey_comm *comm = contest->arguments.comm;
-    profile.crowded = comm->topo.crowded;
-    profile.rules[0] = *rule;
-    engine_retune(&comm->engine, &profile);
+    apply(comm, rule);
     TRY(make_calls(contest, contest->calls > 1 ? (contest->calls + 3) / 4 : 0));
     TRY(covey_barrier(comm, NULL));
     int64_t start = clock_now();
@@ -110,6 +116,12 @@ static covey_status race(struct contest *contest, size_t *winner)
 
 /* ---- One call ---- */
 
+static bool is_same_way(const struct profile_rule *a, const struct profile_rule *b)
+{
+    return a->algorithm == b->algorithm && a->message_bytes == b->message_bytes &&
+           a->streaming == b->streaming;
+}
+
 static struct profile_rule *add_rival(struct contest *contest)
 {
     assert(contest->count < MOST_RIVALS);
@@ -127,16 +139,35 @@ static covey_status keep_winner(struct contest *contest)
     return COVEY_OK;
 }
 
+static struct choice choice_for(const struct contest *contest, const struct profile_rule *rule)
+{
+    const struct arguments *a = &contest->arguments;
+    struct signature signature = {.count = a->count,
+                                  .manner = signature_manner(rule->kind, a->dtype, 0, 0)};
+    apply(a->comm, rule);
+    return tuner_choose(&a->comm->engine.tuner, &signature, NULL);
+}
+
+/* Those that slice the call as an earlier rival does could only win by chance. */
+static void add_messages(struct contest *contest)
+{
+    size_t count = contest->arguments.count;
+    size_t usual = min_size(choice_for(contest, contest->rivals).slice, count), last = 0;
+    for (size_t bytes = LEAST_MESSAGE; bytes <= MOST_MESSAGE; bytes *= 2) {
+        struct profile_rule *rival = add_rival(contest);
+        rival->message_bytes = bytes;
+        size_t slice = min_size(choice_for(contest, rival).slice, count);
+        contest->count -= slice == usual || slice == last;
+        last = slice;
+    }
+}
+
 /* Algorithms in which one rank does all the work, or all do, would only waste time on long calls.
  */
 static void add_algorithms(struct contest *contest)
 {
     const struct profile_rule *rule = contest->rivals;
-    const struct arguments *a = &contest->arguments;
-    struct signature signature = {.count = a->count,
-                                  .manner = signature_manner(rule->kind, a->dtype, 0, 0)};
-    const struct algorithm *usual =
-        tuner_choose(&a->comm->engine.tuner, &signature, NULL).algorithm;
+    const struct algorithm *usual = choice_for(contest, rule).algorithm;
     bool is_long = rule->kind == CALL_ALLREDUCE && contest->block_bytes * (size_t)rule->ranks > MIB;
     for (const struct algorithm *const *next = algorithms; *next; next++)
         if (*next != usual && profile_allows(*next, rule->kind, rule->ranks) &&
@@ -154,9 +185,7 @@ static covey_status improve(struct contest *contest, struct finding *finding)
     }
     add_algorithms(contest);
     TRY(keep_winner(contest));
-    for (size_t bytes = LEAST_MESSAGE; bytes <= MOST_MESSAGE && bytes <= contest->block_bytes;
-         bytes *= 2)
-        add_rival(contest)->message_bytes = bytes;
+    add_messages(contest);
     TRY(keep_winner(contest));
     if (finding->bytes >= LEAST_STREAMED) {
         add_rival(contest)->streaming = STREAMING_ON;
@@ -165,6 +194,9 @@ static covey_status improve(struct contest *contest, struct finding *finding)
     TRY(keep_winner(contest));
 
     size_t winner = 0;
+    finding->tuned = finding->usual;
+    if (is_same_way(contest->rivals, &usual))
+        return COVEY_OK;
     add_rival(contest);
     contest->rivals[0] = usual;
     TRY(race(contest, &winner));
@@ -202,16 +234,9 @@ static covey_status find(covey_comm *comm, void *const buffers[2], struct findin
 
 /* ---- All calls ---- */
 
-static bool is_same_way(const struct profile_rule *a, const struct profile_rule *b)
-{
-    return a->algorithm == b->algorithm && a->message_bytes == b->message_bytes &&
-           a->streaming == b->streaming;
-}
-
 /* `first` is where this call's rules begin. The defaults need one only below another rule. */
 static void add_rule(struct profile *profile, size_t first, struct profile_rule rule, bool is_last)
 {
-    rule.most_bytes = is_last ? SIZE_MAX : rule.most_bytes;
     if (profile->count > first && is_same_way(&profile->rules[profile->count - 1], &rule))
         profile->count--;
     if (!is_last || !is_same_way(&rule, &(struct profile_rule){0}))
@@ -238,7 +263,10 @@ static covey_status search_all(const struct search *search, void *const buffers[
                                                .types = call->types},
                                       .bytes = bytes};
             TRY(find(search->comm, buffers, &finding));
-            add_rule(out, first, finding.rule, bytes * SIZE_FACTOR > search->largest);
+            bool is_last = bytes * SIZE_FACTOR > search->largest;
+            if (is_last && bytes >= STEADY_BYTES)
+                finding.rule.most_bytes = SIZE_MAX;
+            add_rule(out, first, finding.rule, is_last);
             search->tell(&finding, (done += effort_of(bytes)) / all);
         }
     return COVEY_OK;

@@ -110,11 +110,13 @@ static covey_status find_destination(const struct tuning *tuning, struct destina
     struct stat status;
     files_resolve(tuning->output, path);
     bool exists = stat(path, &status) == 0;
-    if (!path[0] || (exists && !S_ISREG(status.st_mode)))
+    if (!path[0] || path[strlen(path) - 1] == '/' || (exists && !S_ISREG(status.st_mode)))
         return error_set(COVEY_ERR_ARGUMENT, "\"%s\" is no name for a file", tuning->output);
     if (exists && !tuning->replaces)
         return error_set(COVEY_ERR_ARGUMENT, "%s exists; give --replace, or another name with -o",
                          tuning->output);
+    if (exists && realpath(path, copy)) /* a link stays one */
+        memcpy(path, copy, sizeof path);
     snprintf(out->name, sizeof out->name, "%s", basename(memcpy(copy, path, sizeof copy)));
     snprintf(out->folder, sizeof out->folder, "%s", dirname(path));
     return access(out->folder, W_OK | X_OK) == 0

@@ -71,7 +71,9 @@ static covey_status read_rule(enum call_kind kind, char *value, struct profile_r
         (rule->message_bytes < LEAST_MESSAGE_BYTES || rule->message_bytes > MOST_MESSAGE_BYTES))
         return error_set(COVEY_ERR_ARGUMENT, "a message has from 1 KiB to 1 MiB");
     if (rule->algorithm && !profile_allows(rule->algorithm, kind, rule->ranks))
-        return error_set(COVEY_ERR_ARGUMENT, "%s is no algorithm for %s of %d ranks on one host",
+        return error_set(COVEY_ERR_ARGUMENT,
+                         "a profile cannot give %s to %s of %d ranks; it takes only an algorithm "
+                         "that serves those, and is canonical",
                          rule->algorithm->name, kind_name(kind), rule->ranks);
     return COVEY_OK;
 }
@@ -272,6 +274,14 @@ uint64_t profile_digest(const struct profile *profile)
     return digest;
 }
 
+bool profile_has_rules_for(const struct profile *profile, const struct topo *topo)
+{
+    for (size_t i = 0; i < profile->count && topo->hosts == 1 && !topo->has_gpus; i++)
+        if (profile->rules[i].ranks == topo->ranks && profile->crowded == topo->crowded)
+            return true;
+    return false;
+}
+
 /* A narrow wire and a GPU have needs of their own, which `covey tune` does not measure. */
 const struct profile_rule *profile_find(const struct topo *topo, const struct signature *signature)
 {
@@ -285,6 +295,6 @@ const struct profile_rule *profile_find(const struct topo *topo, const struct si
          rule++)
         if (rule->kind == signature->kind && rule->ranks == topo->ranks &&
             bytes <= rule->most_bytes && (rule->types == TYPES_ALL || rule->types == type))
-            return rule;
+            return rule->algorithm || rule->message_bytes || rule->streaming ? rule : NULL;
     return NULL;
 }

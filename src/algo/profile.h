@@ -46,7 +46,8 @@ void profile_print(struct text *text, const struct profile *profile);
 /* Equal for profiles that steer alike, and 0 for NULL or no rules. */
 uint64_t profile_digest(const struct profile *profile);
 
-/* The first rule of `topo`'s profile that fits the call, or NULL. */
+bool profile_has_rules_for(const struct profile *profile, const struct topo *topo);
+/* The first rule of `topo`'s profile that fits the call, or NULL if it leaves all to the tuner. */
 const struct profile_rule *profile_find(const struct topo *topo, const struct signature *signature);
 
 /* Whether a rule may name the algorithm for that call. */

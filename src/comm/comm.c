@@ -140,6 +140,11 @@ static covey_status keep_profile(covey_comm *comm, const struct profile *profile
 {
     if (!profile->count)
         return COVEY_OK;
+    if (!profile_has_rules_for(profile, &comm->topo))
+        log_rank(LOG_INFO, &comm->member.trace, "COVEY_PROFILE has no rule for it: %s",
+                 profile->crowded == comm->topo.crowded
+                     ? "rules hold for their number of ranks, on one host and no GPU"
+                     : "it differs in whether ranks are crowded");
     struct profile *copy = malloc(sizeof *copy);
     if (!copy)
         return error_no_memory();

@@ -1,5 +1,7 @@
 #include "exec/shortcut.h"
 
+#include "exec/progress.h"
+
 static size_t bytes_of(const struct call *call)
 {
     return call->signature.count * dtype_size(call->signature.dtype);
@@ -17,15 +19,24 @@ static void record(struct engine *engine, const struct call *call)
     recorder_land(&engine->recorder, hop, bytes_of(call), true);
 }
 
+/* The progress thread may have found the lock taken, and gone to sleep on a packet. */
+static void unlock(struct engine *engine)
+{
+    pthread_mutex_unlock(&engine->mail_lock);
+    progress_wake(engine);
+}
+
 bool shortcut_send(struct engine *engine, const struct call *call)
 {
     if (!is_short(engine, call))
         return false;
+    engine_hold(engine);
     pthread_mutex_lock(&engine->mail_lock);
     bool is_sent = engine_status(engine) == COVEY_OK && mailbox_send_now(&engine->mailbox, call);
     if (is_sent)
         record(engine, call);
-    pthread_mutex_unlock(&engine->mail_lock);
+    unlock(engine);
+    engine_drop(engine);
     return is_sent;
 }
 
@@ -47,12 +58,12 @@ bool shortcut_receive(struct engine *engine, const struct call *call)
     bool is_received = try_receive(engine, call);
     if (!is_received && engine_spins(engine) && mailbox_is_idle(&engine->mailbox)) {
         struct link_in channel = link_peer(&engine->link, call->peer)->message_in;
-        pthread_mutex_unlock(&engine->mail_lock);
+        unlock(engine);
         link_peek(&channel, engine_spins(engine));
         pthread_mutex_lock(&engine->mail_lock);
         is_received = try_receive(engine, call);
     }
-    pthread_mutex_unlock(&engine->mail_lock);
+    unlock(engine);
     engine_drop(engine);
     return is_received;
 }

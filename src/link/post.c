@@ -67,13 +67,13 @@ static bool send_near(struct post *post, int rank, const struct signature *heade
     if (bytes)
         post->copy(&(void *){slot.data}, 1, data, bytes, hints);
     link_publish(link, out, &slot, header);
-    if (parcel_class == PARCEL_EAGER)
-        link_claim_parcel(link, PARCEL_EAGER, min_size(bytes, CLAIMED_BYTES));
+    link_claim_parcel(link, parcel_class, hints ? 0 : min_size(bytes, CLAIMED_BYTES));
     return true;
 }
 
 /* An eager parcel takes the reader's memory until a receive matches it, so they are counted. The
- * count comes back with whatever the reader sends next, at the latest when it accepts an offer. */
+ * count comes back with whatever the reader sends next, at the latest when it accepts an offer.
+ * Large ones leave half of the count to small ones. */
 bool post_send(struct post *post, int rank, const struct signature *header,
                enum parcel_class parcel_class, const void *data, size_t bytes)
 {
@@ -83,7 +83,8 @@ bool post_send(struct post *post, int rank, const struct signature *header,
         return false;
     struct remote_channel *channel = post->remote.channels[rank];
     unsigned eager = parcel_class == PARCEL_EAGER ? parcels_in(bytes) : 0;
-    if (channel->lent + eager > LINK_EAGER_PARCELS || !remote_send(channel, header, data, bytes))
+    unsigned most = eager > 1 ? LINK_EAGER_PARCELS / 2 : LINK_EAGER_PARCELS;
+    if (channel->lent + eager > most || !remote_send(channel, header, data, bytes))
         return false;
     channel->lent += eager;
     return true;
@@ -143,8 +144,7 @@ struct parcel post_take(struct post *post, int rank, enum parcel_class parcel_cl
         link_take(post->link, in, link_next_cell(in), &parcel.slot);
         if (parcel_class == PARCEL_TINY)
             memcpy(parcel.tiny, parcel.slot.data, sizeof parcel.tiny);
-        else if (parcel_class ==
-                 PARCEL_EAGER) /* its return would hold up this rank's next notice */
+        else if (parcel_class != PARCEL_NONE) /* its return would hold up the next notice */
             prefetch_for_writing(area_loan_word(parcel.slot.data));
         link_release(in);
         return parcel;

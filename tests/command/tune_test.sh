@@ -9,7 +9,7 @@ test_writes_a_profile_that_ranks_accept() {
     has out "set COVEY_PROFILE=.*/covey.profile$"
     lacks out $'\033'
     has covey.profile '^version: 1$'
-    lacks covey.profile '^latency'
+    lacks covey.profile '^latency| any,'
     exits 0 env COVEY_PROFILE=covey.profile covey bench all -n 3 -e 16k -f 8 -i 1 -w 0
     same "$(cat err)" ''
 }
@@ -40,7 +40,11 @@ test_loses_no_file() {
     has err 'cannot write into .*/nowhere'
     exits 1 covey tune -n 2 -e 1k -o . --replace
     has err 'no name for a file'
-    exits 0 env COVEY_PROFILE=covey.profile covey tune -n 2 -e 1k --replace
+    exits 1 covey tune -n 2 -e 1k -o new/
+    exits 1 env COVEY_PROFILE=covey.profile covey info
+    has err 'covey.profile \(COVEY_PROFILE\), line 1'
+    ln -s covey.profile link
+    exits 0 env COVEY_PROFILE=covey.profile covey tune -n 2 -e 1k -o link --replace
     has covey.profile '^version: 1$'
 }
 

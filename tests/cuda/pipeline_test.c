@@ -41,6 +41,10 @@ static void receive_from_the_host(struct rank *self)
 TEST(a_stage_takes_long_packets)
 {
     MODE_JOB(OVER_TCP, .body = receive_from_the_host, .network = "tcp");
+}
+
+TEST(a_stage_takes_half_slices)
+{
     MODE_JOB(MODE(2, 1, "turns", ""), .body = receive_from_the_host, .network = "shm");
 }
 
@@ -73,6 +77,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_stream_fills_batches_while_others_travel),
         cmocka_unit_test(a_stage_takes_long_packets),
+        shm_test(a_stage_takes_half_slices),
         cmocka_unit_test(a_graph_replays_all_batches),
     };
     return JOB_MAIN(tests, argc, argv);

@@ -100,8 +100,8 @@ static void a_broken_one_is_refused_with_its_line(void **state)
         {HEAD "allreduce: 8, all, any, auto, 2 MiB, auto", "line 2: a message has"},
         {HEAD "allreduce: 8, all, any, auto, 64, auto", "line 2: a message has"},
         {HEAD "allreduce: 8, all, any, exchange, auto, auto",
-         "exchange is no algorithm for allreduce of 8"},
-        {HEAD "allreduce: 8, all, any, ring, auto, auto", "line 2: ring is no algorithm"},
+         "cannot give exchange to allreduce of 8"},
+        {HEAD "allreduce: 8, all, any, ring, auto, auto", "line 2: a profile cannot give ring"},
     };
     for (size_t i = 0; i < LENGTH(cases); i++)
         assert_refused(parse(cases[i][0], &profile), cases[i][1]);

@@ -179,13 +179,16 @@ static void a_kept_parcel_holds_up_no_other(void **state)
     assert_false(send_parcel(0, PARCEL_EAGER, 8));
 }
 
-static void a_large_eager_parcel_takes_the_credit_of_several(void **state)
+static void large_eager_parcels_leave_credit_for_small_ones(void **state)
 {
     (void)state;
-    for (size_t i = 0; i < LINK_EAGER_PARCELS * LINK_EAGER_BYTES / POST_PARCEL_BYTES; i++) {
+    for (size_t i = 0; i < LINK_EAGER_PARCELS / 2 * LINK_EAGER_BYTES / POST_PARCEL_BYTES; i++) {
         assert_true(send_parcel(0, PARCEL_EAGER, POST_PARCEL_BYTES));
         take_parcel(1, PARCEL_EAGER);
     }
+    assert_false(send_parcel(0, PARCEL_EAGER, LINK_EAGER_BYTES + 1));
+    for (size_t i = 0; i < LINK_EAGER_PARCELS / 2; i++)
+        assert_true(send_parcel(0, PARCEL_EAGER, 8));
     assert_false(send_parcel(0, PARCEL_EAGER, 8));
 }
 
@@ -233,7 +236,7 @@ int main(void)
         ON_TWO_RANKS(credit_is_bounded_and_comes_back_with_a_release),
         ON_TWO_RANKS(another_message_is_not_written_past_the_buffer),
         ON_TWO_RANKS(a_kept_parcel_holds_up_no_other),
-        ON_TWO_RANKS(a_large_eager_parcel_takes_the_credit_of_several),
+        ON_TWO_RANKS(large_eager_parcels_leave_credit_for_small_ones),
         ON_TWO_RANKS(a_long_packet_is_read_in_parts_and_is_no_parcel),
         ON_TWO_RANKS(a_message_wakes_whoever_is_waiting),
     };

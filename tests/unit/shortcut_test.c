@@ -7,6 +7,7 @@
 
 #include <cmocka.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "comm/comm.h"
 #include "exec/shortcut.h"
@@ -129,6 +130,57 @@ static void a_posted_receive_spares_the_offer(void **state)
     assert_int_equal(answers(), 1);
 }
 
+static void an_invitation_ends_with_its_receive(void **state)
+{
+    (void)state;
+    covey_request *request;
+    OK(covey_recv(comms[1], got[1], LONG, COVEY_UINT8, 0, 0, COVEY_OPTS(.request = &request)));
+    OK(covey_comm_destroy(comms[1]));
+    comms[1] = NULL;
+    assert_int_equal(covey_wait(request), COVEY_ERR_STALE);
+    assert_int_equal(covey_send(comms[0], sent, LONG, COVEY_UINT8, 1, 0, NULL),
+                     COVEY_ERR_PEER_LOST);
+}
+
+static void *send_behind_the_lock(void *is_sent)
+{
+    *(bool *)is_sent = send_now(8, 0);
+    return NULL;
+}
+
+static void *get_from_rank_0(void *window)
+{
+    return covey_get(window, got[1], 8, 0, 0, COVEY_OPTS(.timeout_ms = 20000)) == COVEY_OK ? window
+                                                                                           : NULL;
+}
+
+/* The proxy finds the lock taken and falls asleep, as it would behind a send that lost its core. */
+static void a_send_wakes_the_proxy(void **state)
+{
+    (void)state;
+    struct engine *engine = &comms[0]->engine;
+    static uint64_t parts[2] = {42};
+    covey_window *windows[2];
+    pthread_t sender, getter;
+    bool is_sent = false;
+    void *result;
+    OK(covey_group_begin());
+    for (int rank = 0; rank < 2; rank++)
+        OK(covey_window_register(comms[rank], &parts[rank], 8, &windows[rank]));
+    OK(covey_group_end());
+    pthread_mutex_lock(&engine->mail_lock);
+    assert_int_equal(pthread_create(&getter, NULL, get_from_rank_0, windows[1]), 0);
+    usleep(100000);
+    assert_int_equal(pthread_create(&sender, NULL, send_behind_the_lock, &is_sent), 0);
+    pthread_mutex_unlock(&engine->mail_lock);
+    pthread_join(sender, NULL);
+    pthread_join(getter, &result);
+    assert_true(is_sent && result);
+    assert_memory_equal(got[1], parts, 8);
+    for (int rank = 0; rank < 2; rank++)
+        OK(covey_window_free(windows[rank]));
+}
+
 static void broadcast_from(int root, size_t bytes)
 {
     memset(got, 0, sizeof got);
@@ -177,6 +229,8 @@ int main(void)
         ON_TWO_RANKS(an_earlier_receive_or_message_goes_first),
         ON_TWO_RANKS(tiny_messages_that_nobody_receives_are_bounded),
         ON_TWO_RANKS(a_posted_receive_spares_the_offer),
+        ON_TWO_RANKS(an_invitation_ends_with_its_receive),
+        ON_TWO_RANKS(a_send_wakes_the_proxy),
         ON_TWO_RANKS(calls_that_take_turns_are_bound_once),
         ON_TWO_RANKS(slots_for_a_far_reader_hold_the_same),
     };

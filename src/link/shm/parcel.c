@@ -63,6 +63,9 @@ void link_claim_parcel(const struct link *link, enum parcel_class parcel_class, 
     char *data = parcel_data(link, parcel_class, index);
     for (char *line = data - CACHE_LINE; line < data + bytes; line += CACHE_LINE)
         prefetch_for_writing(line);
+    if (parcel_class == PARCEL_BULK) /* for has_bulk_to_spare */
+        prefetch_for_writing(
+            area_loan_word(parcel_data(link, PARCEL_BULK, (index + 1) % LINK_BULK_PARCELS)));
 }
 
 void link_recall_parcels(struct link *link, int peer)
