@@ -2,7 +2,7 @@
 #include "exec/access.h"
 #include "exec/packet.h"
 
-#define LONG_PACKET_BYTES (256 * KIB)
+#define LONG_PACKET_BYTES MIB
 
 /* Between hosts, what follows a long packet is long too. */
 static size_t packet_bytes(const struct mailbox *mailbox, const covey_request *send,

@@ -1,6 +1,10 @@
 #include "exec/shortcut.h"
 
+#include <sched.h>
+
 #include "exec/progress.h"
+
+#define TURNS 4 /* that a rank which does not spin gives to others on its core */
 
 static size_t bytes_of(const struct call *call)
 {
@@ -48,6 +52,12 @@ static bool try_receive(struct engine *engine, const struct call *call)
     return true;
 }
 
+static void await_packet(const struct link_in *channel, unsigned spins)
+{
+    for (int turn = 0; !link_peek(channel, spins) && !spins && turn < TURNS; turn++)
+        sched_yield();
+}
+
 /* Other threads may need the lock to send what the peer is waiting for, so it polls without. */
 bool shortcut_receive(struct engine *engine, const struct call *call)
 {
@@ -56,10 +66,10 @@ bool shortcut_receive(struct engine *engine, const struct call *call)
     engine_hold(engine);
     pthread_mutex_lock(&engine->mail_lock);
     bool is_received = try_receive(engine, call);
-    if (!is_received && engine_spins(engine) && mailbox_is_idle(&engine->mailbox)) {
+    if (!is_received && engine->spin && mailbox_is_idle(&engine->mailbox)) {
         struct link_in channel = link_peer(&engine->link, call->peer)->message_in;
         unlock(engine);
-        link_peek(&channel, engine_spins(engine));
+        await_packet(&channel, engine_spins(engine));
         pthread_mutex_lock(&engine->mail_lock);
         is_received = try_receive(engine, call);
     }

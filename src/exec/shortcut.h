@@ -6,7 +6,7 @@
 #include "exec/engine.h"
 
 bool shortcut_send(struct engine *engine, const struct call *call);
-/* It polls for the message as long as a waiter would spin. */
+/* It polls for the message as long as a waiter would spin, or for a few turns on a core. */
 bool shortcut_receive(struct engine *engine, const struct call *call);
 
 #endif

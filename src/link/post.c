@@ -79,9 +79,11 @@ bool post_send(struct post *post, int rank, const struct signature *header,
 {
     if (post_is_near(post, rank))
         return send_near(post, rank, header, parcel_class, data, bytes);
-    if (!post_has_room(post, rank))
+    struct remote_channel *channel = remote_channel(&post->remote, rank);
+    if (channel && bytes > POST_PARCEL_BYTES)
+        return remote_write(channel, header, data, bytes);
+    if (!channel || !remote_has_room(channel, 1))
         return false;
-    struct remote_channel *channel = post->remote.channels[rank];
     unsigned eager = parcel_class == PARCEL_EAGER ? parcels_in(bytes) : 0;
     unsigned most = eager > 1 ? LINK_EAGER_PARCELS / 2 : LINK_EAGER_PARCELS;
     if (channel->lent + eager > most || !remote_send(channel, header, data, bytes))
@@ -124,15 +126,8 @@ size_t post_long_bytes(const struct post *post, int rank)
                : 0;
 }
 
-static void take_credit(struct remote_channel *channel)
-{
-    channel->lent -= (unsigned)min_size(channel->header.returned, channel->lent);
-    channel->header.returned = 0;
-}
-
 bool post_read(struct post *post, int rank, void *to, size_t bytes)
 {
-    take_credit(post->remote.channels[rank]);
     return remote_read(post->remote.channels[rank], to, bytes);
 }
 
@@ -153,7 +148,7 @@ struct parcel post_take(struct post *post, int rank, enum parcel_class parcel_cl
     bool is_long = post_long_bytes(post, rank);
     parcel.bytes = is_long ? 0 : channel->header.bytes;
     parcel.slot.data = remote_take(channel);
-    take_credit(channel);
+    channel->lent -= (unsigned)min_size(channel->header.returned, channel->lent);
     channel->kept += parcel_class == PARCEL_EAGER ? parcels_in(parcel.bytes) : 0;
     if (channel->kept > LINK_EAGER_PARCELS || is_long || parcel_class == PARCEL_TINY ||
         (parcel_class == PARCEL_NONE && parcel.bytes))

@@ -39,7 +39,8 @@ static inline bool post_is_near(const struct post *post, int rank)
 
 /* Whether a packet without a parcel could be sent now. */
 bool post_has_room(struct post *post, int rank);
-/* False if there is no room, or no parcel of that class is free. */
+/* False if there is no room, or no parcel of that class is free. A long packet may have gone in
+ * part then, and is the next to be sent again. */
 bool post_send(struct post *post, int rank, const struct signature *header,
                enum parcel_class parcel_class, const void *data, size_t bytes);
 /* Passes on what it can of earlier packets. True once they need this rank no more. */

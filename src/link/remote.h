@@ -29,6 +29,8 @@ struct remote_channel {
     struct list backlogged; /* in the remote's list while there are any, or its line has some */
     unsigned unsent;        /* messages that are reserved or in the backlog */
     unsigned lent;          /* parcels that the peer may still hold */
+    struct remote_header outgoing; /* of a message that remote_write has begun */
+    size_t written;                /* bytes of it, with the header */
 
     struct remote_header header; /* of the message that is coming in */
     size_t arrived;              /* bytes of it, with the header */
@@ -73,6 +75,11 @@ void remote_publish(struct remote_channel *channel, char *slot, const struct sig
 /* The two in one, for data that lies elsewhere. It is not needed once this returns true. */
 bool remote_send(struct remote_channel *channel, const struct signature *signature,
                  const void *data, size_t bytes);
+
+/* The same for a long one, of which nothing is copied to the backlog. Until it gives true the
+ * arguments stay the same, and the channel may have no room for another. */
+bool remote_write(struct remote_channel *channel, const struct signature *signature,
+                  const void *data, size_t bytes);
 
 /* Writes what it can. Gives a rank to which there is still more to write, or -1. */
 int remote_flush(struct remote *remote);

@@ -192,22 +192,30 @@ static void large_eager_parcels_leave_credit_for_small_ones(void **state)
     assert_false(send_parcel(0, PARCEL_EAGER, 8));
 }
 
+static void send_on(bool *is_sent, size_t bytes)
+{
+    *is_sent = *is_sent || send_parcel(0, PARCEL_BULK, bytes);
+    post_flush(&posts[0], 1);
+}
+
 static void a_long_packet_is_read_in_parts_and_is_no_parcel(void **state)
 {
     (void)state;
     size_t bytes = POST_PARCEL_BYTES + 1, first = 100;
     for (size_t i = 0; i < bytes; i++)
         sent_bytes[i] = (char)(i % 251);
-    assert_true(send_parcel(0, PARCEL_BULK, bytes));
+    bool is_sent = false;
     while (!post_peek(&posts[1], 0, true))
-        post_flush(&posts[0], 1);
+        send_on(&is_sent, bytes);
     for (size_t at = 0, piece = first; at < bytes; at += piece, piece = bytes - first) {
         assert_int_equal(post_long_bytes(&posts[1], 0), bytes - at);
         while (!post_read(&posts[1], 0, got_bytes + at, piece))
-            post_flush(&posts[0], 1);
+            send_on(&is_sent, bytes);
     }
     assert_memory_equal(got_bytes, sent_bytes, bytes);
-    assert_true(send_parcel(0, PARCEL_BULK, bytes));
+    assert_true(is_sent);
+    for (is_sent = false; !post_peek(&posts[1], 0, true);)
+        send_on(&is_sent, bytes);
     take_parcel(1, PARCEL_BULK);
     REQUIRE_ERROR(trace_report(&members[1].trace), COVEY_ERR_SYSTEM, "makes no sense");
 }

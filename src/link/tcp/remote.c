@@ -124,7 +124,7 @@ int remote_flush(struct remote *remote)
 
 bool remote_has_room(struct remote_channel *channel, unsigned most)
 {
-    return is_connected(channel) && channel->unsent < most;
+    return is_connected(channel) && channel->unsent < most && !channel->written;
 }
 
 char *remote_reserve(struct remote_channel *channel, size_t bytes)
@@ -188,6 +188,26 @@ bool remote_send(struct remote_channel *channel, const struct signature *signatu
         memcpy(slot + gone, (const char *)data + gone, bytes - gone);
     channel->unsent++;
     queue(channel, slot, &header, written);
+    return true;
+}
+
+bool remote_write(struct remote_channel *channel, const struct signature *signature,
+                  const void *data, size_t bytes)
+{
+    if (!channel->written && !remote_has_room(channel, 1))
+        return false;
+    if (!channel->written)
+        channel->outgoing = (struct remote_header){*signature, (uint32_t)bytes, 0};
+    size_t of_header = min_size(channel->written, HEADER_BYTES),
+           of_data = channel->written - of_header;
+    struct iovec parts[] = {{(char *)&channel->outgoing + of_header, HEADER_BYTES - of_header},
+                            {(char *)data + of_data, bytes - of_data}};
+    channel->written += write_parts(channel, parts, LENGTH(parts));
+    if (!line_flush(channel->line))
+        note_backlog(channel);
+    if (channel->written < HEADER_BYTES + bytes)
+        return false;
+    channel->written = 0;
     return true;
 }
 
