@@ -14,7 +14,6 @@
 #define MESSAGE_BYTES (32 * KIB)
 #define SHORT_MESSAGE_BYTES (8 * KIB)
 #define LONG_MESSAGE_BYTES (128 * KIB)
-#define CROWDED_MESSAGE_BYTES (64 * KIB) /* each message may cost a turn on the core */
 
 /* The facts that a rule may ask for. */
 enum fact {
@@ -26,6 +25,7 @@ enum fact {
     REDUCE = 1 << 5,
     SCATTERS = 1 << 6,
     MANY_RANKS = 1 << 7,
+    SOME_RANKS = 1 << 8, /* more than 2 */
 };
 
 /* The first rule wins whose facts all hold, whose size fits and whose algorithm serves the call.
@@ -41,6 +41,10 @@ static const struct rule {
      "reading so few inputs whole costs less than a second hop"},
     {ALLREDUCE | CROWDED, 0, 8 * KIB, &algorithm_one_shot,
      "a second hop would cost every rank another turn on a core"},
+    {ALLREDUCE | CROWDED | FEW_RANKS | SOME_RANKS, 0, 128 * KIB, &algorithm_star,
+     "only one rank has to wait for the others, which saves turns on the cores"},
+    {REDUCE | CROWDED | FEW_RANKS, 0, SIZE_MAX, &algorithm_one_shot,
+     "the others need no further turn on a core once they have sent"},
     {REDUCE, 0, 2 * KIB, &algorithm_one_shot, "latency decides, and one hop is the fewest"},
     {REDUCE | FEW_RANKS, 0, 8 * KIB, &algorithm_one_shot,
      "the root reduces all inputs in less time than a second hop takes"},
@@ -60,7 +64,7 @@ static const struct rule {
 static unsigned facts_of(const struct topo *topo, const struct signature *signature)
 {
     return (topo->crowded ? CROWDED : 0) | (topo->ranks <= 8 ? FEW_RANKS : MANY_RANKS) |
-           (topo->ranks == 2 ? TWO_RANKS : 0) |
+           (topo->ranks == 2 ? TWO_RANKS : SOME_RANKS) |
            (dtype_narrow(signature->dtype) || signature_narrow(signature) ? 0 : WIDE_TYPE) |
            (signature->kind == CALL_ALLREDUCE ? ALLREDUCE : 0) |
            (signature->kind == CALL_REDUCE ? REDUCE : 0) |
@@ -92,8 +96,8 @@ static const struct algorithm *usual_algorithm(const struct topo *topo,
 static size_t usual_bytes(const struct topo *topo, const struct signature *signature)
 {
     size_t bytes = signature->count * dtype_size(signature->dtype);
-    if (topo->crowded)
-        return CROWDED_MESSAGE_BYTES;
+    if (topo->crowded) /* each may cost a turn on the core */
+        return LONG_MESSAGE_BYTES;
     if (signature->kind == CALL_BROADCAST || (signature->kind == CALL_REDUCE && topo->ranks == 2))
         return min_size(max_size(bytes / 4, SHORT_MESSAGE_BYTES), LONG_MESSAGE_BYTES);
     return topo->ranks == 2 ? LONG_MESSAGE_BYTES : MESSAGE_BYTES;
