@@ -12,6 +12,7 @@
 
 #define WINDOW 2
 #define MESSAGE_BYTES (32 * KIB)
+#define THREAD_BYTES (64 * KIB) /* of a message that threads share */
 #define SHORT_MESSAGE_BYTES (8 * KIB)
 #define LONG_MESSAGE_BYTES (128 * KIB)
 
@@ -36,7 +37,9 @@ static const struct rule {
     const struct algorithm *algorithm;
     const char *reason;
 } rules[] = {
-    {ALLREDUCE, 0, KIB, &algorithm_one_shot, "latency decides, and one hop is the fewest"},
+    {ALLREDUCE, 0, KIB / 2, &algorithm_one_shot, "latency decides, and one hop is the fewest"},
+    {ALLREDUCE | WIDE_TYPE, 0, KIB, &algorithm_one_shot,
+     "latency decides, and one hop is the fewest"},
     {ALLREDUCE | FEW_RANKS, 0, 2 * KIB, &algorithm_one_shot,
      "reading so few inputs whole costs less than a second hop"},
     {ALLREDUCE | CROWDED, 0, 8 * KIB, &algorithm_one_shot,
@@ -103,7 +106,7 @@ static size_t usual_bytes(const struct topo *topo, const struct signature *signa
     return topo->ranks == 2 ? LONG_MESSAGE_BYTES : MESSAGE_BYTES;
 }
 
-/* Each of a rank's threads gets a usual message's worth, once the call is worth waking them. */
+/* Each of a rank's threads gets a part of its own, once the call is worth waking them. */
 static size_t wanted_bytes(const struct tuner *tuner, const struct signature *signature)
 {
     const struct topo *topo = &tuner->topo;
@@ -115,13 +118,16 @@ static size_t wanted_bytes(const struct tuner *tuner, const struct signature *si
     bool is_shared = topo->threads > 1 && !signature_narrow(signature) &&
                      signature->count * dtype_size(signature->dtype) >= TUNER_SHARED_BYTES;
     return max_size(usual_bytes(topo, signature),
-                    is_shared ? MESSAGE_BYTES * (size_t)topo->threads : 0);
+                    is_shared ? THREAD_BYTES * (size_t)topo->threads : 0);
 }
 
 /* Among many ranks a slice has so many slots that a second in flight only crowds the cache. */
 static uint32_t window_for(const struct topo *topo, const struct algorithm *algorithm,
                            enum call_kind kind)
 {
+    if (algorithm == &algorithm_exchange &&
+        topo->threads > 1) /* its one lane leaves more room so */
+        return 1;
     bool deals = algorithm == &algorithm_pairs ? kind == CALL_ALLREDUCE : kind == CALL_ALLTOALL;
     return deals && topo->ranks >= 8 && !topo->crowded ? 1 : WINDOW;
 }

@@ -128,6 +128,7 @@ NUMERIC(COMPACT, e5m2,     COVEY_FLOAT8_E5M2, 1,   e5m2,     4,    vfloat32)
 
 /* Up to here, the source is still in the first-level cache for each further destination. */
 #define COPY_INLINE_BYTES (2 * KIB)
+#define COPY_AS_ONE_BYTES (8 * KIB)
 
 /* A copy is a tree of one source. */
 static const struct rule copy_rule = {1, MAX_WIDTH, 2, plain_unpack, vector_or, plain_pack, NULL};
@@ -141,11 +142,15 @@ VECTOR_FUNCTION void copy_steps(OPERANDS, size_t at, size_t end, bool stream)
 static const struct loops copy_loops = {copy_steps, bytes_or_rest, (size_t)MAX_WIDTH *VECTOR_BYTES};
 
 /* Not memcpy: its `rep movsb` is several times slower on AMD processors at some relative
- * alignments, such as that of a malloc buffer and a slot. */
+ * alignments, such as that of a malloc buffer and a slot. Between whole lines it is the faster. */
 VECTOR_FUNCTION void copy_long(void *const *destinations, int m, const void *source, size_t bytes,
                                unsigned hints)
 {
-    loops_run(destinations, m, &source, 1, bytes, hints, &copy_loops);
+    if (m == 1 && !hints && bytes >= COPY_AS_ONE_BYTES && cpu_has_islands() &&
+        ((uintptr_t)destinations[0] | (uintptr_t)source) % CACHE_LINE == 0)
+        copy_as_one(destinations[0], source, bytes);
+    else
+        loops_run(destinations, m, &source, 1, bytes, hints, &copy_loops);
 }
 
 /* More than one vector. The last overlaps the one before it. */
