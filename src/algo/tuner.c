@@ -102,7 +102,9 @@ static size_t usual_bytes(const struct topo *topo, const struct signature *signa
     if (topo->crowded) /* each may cost a turn on the core */
         return LONG_MESSAGE_BYTES;
     if (signature->kind == CALL_BROADCAST || (signature->kind == CALL_REDUCE && topo->ranks == 2))
-        return min_size(max_size(bytes / 4, SHORT_MESSAGE_BYTES), LONG_MESSAGE_BYTES);
+        return bytes > 2 * MESSAGE_BYTES
+                   ? min_size(max_size(bytes / 4, MESSAGE_BYTES), LONG_MESSAGE_BYTES)
+                   : max_size(bytes / 2, SHORT_MESSAGE_BYTES);
     return topo->ranks == 2 ? LONG_MESSAGE_BYTES : MESSAGE_BYTES;
 }
 

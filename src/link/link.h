@@ -148,11 +148,12 @@ static ALWAYS_INLINE bool link_reserve(struct link *link, struct link_out *out, 
         slot->data = out->next->payload;
         slot->place = 0;
     } else {
+        /* Before the pool looks at the count that this would time. */
+        slot->is_far = bytes >= LINK_FAR_BYTES && !loan && link_is_far(link, out);
         slot->data = link_pool_take(link, out, bytes, loan);
         if (!slot->data)
             return false;
         slot->place = link_place_of(link, slot->data);
-        slot->is_far = bytes >= LINK_FAR_BYTES && !loan && link_is_far(link, out);
     }
     link_take_turn(out, slot);
     return true;

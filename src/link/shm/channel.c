@@ -5,7 +5,7 @@
 #include "base/ticks.h"
 #include "link/shm/pool.h"
 
-#define SENDS_PER_TIMING 4
+#define SENDS_PER_TIMING 3 /* odd, so that it falls on each message of a call in turn */
 #define FAR_TICKS 200 /* some 70 ns; a line takes half that within an island, and twice between */
 #define MOST_FARNESS 7
 
