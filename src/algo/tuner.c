@@ -44,7 +44,7 @@ static const struct rule {
      "reading so few inputs whole costs less than a second hop"},
     {ALLREDUCE | CROWDED, 0, 8 * KIB, &algorithm_one_shot,
      "a second hop would cost every rank another turn on a core"},
-    {ALLREDUCE | CROWDED | FEW_RANKS | SOME_RANKS, 0, 128 * KIB, &algorithm_star,
+    {ALLREDUCE | CROWDED | FEW_RANKS | SOME_RANKS, 0, 32 * KIB, &algorithm_star,
      "only one rank has to wait for the others, which saves turns on the cores"},
     {REDUCE | CROWDED | FEW_RANKS, 0, SIZE_MAX, &algorithm_one_shot,
      "the others need no further turn on a core once they have sent"},
