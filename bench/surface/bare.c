@@ -1,8 +1,9 @@
-/* The limit as the peer: the least that any library has to do for a call.
+/* The limit as the peer: a call's least moves, made in the plainest way.
  *
  * In shared memory that is one memcpy from the inputs into the output, and one handoff of a cache
  * line between neighbours. With COVEY_LINKS=tcp the neighbours use a bare socket instead, for the
- * bytes that must reach a rank. Nothing is added, so no library can quite get there. */
+ * bytes that must reach a rank. Nothing is added. Beyond the caches a library can still be faster,
+ * with streaming stores. */
 #include <arpa/inet.h>
 #include <err.h>
 #include <errno.h>

@@ -55,6 +55,10 @@ class Peer:
     launch: Callable[[Setting, Folders], Launch]
     package: str | None = None
     links: tuple[str, ...] = ("shm", "tcp")
+    yields: bool = True  # or else each call of crowded ranks takes whole time slices
+
+    def suits(self, setting: Setting) -> bool:
+        return setting.link in self.links and (self.yields or not setting.is_crowded)
 
 
 def install(package: str, folder: Path) -> None:
@@ -120,10 +124,7 @@ def mpich(setting: Setting, folders: Folders) -> Launch:
     variables = {"MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "tcp", "FI_TCP_IFACE": "lo"}
     if setting.link == "tcp":
         variables["MPIR_CVAR_NOLOCAL"] = "1"
-    if setting.is_crowded:
-        variables |= {"MPIR_CVAR_ENABLE_HEAVY_YIELD": "1", "MPIR_CVAR_POLLS_BEFORE_YIELD": "1"}
-    binding = "none" if setting.is_crowded else "hwthread"
-    return Launch([*command, "-bind-to", binding, "-n", str(setting.ranks)], variables)
+    return Launch([*command, "-bind-to", "hwthread", "-n", str(setting.ranks)], variables)
 
 
 def intel(setting: Setting, folders: Folders) -> Launch:
@@ -169,7 +170,7 @@ def bare(setting: Setting, folders: Folders) -> Launch:
 PEERS = {
     "openmpi": Peer("Open MPI", "surface_openmpi", open_mpi, "openmpi"),
     "ucc": Peer("Open MPI with UCC", "surface_openmpi", open_mpi_with_ucc, "openmpi"),
-    "mpich": Peer("MPICH", "surface_mpich", mpich, "mpich"),
+    "mpich": Peer("MPICH", "surface_mpich", mpich, "mpich", yields=False),
     "intel": Peer("Intel MPI", "surface_intel", intel, "intel"),
     "gloo": Peer("Gloo", "surface_gloo", gloo),
     "system": Peer("Open MPI", "surface_mpi", system_open_mpi),

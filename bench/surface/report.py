@@ -108,6 +108,7 @@ def plot(results: Results, path: Path) -> None:
             )
         panel.axhline(1, color="black", linewidth=0.8)
         panel.set_yscale("log", base=2)
+        panel.set_ylim(1 / 2, 128 if results.setting.link == "gpu" else 16)  # Gloo may lie above
         panel.yaxis.set_major_formatter("{x:g}")
         panel.set_title(title_of(row), fontsize=10)
         panel.tick_params(labelsize=8)

@@ -119,9 +119,9 @@ def race(
 def measure(setting: Setting, folders: Folders, arguments: argparse.Namespace) -> Results:
     results = Results(setting, describe_machine(setting))
     cells = list_cells(arguments.operations, arguments.sizes)
-    peers = [PEERS[name] for name in arguments.peers if setting.link in PEERS[name].links]
+    peers = [PEERS[name] for name in arguments.peers if PEERS[name].suits(setting)]
     if not peers:
-        sys.exit(f"none of those peers runs on the link {setting.link}")
+        sys.exit(f"none of those peers suits {setting.name}")
     for peer in peers + ([] if arguments.no_limit else [limit_for(setting)]):
         print(f"{setting.name}: {peer.title}", flush=True)
         for line in race(peer, setting, folders, arguments.seconds, cells):
