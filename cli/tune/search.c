@@ -254,7 +254,8 @@ static covey_status search_all(const struct search *search, void *const buffers[
 {
     double done = 0, all = 0;
     for (size_t bytes = SMALLEST_BYTES; bytes <= search->largest; bytes *= SIZE_FACTOR)
-        all += effort_of(bytes) * LENGTH(subjects);
+        for (size_t i = 0; i < LENGTH(subjects); i++)
+            all += effort_of(bytes);
     for (const struct subject_call *call = subjects; call < subjects + LENGTH(subjects); call++)
         for (size_t bytes = SMALLEST_BYTES, first = out->count; bytes <= search->largest;
              bytes *= SIZE_FACTOR) {

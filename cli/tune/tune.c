@@ -1,5 +1,6 @@
 /* `covey tune`: the command line, what it shows meanwhile, and the file. */
 #include <libgen.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -87,7 +88,7 @@ static void show(const struct finding *finding, double done)
         print_win(finding);
     worst = finding->usual / finding->tuned > worst ? finding->usual / finding->tuned : worst;
     char bar[BAR_WIDTH + 1] = "";
-    memset(bar, '#', (size_t)(done * BAR_WIDTH));
+    memset(bar, '#', (size_t)lround(done * BAR_WIDTH));
     if (isatty(STDOUT_FILENO))
         printf("[%-*s] %3.0f%%  %s\n", BAR_WIDTH, bar, 100 * done, kind_name(finding->rule.kind));
     fflush(stdout);
