@@ -274,22 +274,26 @@ uint64_t profile_digest(const struct profile *profile)
     return digest;
 }
 
+/* A GPU and a narrow wire have needs of their own, which `covey tune` does not measure. */
+static bool suits(const struct profile *profile, const struct topo *topo)
+{
+    return profile && topo->hosts == 1 && !topo->has_gpus && topo->crowded == profile->crowded;
+}
+
 bool profile_has_rules_for(const struct profile *profile, const struct topo *topo)
 {
-    for (size_t i = 0; i < profile->count && topo->hosts == 1 && !topo->has_gpus; i++)
-        if (profile->rules[i].ranks == topo->ranks && profile->crowded == topo->crowded)
+    for (size_t i = 0; suits(profile, topo) && i < profile->count; i++)
+        if (profile->rules[i].ranks == topo->ranks)
             return true;
     return false;
 }
 
-/* A narrow wire and a GPU have needs of their own, which `covey tune` does not measure. */
 const struct profile_rule *profile_find(const struct topo *topo, const struct signature *signature)
 {
     const struct profile *profile = topo->profile;
-    if (!profile || topo->hosts > 1 || topo->has_gpus || topo->crowded != profile->crowded ||
-        signature->wire)
+    if (!suits(profile, topo) || signature->wire)
         return NULL;
-    size_t bytes = signature->count * dtype_size(signature->dtype);
+    size_t bytes = signature_bytes(signature);
     enum profile_types type = dtype_narrow(signature->dtype) ? TYPES_NARROW : TYPES_WIDE;
     for (const struct profile_rule *rule = profile->rules; rule < profile->rules + profile->count;
          rule++)

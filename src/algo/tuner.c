@@ -77,7 +77,7 @@ static unsigned facts_of(const struct topo *topo, const struct signature *signat
 static const struct rule *find_rule(const struct topo *topo, const struct signature *signature)
 {
     unsigned facts = facts_of(topo, signature);
-    size_t bytes = signature->count * dtype_size(signature->dtype);
+    size_t bytes = signature_bytes(signature);
     const struct rule *rule = rules, *last = &rules[LENGTH(rules) - 1];
     while (rule < last &&
            ((rule->facts & ~facts) || bytes < rule->least_bytes || bytes > rule->most_bytes ||
@@ -87,18 +87,11 @@ static const struct rule *find_rule(const struct topo *topo, const struct signat
     return rule;
 }
 
-static const struct algorithm *usual_algorithm(const struct topo *topo,
-                                               const struct signature *signature)
-{
-    const struct profile_rule *tuned = profile_find(topo, signature);
-    return tuned && tuned->algorithm ? tuned->algorithm : find_rule(topo, signature)->algorithm;
-}
-
 /* Long messages cost fewer notices, as long as a slice of them all fits in cache. Where the data
  * goes one way, its reader has to wait for the whole of the first. */
 static size_t usual_bytes(const struct topo *topo, const struct signature *signature)
 {
-    size_t bytes = signature->count * dtype_size(signature->dtype);
+    size_t bytes = signature_bytes(signature);
     if (topo->crowded) /* each may cost a turn on the core */
         return LONG_MESSAGE_BYTES;
     if (signature->kind == CALL_BROADCAST || (signature->kind == CALL_REDUCE && topo->ranks == 2))
@@ -109,16 +102,16 @@ static size_t usual_bytes(const struct topo *topo, const struct signature *signa
 }
 
 /* Each of a rank's threads gets a part of its own, once the call is worth waking them. */
-static size_t wanted_bytes(const struct tuner *tuner, const struct signature *signature)
+static size_t wanted_bytes(const struct tuner *tuner, const struct signature *signature,
+                           const struct profile_rule *tuned)
 {
     const struct topo *topo = &tuner->topo;
-    const struct profile_rule *tuned = profile_find(topo, signature);
     if (tuner->forced_slice)
         return min_size(tuner->forced_slice, tuner->limits.pool_bytes);
     if (tuned && tuned->message_bytes)
         return tuned->message_bytes;
     bool is_shared = topo->threads > 1 && !signature_narrow(signature) &&
-                     signature->count * dtype_size(signature->dtype) >= TUNER_SHARED_BYTES;
+                     signature_bytes(signature) >= TUNER_SHARED_BYTES;
     return max_size(usual_bytes(topo, signature),
                     is_shared ? THREAD_BYTES * (size_t)topo->threads : 0);
 }
@@ -127,20 +120,24 @@ static size_t wanted_bytes(const struct tuner *tuner, const struct signature *si
 static uint32_t window_for(const struct topo *topo, const struct algorithm *algorithm,
                            enum call_kind kind)
 {
-    if (algorithm == &algorithm_exchange &&
-        topo->threads > 1) /* its one lane leaves more room so */
+    /* Its one lane has no use for a second, whose room the threads' long messages need. */
+    if (algorithm == &algorithm_exchange && topo->threads > 1)
         return 1;
     bool deals = algorithm == &algorithm_pairs ? kind == CALL_ALLREDUCE : kind == CALL_ALLTOALL;
     return deals && topo->ranks >= 8 && !topo->crowded ? 1 : WINDOW;
 }
 
-static struct choice cut(const struct tuner *tuner, const struct algorithm *algorithm,
-                         const struct signature *signature)
+/* `algorithm` is NULL unless it is forced. */
+static struct choice choose_on_host(const struct tuner *tuner, const struct algorithm *algorithm,
+                                    const struct signature *signature)
 {
+    const struct profile_rule *tuned = profile_find(&tuner->topo, signature);
+    if (!algorithm)
+        algorithm = tuned && tuned->algorithm ? tuned->algorithm
+                                              : find_rule(&tuner->topo, signature)->algorithm;
     struct demand demand = algorithm_demand(algorithm, shape_of(signature, &tuner->topo));
     size_t width = slicing_width(signature, demand);
-    size_t piece = wanted_bytes(tuner, signature) / (demand.pool.most_parts + 1);
-    const struct profile_rule *tuned = profile_find(&tuner->topo, signature);
+    size_t piece = wanted_bytes(tuner, signature, tuned) / (demand.pool.most_parts + 1);
     struct choice choice = {algorithm, algorithm->name, .slice = slicing_elements(piece, width),
                             .window = window_for(&tuner->topo, algorithm, signature->kind),
                             .streaming = tuned ? tuned->streaming : STREAMING_AUTO};
@@ -261,7 +258,7 @@ static void explain_size(struct text *why, const struct signature *signature)
     if (kind_is(signature->kind, KIND_NO_DATA | KIND_PAIRWISE))
         return;
     text_add(why, "for ");
-    text_add_bytes(why, signature->count * dtype_size(signature->dtype));
+    text_add_bytes(why, signature_bytes(signature));
     text_add(why, " ");
 }
 
@@ -327,7 +324,8 @@ static void explain_cut(struct text *why, const struct tuner *tuner,
     text_add(why, "; messages hold up to ");
     text_add_bytes(why, bytes);
     if (tuner->topo.hosts == 1 &&
-        (choice->slice + PLAN_SHARE_UNIT) * width <= wanted_bytes(tuner, signature))
+        (choice->slice + PLAN_SHARE_UNIT) * width <=
+            wanted_bytes(tuner, signature, profile_find(&tuner->topo, signature)))
         text_add(why, ", to fit the executor's memory");
     else if (tuner->forced_slice)
         text_add(why, ", after COVEY_SLICE");
@@ -382,10 +380,9 @@ struct choice tuner_choose(const struct tuner *tuner, const struct signature *si
     struct choice choice;
     if (tuner->topo.hosts > 1)
         choice = recall(tuner, signature);
-    else if (is_forced(tuner, signature))
-        choice = cut(tuner, tuner->forced, signature);
     else
-        choice = cut(tuner, usual_algorithm(&tuner->topo, signature), signature);
+        choice =
+            choose_on_host(tuner, is_forced(tuner, signature) ? tuner->forced : NULL, signature);
     if (UNLIKELY(why))
         explain(why, tuner, signature, &choice);
     return choice;

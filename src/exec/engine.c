@@ -327,8 +327,7 @@ static void submit_message(struct engine *engine, covey_request *request)
 
 /* ---- Windows ---- */
 
-/* The progress thread may have found the lock taken, and gone to sleep on a packet. */
-static void unlock_proxy(struct engine *engine)
+void engine_unlock_mail(struct engine *engine)
 {
     pthread_mutex_unlock(&engine->mail_lock);
     progress_wake(engine);
@@ -339,14 +338,14 @@ void engine_expose(struct engine *engine, struct exposure *exposure)
     pthread_mutex_lock(&engine->mail_lock);
     list_append(&engine->mailbox.exposures, &exposure->listed);
     engine->mailbox.has_doors |= exposure->door != NULL;
-    unlock_proxy(engine);
+    engine_unlock_mail(engine);
 }
 
 void engine_withdraw(struct engine *engine, struct exposure *exposure)
 {
     pthread_mutex_lock(&engine->mail_lock);
     list_remove(&exposure->listed);
-    unlock_proxy(engine);
+    engine_unlock_mail(engine);
 }
 
 covey_status engine_listen(struct engine *engine)
@@ -361,7 +360,7 @@ bool engine_has_obeyed(struct engine *engine, int rank)
 {
     pthread_mutex_lock(&engine->mail_lock);
     bool is_behind = engine->mailbox.listens && proxy_is_behind(&engine->mailbox, rank);
-    unlock_proxy(engine);
+    engine_unlock_mail(engine);
     return !is_behind;
 }
 

@@ -119,6 +119,10 @@ static inline bool engine_needs_care(const struct engine *engine)
     return engine_has_work(engine) || atomic_load(&engine->mailbox.listens);
 }
 
+/* For whoever has taken `mail_lock` and has not advanced the mailbox. The progress thread may have
+ * found the lock taken, and gone to sleep on a packet. */
+void engine_unlock_mail(struct engine *engine);
+
 /* Between these two, the proxy serves the window. */
 void engine_expose(struct engine *engine, struct exposure *exposure);
 void engine_withdraw(struct engine *engine, struct exposure *exposure);

@@ -60,7 +60,7 @@ static void pair_up(struct mailbox *mailbox, covey_request *receive, const struc
                           : notice->header.op == PACKET_START ? &peer->receiving
                                                               : &peer->accepting);
     if (receive->transfer.has_parcel &&
-        post_fits(&mailbox->post, &notice->parcel, bytes_of(&receive->call)))
+        post_fits(&mailbox->post, &notice->parcel, signature_bytes(&receive->call.signature)))
         unpack(mailbox, receive);
 }
 
@@ -122,7 +122,8 @@ static void receive_slice(struct mailbox *mailbox, covey_request *receive,
 {
     if (!post_fits(&mailbox->post, parcel, transfer_bytes(receive)))
         return;
-    bool is_large = caching_is_outgrown(mailbox->topo, 0, bytes_of(&receive->call));
+    bool is_large =
+        caching_is_outgrown(mailbox->topo, 0, signature_bytes(&receive->call.signature));
     post_copy(&mailbox->post, parcel, 0, transfer_slice(receive), transfer_bytes(receive),
               is_large ? COMBINE_STREAM_LAST : 0);
     post_return(&mailbox->post, parcel);
@@ -235,5 +236,5 @@ bool mailbox_receive_now(struct mailbox *mailbox, const struct call *call)
     if (!header || header->count != expected.count || header->manner != expected.manner)
         return false;
     struct parcel parcel = post_take(&mailbox->post, call->peer, parcel_of(expected.op));
-    return post_unpack(&mailbox->post, &parcel, call->output, bytes_of(call));
+    return post_unpack(&mailbox->post, &parcel, call->output, signature_bytes(&call->signature));
 }

@@ -88,5 +88,5 @@ bool mailbox_send_now(struct mailbox *mailbox, const struct call *call)
     header.sequence = mailbox->next_id++;
     return list_empty(&mailbox->peers[call->peer].outbox) &&
            post_send(&mailbox->post, call->peer, &header, parcel_of(header.op), call->input,
-                     bytes_of(call));
+                     signature_bytes(&call->signature));
 }

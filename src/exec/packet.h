@@ -31,11 +31,6 @@ static inline enum parcel_class parcel_of(enum packet packet)
                                    : PARCEL_NONE;
 }
 
-static inline size_t bytes_of(const struct call *call)
-{
-    return call->signature.count * dtype_size(call->signature.dtype);
-}
-
 static inline bool healthy(const struct mailbox *mailbox)
 {
     return trace_status(&mailbox->member->trace) == COVEY_OK;
@@ -45,26 +40,28 @@ static inline bool healthy(const struct mailbox *mailbox)
 static inline bool is_bulk(const struct mailbox *mailbox, const covey_request *request)
 {
     int peer = request->transfer.peer;
-    return peer != ANY_PEER && bytes_of(&request->call) > LINK_EAGER_BYTES &&
+    return peer != ANY_PEER && signature_bytes(&request->call.signature) > LINK_EAGER_BYTES &&
            post_is_near(&mailbox->post, peer);
 }
 
 static inline void settle_slices(const struct mailbox *mailbox, covey_request *request)
 {
     request->transfer.has_half_slices =
-        is_bulk(mailbox, request) && bytes_of(&request->call) <= BRIEF_MESSAGE_BYTES;
+        is_bulk(mailbox, request) &&
+        signature_bytes(&request->call.signature) <= BRIEF_MESSAGE_BYTES;
 }
 
 /* How a message goes that is not offered. */
 static inline enum packet eager_packet(const struct mailbox *mailbox, const struct call *call)
 {
     bool is_near = post_is_near(&mailbox->post, call->peer);
+    size_t bytes = signature_bytes(&call->signature);
     size_t most = is_near       ? LINK_EAGER_BYTES
                   : call->stage ? MESSAGE_SLICE_BYTES
                                 : POST_PARCEL_BYTES;
-    return bytes_of(call) > most                                            ? PACKET_OFFER
-           : is_near && bytes_of(call) && bytes_of(call) <= POST_TINY_BYTES ? PACKET_TINY
-                                                                            : PACKET_EAGER;
+    if (bytes > most)
+        return PACKET_OFFER;
+    return is_near && bytes && bytes <= POST_TINY_BYTES ? PACKET_TINY : PACKET_EAGER;
 }
 
 /* Matches a new receive, or leaves it for a later message. */

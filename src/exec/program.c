@@ -335,7 +335,7 @@ void program_log(struct program *program, const struct signature *signature)
     if (!log_enabled(LOG_INFO))
         return;
     bool is_windowed = signature->wire & WIRE_WINDOW;
-    size_t bytes = signature->count * dtype_size(signature->dtype);
+    size_t bytes = signature_bytes(signature);
     uint64_t size_class = (uint64_t)1 << (bytes > 1 ? 64 - __builtin_clzll(bytes - 1) : 0);
     uint64_t *logged =
         &program->logged[signature->kind][is_windowed       ? 2
@@ -390,7 +390,7 @@ static void bind_plan(struct program *program, const struct call *call, unsigned
         .wide = dtype_size(dtype_wide(signature->dtype)),
         .noise_stride = narrow_stride(call, plan),
         .output_hints = output_hints,
-        .is_long = signature->count * program->width >= TUNER_SHARED_BYTES,
+        .is_long = signature_bytes(signature) >= TUNER_SHARED_BYTES,
     };
     program->scratch_stride = plan->n_scratch * program->slice * binder.wide;
     program->regions[REGION_SCRATCH] = program->scratch;

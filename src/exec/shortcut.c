@@ -2,32 +2,19 @@
 
 #include <sched.h>
 
-#include "exec/progress.h"
-
 #define TURNS 4 /* that a rank which does not spin gives to others on its core */
-
-static size_t bytes_of(const struct call *call)
-{
-    return call->signature.count * dtype_size(call->signature.dtype);
-}
 
 static bool is_short(const struct engine *engine, const struct call *call)
 {
-    return bytes_of(call) <= LINK_EAGER_BYTES && call->peer != ANY_PEER &&
+    return signature_bytes(&call->signature) <= LINK_EAGER_BYTES && call->peer != ANY_PEER &&
            engine_status(engine) == COVEY_OK && trace_is_mate(engine->trace, call->peer);
 }
 
 static void record(struct engine *engine, const struct call *call)
 {
-    struct hop hop = recorder_hop(&engine->recorder, &call->signature, bytes_of(call), call->peer);
-    recorder_land(&engine->recorder, hop, bytes_of(call), true);
-}
-
-/* The progress thread may have found the lock taken, and gone to sleep on a packet. */
-static void unlock(struct engine *engine)
-{
-    pthread_mutex_unlock(&engine->mail_lock);
-    progress_wake(engine);
+    size_t bytes = signature_bytes(&call->signature);
+    struct hop hop = recorder_hop(&engine->recorder, &call->signature, bytes, call->peer);
+    recorder_land(&engine->recorder, hop, bytes, true);
 }
 
 bool shortcut_send(struct engine *engine, const struct call *call)
@@ -39,7 +26,7 @@ bool shortcut_send(struct engine *engine, const struct call *call)
     bool is_sent = engine_status(engine) == COVEY_OK && mailbox_send_now(&engine->mailbox, call);
     if (is_sent)
         record(engine, call);
-    unlock(engine);
+    engine_unlock_mail(engine);
     engine_drop(engine);
     return is_sent;
 }
@@ -68,12 +55,12 @@ bool shortcut_receive(struct engine *engine, const struct call *call)
     bool is_received = try_receive(engine, call);
     if (!is_received && engine->spin && mailbox_is_idle(&engine->mailbox)) {
         struct link_in channel = link_peer(&engine->link, call->peer)->message_in;
-        unlock(engine);
+        engine_unlock_mail(engine);
         await_packet(&channel, engine_spins(engine));
         pthread_mutex_lock(&engine->mail_lock);
         is_received = try_receive(engine, call);
     }
-    unlock(engine);
+    engine_unlock_mail(engine);
     engine_drop(engine);
     return is_received;
 }

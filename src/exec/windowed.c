@@ -41,8 +41,7 @@ bool windowed_is_possible(const struct signature *signature, int ranks)
 bool windowed_pays(const struct signature *signature, int ranks)
 {
     size_t least = signature->kind == CALL_ALLREDUCE ? LEAST_ALLREDUCE_BYTES : LEAST_BYTES;
-    return windowed_is_possible(signature, ranks) &&
-           signature->count * dtype_size(signature->dtype) >= least;
+    return windowed_is_possible(signature, ranks) && signature_bytes(signature) >= least;
 }
 
 /* ---- Slices ---- */

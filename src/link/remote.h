@@ -29,8 +29,7 @@ struct remote_channel {
     struct list backlogged; /* in the remote's list while there are any, or its line has some */
     unsigned unsent;        /* messages that are reserved or in the backlog */
     unsigned lent;          /* parcels that the peer may still hold */
-    struct remote_header outgoing; /* of a message that remote_write has begun */
-    size_t written;                /* bytes of it, with the header */
+    size_t written;         /* of a message that remote_write has begun, with its header */
 
     struct remote_header header; /* of the message that is coming in */
     size_t arrived;              /* bytes of it, with the header */

@@ -39,7 +39,7 @@ static struct pick pick_algorithm(const struct seat *seat, const struct signatur
     if (!algorithm_carries(&algorithm_one_shot, signature, ranks))
         return (struct pick){seat->path == PATH_TURNS ? &algorithm_star : &algorithm_two_shot,
                              "on a narrow wire one rank rounds each result"};
-    size_t bytes = signature->count * dtype_size(signature->dtype);
+    size_t bytes = signature_bytes(signature);
     if (seat->path == PATH_TURNS && ranks > 1 && algorithm_serves(&algorithm_star, kind, ranks) &&
         bytes > BYTES_PER_TURN / (size_t)(ranks * (ranks - 1)))
         return (struct pick){&algorithm_star, "each rank then needs the GPU once per slice"};

@@ -63,8 +63,7 @@ static uint64_t bytes_of(const struct seat *seat, const struct signature *signat
 {
     bool has_one_block = signature->kind == CALL_ALLREDUCE || signature->kind == CALL_REDUCE ||
                          signature->kind == CALL_BROADCAST;
-    return signature->count * dtype_size(signature->dtype) *
-           (uint64_t)(has_one_block ? 1 : seat->trace->size);
+    return signature_bytes(signature) * (uint64_t)(has_one_block ? 1 : seat->trace->size);
 }
 
 static struct flight *open_replay(struct seat *seat, struct signature signature, uint64_t turn)

@@ -312,7 +312,7 @@ bool seat_should_log(struct seat *seat, const struct signature *signature)
 {
     if (LIKELY(!log_enabled(LOG_INFO)))
         return false;
-    size_t bytes = signature->count * dtype_size(signature->dtype);
+    size_t bytes = signature_bytes(signature);
     uint64_t size_class = (uint64_t)1 << (63 - __builtin_clzll(bytes | 1));
     _Atomic uint64_t *logged = &seat->logged[signature->kind][signature_narrow(signature) != 0];
     return !(atomic_fetch_or(logged, size_class) & size_class);

@@ -24,7 +24,7 @@ bool stream_stages(const struct seat *seat)
 /* Threads that meet need no window to skip the staging. */
 bool stream_pays_on_window(const struct seat *seat, const struct signature *signature)
 {
-    size_t bytes = signature->count * dtype_size(signature->dtype);
+    size_t bytes = signature_bytes(signature);
     if (!windowed_is_possible(signature, seat->trace->size))
         return false;
     if (seat->path == PATH_PEER || windowed_worker(seat, signature) != EVERY_RANK)

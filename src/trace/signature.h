@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "base/types.h"
 
 enum kind_trait {
     KIND_REDUCES = 1,
@@ -129,6 +130,12 @@ static inline bool signature_is_empty(const struct signature *signature)
 {
     return signature->count == 0 && signature->kind != CALL_BARRIER &&
            !kind_is(signature->kind, KIND_PAIRWISE);
+}
+
+/* Of its `count`. */
+static inline size_t signature_bytes(const struct signature *signature)
+{
+    return signature->count * dtype_size(signature->dtype);
 }
 
 static inline bool signature_equal(const struct signature *a, const struct signature *b)

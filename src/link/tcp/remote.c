@@ -196,11 +196,10 @@ bool remote_write(struct remote_channel *channel, const struct signature *signat
 {
     if (!channel->written && !remote_has_room(channel, 1))
         return false;
-    if (!channel->written)
-        channel->outgoing = (struct remote_header){*signature, (uint32_t)bytes, 0};
+    struct remote_header header = {*signature, (uint32_t)bytes, 0};
     size_t of_header = min_size(channel->written, HEADER_BYTES),
            of_data = channel->written - of_header;
-    struct iovec parts[] = {{(char *)&channel->outgoing + of_header, HEADER_BYTES - of_header},
+    struct iovec parts[] = {{(char *)&header + of_header, HEADER_BYTES - of_header},
                             {(char *)data + of_data, bytes - of_data}};
     channel->written += write_parts(channel, parts, LENGTH(parts));
     if (!line_flush(channel->line))
