@@ -15,16 +15,21 @@ struct notice {
 
 /* ---- Matching ---- */
 
-/* The parcel holds the whole message, which a stage may take only slice by slice. True if any
- * moved. */
+/* The parcel is for the whole message, which its sender may still be writing, and which a stage may
+ * take only slice by slice. True if any moved. */
 static bool unpack(struct mailbox *mailbox, covey_request *receive)
 {
     struct transfer *transfer = &receive->transfer;
+    size_t width = transfer_width(receive);
     bool moved = false;
     for (; transfer_is_ready(receive); moved = true) {
-        post_copy(&mailbox->post, &transfer->parcel, transfer->done * transfer_width(receive),
-                  transfer_slice(receive), transfer_bytes(receive), 0);
-        if (transfer_count(receive)) {
+        size_t done = transfer->done * width;
+        size_t bytes = min_size(transfer_bytes(receive), post_filled(&transfer->parcel) - done);
+        bytes = receive->call.stage && bytes < transfer_bytes(receive) ? 0 : bytes;
+        if (!bytes && transfer_left(receive))
+            break;
+        post_copy(&mailbox->post, &transfer->parcel, done, transfer_slice(receive), bytes, 0);
+        if (transfer_count_bytes(receive, bytes)) {
             post_return(&mailbox->post, &transfer->parcel);
             mailbox_end(mailbox, receive, COVEY_OK);
             return true;
@@ -52,7 +57,6 @@ static void pair_up(struct mailbox *mailbox, covey_request *receive, const struc
     receive->transfer.id = notice->header.sequence;
     receive->transfer.parcel = notice->parcel;
     receive->transfer.has_parcel = parcel_of(notice->header.op) != PARCEL_NONE;
-    settle_slices(mailbox, receive);
     if (is_bulk(mailbox, receive))
         post_invite(&mailbox->post, notice->peer, POST_NO_TAG);
     struct correspondent *peer = &mailbox->peers[notice->peer];
@@ -226,7 +230,7 @@ void inbox_forget(struct mailbox *mailbox)
         free(notice);
 }
 
-bool mailbox_receive_now(struct mailbox *mailbox, const struct call *call)
+bool mailbox_receive_now(struct mailbox *mailbox, const struct call *call, unsigned spins)
 {
     const struct signature *header =
         mailbox_is_idle(mailbox) ? post_peek(&mailbox->post, call->peer, true) : NULL;
@@ -235,6 +239,9 @@ bool mailbox_receive_now(struct mailbox *mailbox, const struct call *call)
     expected.op = (uint8_t)eager_packet(mailbox, call);
     if (!header || header->count != expected.count || header->manner != expected.manner)
         return false;
+    if (expected.op == PACKET_ROOMY)
+        return post_follow(&mailbox->post, call->peer, call->output,
+                           signature_bytes(&call->signature), spins);
     struct parcel parcel = post_take(&mailbox->post, call->peer, parcel_of(expected.op));
     return post_unpack(&mailbox->post, &parcel, call->output, signature_bytes(&call->signature));
 }

@@ -118,7 +118,6 @@ void mailbox_submit(struct mailbox *mailbox, covey_request *request)
         inbox_post(mailbox, request);
         return;
     }
-    settle_slices(mailbox, request);
     request->transfer.id = mailbox->next_id++;
     list_append(&mailbox->peers[call->peer].outbox, &request->node);
     outbox_send(mailbox, &mailbox->peers[call->peer]); /* before anything is read */

@@ -68,9 +68,10 @@ void mailbox_submit(struct mailbox *mailbox, covey_request *request);
 
 /* Whether no request is pending, and no message waits for one. */
 bool mailbox_is_idle(const struct mailbox *mailbox);
-/* For a short message within a host, with no request. False if it cannot be done at once. */
+/* For a short message within a host, with no request. False if it cannot be done at once,
+ * or within `spins` polls of a sender who is writing it. */
 bool mailbox_send_now(struct mailbox *mailbox, const struct call *call);
-bool mailbox_receive_now(struct mailbox *mailbox, const struct call *call);
+bool mailbox_receive_now(struct mailbox *mailbox, const struct call *call, unsigned spins);
 
 /* Does what can be done without waiting. True if anything moved. */
 bool mailbox_advance(struct mailbox *mailbox);

@@ -18,11 +18,13 @@ static void drain(struct mailbox *mailbox)
 static bool has_arrived(struct mailbox *mailbox, const covey_request *request)
 {
     const struct transfer *transfer = &request->transfer;
-    return request->call.stage && transfer->peer != ANY_PEER &&
-           (transfer->has_parcel ||
-            (post_peek(&mailbox->post, transfer->peer, false) &&
-             !mailbox->peers[transfer->peer].is_starved) ||
-            (request->call.window && exposure_part(request->call.window, transfer->peer)));
+    if (!request->call.stage || transfer->peer == ANY_PEER)
+        return false;
+    if (transfer->has_parcel)
+        return post_filled(&transfer->parcel) >= signature_bytes(&request->call.signature);
+    return (post_peek(&mailbox->post, transfer->peer, false) &&
+            !mailbox->peers[transfer->peer].is_starved) ||
+           (request->call.window && exposure_part(request->call.window, transfer->peer));
 }
 
 static void fail_for_death(struct mailbox *mailbox, const covey_request *request, int rank,

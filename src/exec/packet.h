@@ -6,9 +6,6 @@
 #include "exec/mailbox.h"
 #include "exec/transfer.h"
 
-/* Up to here a message within a host has half slices, on which its reader starts sooner. */
-#define BRIEF_MESSAGE_BYTES (256 * KIB)
-
 /* NOLINTNEXTLINE(misc-redundant-expression): that both sides are equal is the point */
 static_assert(MESSAGE_SLICE_BYTES == LINK_BULK_BYTES, "a slice of a message fills one parcel");
 
@@ -20,15 +17,17 @@ enum packet {
     PACKET_DATA,
     PACKET_TINY,
     PACKET_START, /* an offer that was invited, and so is accepted already */
+    PACKET_ROOMY,
     PACKET_END
 };
 
 static inline enum parcel_class parcel_of(enum packet packet)
 {
-    return packet == PACKET_EAGER  ? PARCEL_EAGER
-           : packet == PACKET_DATA ? PARCEL_BULK
-           : packet == PACKET_TINY ? PARCEL_TINY
-                                   : PARCEL_NONE;
+    return packet == PACKET_EAGER   ? PARCEL_EAGER
+           : packet == PACKET_DATA  ? PARCEL_BULK
+           : packet == PACKET_ROOMY ? PARCEL_ROOMY
+           : packet == PACKET_TINY  ? PARCEL_TINY
+                                    : PARCEL_NONE;
 }
 
 static inline bool healthy(const struct mailbox *mailbox)
@@ -44,23 +43,18 @@ static inline bool is_bulk(const struct mailbox *mailbox, const covey_request *r
            post_is_near(&mailbox->post, peer);
 }
 
-static inline void settle_slices(const struct mailbox *mailbox, covey_request *request)
-{
-    request->transfer.has_half_slices =
-        is_bulk(mailbox, request) &&
-        signature_bytes(&request->call.signature) <= BRIEF_MESSAGE_BYTES;
-}
-
 /* How a message goes that is not offered. */
 static inline enum packet eager_packet(const struct mailbox *mailbox, const struct call *call)
 {
     bool is_near = post_is_near(&mailbox->post, call->peer);
     size_t bytes = signature_bytes(&call->signature);
-    size_t most = is_near       ? LINK_EAGER_BYTES
-                  : call->stage ? MESSAGE_SLICE_BYTES
-                                : POST_PARCEL_BYTES;
+    size_t most = is_near && !call->stage ? LINK_ROOMY_BYTES
+                  : call->stage           ? MESSAGE_SLICE_BYTES
+                                          : POST_PARCEL_BYTES;
     if (bytes > most)
         return PACKET_OFFER;
+    if (is_near && bytes > LINK_EAGER_BYTES)
+        return PACKET_ROOMY;
     return is_near && bytes && bytes <= POST_TINY_BYTES ? PACKET_TINY : PACKET_EAGER;
 }
 

@@ -21,7 +21,6 @@ struct transfer {
     size_t done;         /* elements */
     int peer;            /* ANY_PEER until a receive from anyone is matched */
     uint8_t leg, round;  /* of a call that walks; see walk.c */
-    bool has_half_slices;
     bool has_dealt;
     bool has_parcel; /* of an eager message that is matched but not yet copied out */
     struct parcel parcel;

@@ -3,10 +3,13 @@
 #include <sched.h>
 
 #define TURNS 4 /* that a rank which does not spin gives to others on its core */
+#define CROWDED_SPINS                                                           \
+    100 /* for a sender who is in the middle of a copy, and so most likely runs \
+         */
 
 static bool is_short(const struct engine *engine, const struct call *call)
 {
-    return signature_bytes(&call->signature) <= LINK_EAGER_BYTES && call->peer != ANY_PEER &&
+    return signature_bytes(&call->signature) <= LINK_ROOMY_BYTES && call->peer != ANY_PEER &&
            engine_status(engine) == COVEY_OK && trace_is_mate(engine->trace, call->peer);
 }
 
@@ -33,7 +36,9 @@ bool shortcut_send(struct engine *engine, const struct call *call)
 
 static bool try_receive(struct engine *engine, const struct call *call)
 {
-    if (engine_status(engine) != COVEY_OK || !mailbox_receive_now(&engine->mailbox, call))
+    if (engine_status(engine) != COVEY_OK ||
+        !mailbox_receive_now(&engine->mailbox, call,
+                             engine->most_spins ? engine->most_spins : CROWDED_SPINS))
         return false;
     record(engine, call);
     return true;

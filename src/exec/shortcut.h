@@ -1,5 +1,6 @@
 /* A short blocking message within a host, on the caller's thread and with no request. Each gives
- * false, having changed nothing, wherever the mailbox has more to consider. */
+ * false, having changed nothing but a receive's output, wherever the mailbox has more to consider.
+ */
 #ifndef EXEC_SHORTCUT_H
 #define EXEC_SHORTCUT_H
 

@@ -26,8 +26,7 @@ static inline size_t batches_offset(const struct batches *batches, size_t first,
 /* What a stage has at hand for a collective's batch. For a larger one it has to find memory. */
 #define STAGE_USUAL_BYTES (2 * MIB)
 
-/* A collective is cut as tuner_choose and plan_layout say, and a message into slices of this, or of
- * half. */
+/* A collective is cut as tuner_choose and plan_layout say, and a message into slices of this. */
 #define MESSAGE_SLICE_BYTES (32 * KIB)
 
 struct stage {

@@ -19,8 +19,7 @@ static inline size_t transfer_left(const covey_request *request)
 /* Of the next slice. */
 static inline size_t transfer_bytes(const covey_request *request)
 {
-    return min_size(transfer_left(request) * transfer_width(request),
-                    MESSAGE_SLICE_BYTES >> request->transfer.has_half_slices);
+    return min_size(transfer_left(request) * transfer_width(request), MESSAGE_SLICE_BYTES);
 }
 
 /* Whether the next slice can be addressed, which a stage may not allow yet. */

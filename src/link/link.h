@@ -68,7 +68,7 @@ struct link_pool {
     uint64_t oldest, newest, lease_mask;
 };
 
-enum parcel_class { PARCEL_EAGER, PARCEL_BULK, PARCEL_CLASSES };
+enum parcel_class { PARCEL_EAGER, PARCEL_BULK, PARCEL_ROOMY, PARCEL_CLASSES };
 
 struct link {
     const struct trace *trace;
@@ -219,13 +219,17 @@ static ALWAYS_INLINE const struct link_cell *link_peek(const struct link_in *in,
     return cell;
 }
 
+static ALWAYS_INLINE char *link_data_of(const struct link *link, const struct link_cell *cell)
+{
+    return cell->place ? link->areas + (size_t)cell->place * CACHE_LINE : (char *)cell->payload;
+}
+
 static ALWAYS_INLINE void link_take(const struct link *link, struct link_in *in,
                                     const struct link_cell *cell, struct link_slot *slot)
 {
     in->taken++;
     slot->place = cell->place;
-    slot->data =
-        slot->place ? link->areas + (size_t)slot->place * CACHE_LINE : (char *)cell->payload;
+    slot->data = link_data_of(link, cell);
     slot->channel = in;
 }
 

@@ -1,6 +1,7 @@
 #include "link/post.h"
 
 #define CLAIMED_BYTES (2 * KIB)
+#define PIECE_BYTES (8 * KIB)
 
 covey_status post_open(struct post *post, struct link *link, struct member *member, copy_fn *copy)
 {
@@ -53,6 +54,24 @@ static bool send_tiny(struct post *post, struct link_peer *peer, const struct si
     return true;
 }
 
+/* The notice follows the first piece, so the reader copies while the rest is written. */
+static void fill_roomy(struct post *post, struct link_out *out, const struct link_slot *slot,
+                       const struct signature *header, const char *data, size_t bytes,
+                       unsigned hints)
+{
+    size_t step = bytes > 4 * PIECE_BYTES ? 2 * PIECE_BYTES : PIECE_BYTES;
+    for (size_t done = 0; done < bytes; done += step) {
+        size_t piece = min_size(bytes - done, step);
+        post->copy(&(void *){slot->data + done}, 1, data + done, piece, hints);
+        /* Orders the piece before the news of it. */
+        atomic_store_explicit(area_filled_word(slot->data), (uint32_t)(done + piece),
+                              memory_order_release);
+        if (!done)
+            link_publish(post->link, out, slot, header);
+    }
+    bell_ring(out->bell);
+}
+
 static bool send_near(struct post *post, int rank, const struct signature *header,
                       enum parcel_class parcel_class, const void *data, size_t bytes)
 {
@@ -64,9 +83,13 @@ static bool send_near(struct post *post, int rank, const struct signature *heade
     if (!link_reserve_parcel(link, out, parcel_class, &slot))
         return false;
     unsigned hints = bytes >= LINK_FAR_BYTES && link_is_far(link, out) ? COMBINE_STREAM_LAST : 0;
-    if (bytes)
-        post->copy(&(void *){slot.data}, 1, data, bytes, hints);
-    link_publish(link, out, &slot, header);
+    if (parcel_class == PARCEL_ROOMY) {
+        fill_roomy(post, out, &slot, header, data, bytes, hints);
+    } else {
+        if (bytes)
+            post->copy(&(void *){slot.data}, 1, data, bytes, hints);
+        link_publish(link, out, &slot, header);
+    }
     link_claim_parcel(link, parcel_class, hints ? 0 : min_size(bytes, CLAIMED_BYTES));
     return true;
 }
@@ -151,7 +174,7 @@ struct parcel post_take(struct post *post, int rank, enum parcel_class parcel_cl
     channel->lent -= (unsigned)min_size(channel->header.returned, channel->lent);
     channel->kept += parcel_class == PARCEL_EAGER ? parcels_in(parcel.bytes) : 0;
     if (channel->kept > LINK_EAGER_PARCELS || is_long || parcel_class == PARCEL_TINY ||
-        (parcel_class == PARCEL_NONE && parcel.bytes))
+        parcel_class == PARCEL_ROOMY || (parcel_class == PARCEL_NONE && parcel.bytes))
         post_refuse(post, rank);
     return parcel;
 }
@@ -188,6 +211,32 @@ bool post_fits(struct post *post, const struct parcel *parcel, size_t bytes)
         return true;
     post_refuse(post, parcel->channel->peer);
     return false;
+}
+
+size_t post_filled(const struct parcel *parcel)
+{
+    if (parcel->parcel_class != PARCEL_ROOMY || parcel->channel)
+        return SIZE_MAX;
+    return atomic_load_explicit(area_filled_word(parcel->slot.data), memory_order_acquire);
+}
+
+bool post_follow(struct post *post, int rank, char *output, size_t bytes, unsigned spins)
+{
+    const struct link_cell *cell = link_next_cell(&link_peer(post->link, rank)->message_in);
+    struct parcel parcel = {.parcel_class = PARCEL_ROOMY,
+                            .slot.data = link_data_of(post->link, cell)};
+    for (size_t done = 0, polls = 0; done < bytes;) {
+        size_t filled = min_size(post_filled(&parcel), bytes);
+        if (filled == done && polls++ == spins)
+            return false;
+        if (filled == done)
+            spin_pause();
+        post_copy(post, &parcel, done, output + done, filled - done, 0);
+        done = filled;
+    }
+    parcel = post_take(post, rank, PARCEL_ROOMY);
+    post_return(post, &parcel);
+    return true;
 }
 
 void post_copy(const struct post *post, const struct parcel *parcel, size_t offset, void *output,

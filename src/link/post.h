@@ -66,6 +66,12 @@ void post_count_kept(struct post *post, int rank, int change);
 
 /* Whether the parcel has that length. If not, the communicator fails. */
 bool post_fits(struct post *post, const struct parcel *parcel, size_t bytes);
+/* How much of it is there, or SIZE_MAX for all. A roomy parcel is filled while its reader has it.
+ */
+size_t post_filled(const struct parcel *parcel);
+/* Copies the roomy parcel of the rank's next packet as it fills, and then takes and returns it. If
+ * that needs more than `spins` polls it gives false, and leaves the packet. */
+bool post_follow(struct post *post, int rank, char *output, size_t bytes, unsigned spins);
 void post_copy(const struct post *post, const struct parcel *parcel, size_t offset, void *output,
                size_t bytes, unsigned hints);
 void post_return(struct post *post, const struct parcel *parcel);

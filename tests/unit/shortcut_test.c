@@ -13,7 +13,7 @@
 #include "exec/shortcut.h"
 
 #define OK(call) assert_int_equal(call, COVEY_OK)
-#define LONG (40 * KIB)
+#define LONG (LINK_ROOMY_BYTES + 8 * KIB)
 
 static covey_comm *comms[2];
 static char sent[LONG], got[2][2 * LONG];
@@ -62,7 +62,14 @@ static bool receive_now(size_t bytes, int tag)
 static void short_messages_need_no_request(void **state)
 {
     (void)state;
-    static const size_t lengths[] = {0, 1, POST_TINY_BYTES, POST_TINY_BYTES + 1, LINK_EAGER_BYTES};
+    static const size_t lengths[] = {0,
+                                     1,
+                                     POST_TINY_BYTES,
+                                     POST_TINY_BYTES + 1,
+                                     LINK_EAGER_BYTES,
+                                     LINK_EAGER_BYTES + 1,
+                                     70001,
+                                     LINK_ROOMY_BYTES};
     for (int tag = 0; tag < 200; tag++) {
         size_t bytes = lengths[(size_t)tag % LENGTH(lengths)];
         assert_false(receive_now(bytes, tag));
@@ -71,7 +78,7 @@ static void short_messages_need_no_request(void **state)
         assert_true(receive_now(bytes, tag));
         assert_true(!bytes || memcmp(got[1], sent + tag, bytes) == 0);
     }
-    assert_false(send_now(LINK_EAGER_BYTES + 1, 0));
+    assert_false(send_now(LINK_ROOMY_BYTES + 1, 0));
 }
 
 static void an_earlier_receive_or_message_goes_first(void **state)
@@ -104,6 +111,44 @@ static void tiny_messages_that_nobody_receives_are_bounded(void **state)
     OK(covey_recv(comms[1], got[0], 8, COVEY_UINT8, 0, 1, NULL));
     assert_memory_equal(got[0], sent + 1, 8);
     assert_true(send_now(8, 1));
+}
+
+static void messages_that_find_no_roomy_parcel_are_offered(void **state)
+{
+    (void)state;
+    enum { BYTES = LINK_EAGER_BYTES + 1 };
+    covey_request *request;
+    for (int tag = 0; tag < LINK_ROOMY_PARCELS; tag++)
+        assert_true(send_now(BYTES, tag));
+    assert_false(send_now(BYTES, 0));
+    OK(covey_send(comms[0], sent + 99, BYTES, COVEY_UINT8, 1, 99, COVEY_OPTS(.request = &request)));
+    OK(covey_recv(comms[1], got[1], BYTES, COVEY_UINT8, 0, 99, NULL));
+    OK(covey_wait(request));
+    assert_memory_equal(got[1], sent + 99, BYTES);
+    for (int tag = LINK_ROOMY_PARCELS - 1; tag >= 0; tag--) {
+        OK(covey_recv(comms[1], got[1], BYTES, COVEY_UINT8, 0, tag, NULL));
+        assert_memory_equal(got[1], sent + tag, BYTES);
+    }
+}
+
+/* Turns the parcel back to how a sender leaves it who has lost the core in the middle. */
+static void a_receive_waits_for_the_rest_of_a_roomy_parcel(void **state)
+{
+    (void)state;
+    enum { BYTES = 70001, FILLED = 16 * KIB };
+    const struct link *link = &comms[1]->engine.link;
+    covey_request *request;
+    assert_true(send_now(BYTES, 1));
+    char *data = link_data_of(link, link_next_cell(&link_peer(link, 0)->message_in));
+    *area_filled_word(data) = FILLED;
+    memset(data + FILLED, 0, BYTES - FILLED);
+    assert_false(receive_now(BYTES, 1));
+    OK(covey_recv(comms[1], got[1], BYTES, COVEY_UINT8, 0, 1, COVEY_OPTS(.request = &request)));
+    assert_int_equal(covey_test(request), COVEY_PENDING);
+    memcpy(data + FILLED, sent + 1 + FILLED, BYTES - FILLED);
+    *area_filled_word(data) = BYTES;
+    OK(covey_wait(request));
+    assert_memory_equal(got[1], sent + 1, BYTES);
 }
 
 static uint64_t answers(void)
@@ -228,6 +273,8 @@ int main(void)
         ON_TWO_RANKS(short_messages_need_no_request),
         ON_TWO_RANKS(an_earlier_receive_or_message_goes_first),
         ON_TWO_RANKS(tiny_messages_that_nobody_receives_are_bounded),
+        ON_TWO_RANKS(messages_that_find_no_roomy_parcel_are_offered),
+        ON_TWO_RANKS(a_receive_waits_for_the_rest_of_a_roomy_parcel),
         ON_TWO_RANKS(a_posted_receive_spares_the_offer),
         ON_TWO_RANKS(an_invitation_ends_with_its_receive),
         ON_TWO_RANKS(a_send_wakes_the_proxy),

@@ -23,10 +23,9 @@ struct area_map area_map(int ranks)
         map.cells[kind] = append(&map, cells * sizeof(struct link_cell), CACHE_PAIR);
     }
     map.pool = append(&map, LINK_POOL_BYTES, PAGE);
-    map.parcels = append(&map,
-                         LINK_EAGER_PARCELS * (CACHE_PAIR + LINK_EAGER_BYTES) +
-                             LINK_BULK_PARCELS * (CACHE_PAIR + LINK_BULK_BYTES),
-                         PAGE);
+    map.parcels = append(
+        &map, LINK_PARCELS_BYTES(EAGER) + LINK_PARCELS_BYTES(BULK) + LINK_PARCELS_BYTES(ROOMY),
+        PAGE);
     map.end = round_up(map.end, PAGE);
     return map;
 }

@@ -14,8 +14,11 @@
 
 #define LINK_EAGER_PARCELS 64
 #define LINK_EAGER_BYTES (8 * KIB)
+#define LINK_ROOMY_PARCELS 8
+#define LINK_ROOMY_BYTES (256 * KIB)
 #define LINK_BULK_PARCELS 16
 #define LINK_BULK_BYTES (32 * KIB)
+#define LINK_PARCELS_BYTES(kind) (LINK_##kind##_PARCELS * (CACHE_PAIR + LINK_##kind##_BYTES))
 
 /* The notice, the signature and the first 32 bytes of payload share one cache line. */
 struct link_cell {
@@ -46,6 +49,12 @@ static inline size_t link_area_bytes(int ranks)
 static inline _Atomic uint32_t *area_loan_word(char *data)
 {
     return (_Atomic uint32_t *)(void *)(data - CACHE_LINE);
+}
+
+/* The line before that tells how many bytes of a roomy parcel are there. */
+static inline _Atomic uint32_t *area_filled_word(char *data)
+{
+    return (_Atomic uint32_t *)(void *)(data - CACHE_PAIR);
 }
 
 #endif

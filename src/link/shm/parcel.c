@@ -1,6 +1,6 @@
-/* Slots for messages: fixed ones, which come back in any order. Eager parcels may be kept by a rank
- * that has no receive for them yet; bulk parcels go only to a rank that reads them at once. No rank
- * gets all of those, so that a frozen one holds up no other. */
+/* Slots for messages: fixed ones, which come back in any order. Eager and roomy parcels may be kept
+ * by a rank that has no receive for them yet; bulk parcels go only to a rank that reads them at
+ * once. No rank gets all of those, so that a frozen one holds up no other. */
 #include "link/link.h"
 
 static const struct {
@@ -8,8 +8,9 @@ static const struct {
     unsigned count;
 } classes[PARCEL_CLASSES] = {
     [PARCEL_EAGER] = {0, LINK_EAGER_BYTES, LINK_EAGER_PARCELS},
-    [PARCEL_BULK] = {LINK_EAGER_PARCELS * (CACHE_PAIR + LINK_EAGER_BYTES), LINK_BULK_BYTES,
-                     LINK_BULK_PARCELS},
+    [PARCEL_BULK] = {LINK_PARCELS_BYTES(EAGER), LINK_BULK_BYTES, LINK_BULK_PARCELS},
+    [PARCEL_ROOMY] = {LINK_PARCELS_BYTES(EAGER) + LINK_PARCELS_BYTES(BULK), LINK_ROOMY_BYTES,
+                      LINK_ROOMY_PARCELS},
 };
 
 static char *parcel_data(const struct link *link, enum parcel_class parcel_class, unsigned index)
