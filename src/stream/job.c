@@ -7,11 +7,13 @@
 #include "exec/submit.h"
 #include "reduce/reduce.h"
 
-/* A message keeps its memory until it is matched, so only the first few get much. */
-#define MESSAGE_BYTES MIB
-#define FRUGAL_MESSAGE_BYTES (64 * KIB)
-#define MESSAGES_ALLOWANCE (2 * MIB)
-/* Across a network the lanes straddle two batches, while the device empties and refills a third. */
+/* Processes that share a GPU pay context switches for each batch. But a message keeps its memory
+ * until it is matched, so the later ones of many get less. */
+static const struct {
+    size_t lent, bytes; /* until so much is lent, a batch may have so much */
+} message_rooms[] = {{24 * MIB, 4 * MIB}, {64 * MIB, MIB}, {SIZE_MAX, 64 * KIB}};
+
+/* The executor straddles two batches, while the device empties and refills a third. */
 #define PIPELINE_DEPTH 3
 
 static bool is_message(const struct call *call)
@@ -141,18 +143,25 @@ static covey_status cut(struct stream_job *job, size_t *slice)
     return COVEY_OK;
 }
 
+static size_t message_room(const struct pantry *pantry)
+{
+    size_t lent = pantry->lent, i = 0;
+    while (lent >= message_rooms[i].lent)
+        i++;
+    return message_rooms[i].bytes;
+}
+
 static covey_status find_memory(struct stream_job *job, size_t slice)
 {
     struct pantry *pantry = &job->seat->pantry;
     bool message = is_message(&job->inner->call);
-    size_t room = !message                                                ? PANTRY_COMMON_BYTES
-                  : pantry->lent + MESSAGE_BYTES / 2 < MESSAGES_ALLOWANCE ? MESSAGE_BYTES
-                                                                          : FRUGAL_MESSAGE_BYTES;
+    size_t room = message ? message_room(pantry) : PANTRY_COMMON_BYTES;
     size_t row = (job->input.chunks + job->output.chunks) * width_of(job);
     assert(row > 0 && slice > 0);
     job->batch = max_size(room / row / slice, 1) * slice;
     job->stride = min_size(job->batch, round_up(job->longest, PLAN_SHARE_UNIT));
-    size_t depth = job->seat->engine->member->mesh && room >= MESSAGE_BYTES ? PIPELINE_DEPTH : 1;
+    bool overlaps = (message && room > MIB) || (job->seat->engine->member->mesh && room >= MIB);
+    size_t depth = overlaps ? PIPELINE_DEPTH : 1;
     job->batches = max_size(divide_up(job->longest, job->batch), 1);
     job->depth = min_size(depth, job->batches);
     job->gap = row * job->stride;

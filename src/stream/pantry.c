@@ -11,7 +11,7 @@ static size_t jar_size(size_t bytes)
     size_t size = 4 * KIB;
     while (size < bytes && size < MIB)
         size *= 16;
-    return max_size(size, round_up(bytes, size));
+    return max_size(size, round_up(bytes, bytes > 4 * MIB ? 4 * MIB : size));
 }
 
 static covey_status jar_make(size_t bytes, struct jar **out)

@@ -3,7 +3,9 @@
 
 #define OVER_TCP MODE(2, 1, "host", "")
 
-enum { LONG = SCALED(1100003, 600003) }; /* of 8 bytes, against batches of 1 MiB or less */
+enum {
+    LONG = SCALED(1100003, 600003)
+}; /* of 8 bytes, against batches of 1 MiB or less, and a message's 4 */
 
 static void run_long_calls(struct rank *self)
 {
@@ -13,7 +15,7 @@ static void run_long_calls(struct rank *self)
             RUN(self->comm, verb, .dtype = COVEY_INT64,
                 .count = LONG / (verb > DO_BROADCAST ? 2 : 1),
                 .in_place = verb % 2 == (unsigned)streamed, .seed = verb);
-        RUN(self->comm, self->rank ? DO_RECV : DO_SEND, .dtype = COVEY_INT64, .count = LONG,
+        RUN(self->comm, self->rank ? DO_RECV : DO_SEND, .dtype = COVEY_INT64, .count = 3 * LONG,
             .peer = 1 - self->rank);
     }
 }
@@ -29,7 +31,7 @@ TEST(the_stream_fills_batches_while_others_travel)
 /* A sender on the host has packets of several slices, which the stage takes one by one. */
 static void receive_from_the_host(struct rank *self)
 {
-    static const size_t counts[] = {4097, 8192, 8193, 41000, LONG};
+    static const size_t counts[] = {4097, 8192, 8193, 32768, 41000, LONG};
     mode_use(self, true);
     if (self->rank == 0)
         trial_use(&host_place);
@@ -43,7 +45,7 @@ TEST(a_stage_takes_long_packets)
     MODE_JOB(OVER_TCP, .body = receive_from_the_host, .network = "tcp");
 }
 
-TEST(a_stage_takes_half_slices)
+TEST(a_stage_takes_roomy_parcels)
 {
     MODE_JOB(MODE(2, 1, "turns", ""), .body = receive_from_the_host, .network = "shm");
 }
@@ -77,7 +79,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_stream_fills_batches_while_others_travel),
         cmocka_unit_test(a_stage_takes_long_packets),
-        shm_test(a_stage_takes_half_slices),
+        shm_test(a_stage_takes_roomy_parcels),
         cmocka_unit_test(a_graph_replays_all_batches),
     };
     return JOB_MAIN(tests, argc, argv);
