@@ -43,7 +43,8 @@ list(APPEND COVEY_CUDA_TARGETS ${kernel_ptx})
 add_custom_command(
   OUTPUT ${fatbin}
   COMMAND ${COVEY_NVCC} -fatbin -std=c++17 -fmad=false ${COVEY_CUDA_TARGETS}
-          -Xfatbin=-compress-all -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/src
+          -Xfatbin=-compress-all "-DPORTABLE=static __device__ inline"
+          -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/src
           ${COVEY_KERNELS} -o ${fatbin}
   DEPENDS ${COVEY_KERNELS} ${kernel_headers} src/base/types.h src/reduce/grid.h
           src/reduce/philox.h src/trace/blemish.h

@@ -204,7 +204,7 @@ static void apply_all(void)
         hand_over(SETTING_SOCKET_IFNAME, "COVEY_IFNAME", table[SETTING_SOCKET_IFNAME].text);
     bool without_p2p = table[SETTING_P2P_DISABLE].flag == 1;
     if (without_p2p)
-        hand_over(SETTING_P2P_DISABLE, "COVEY_CUDA_PATH", "host");
+        hand_over(SETTING_P2P_DISABLE, "COVEY_GPU_PATH", "host");
     if (without_p2p && table[SETTING_SHM_DISABLE].flag == 1)
         hand_over(SETTING_SHM_DISABLE, "COVEY_LINKS", "tcp");
 

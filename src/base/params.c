@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/digest.h"
 #include "base/error.h"
+#include "base/gpu.h"
 #include "base/log.h"
 #include "base/parse.h"
 
@@ -83,7 +84,7 @@ static void add_device(struct text *text, int device)
     if (device == COVEY_HOST)
         text_add(text, "host");
     else
-        text_add(text, "cuda:%d", device - COVEY_CUDA(0));
+        text_add(text, GPU_WORD ":%d", gpu_ordinal(device));
 }
 
 void param_describe(struct text *text, const struct param *param, const struct params *params)

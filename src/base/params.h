@@ -4,6 +4,7 @@
 #define BASE_PARAMS_H
 
 #include "base/common.h"
+#include "base/gpu.h"
 #include "base/text.h"
 
 #define PARAM_TEXT_MAX 256
@@ -17,7 +18,7 @@ typedef size_t param_bytes;
 typedef int64_t param_duration; /* nanoseconds; "never" is FOREVER */
 typedef uint32_t param_rate;    /* Mbit/s */
 typedef int param_choice;       /* the index of the word among the choices */
-typedef int param_device;       /* COVEY_HOST or COVEY_CUDA(n) */
+typedef int param_device;       /* as in covey_config */
 typedef char param_text[PARAM_TEXT_MAX];
 typedef param_text param_word;   /* in lower case */
 typedef param_text param_secret; /* never shown */
@@ -78,10 +79,10 @@ typedef param_text param_secret; /* never shown */
     X(silence, SILENCE, duration, "30s", NULL, false,                                              \
       "A rank that shows no sign of life for this long is lost. `never` suits a debugger.")        \
     X(device, DEVICE, device, "host", NULL, false,                                                 \
-      "Where this rank's buffers live: `host` or `cuda:N`.")                                       \
-    X(cuda_path, CUDA_PATH, choice, "auto", "auto host turns peer", true,                          \
+      "Where this rank's buffers live: `host` or `" GPU_WORD ":N`.")                               \
+    X(gpu_path, GPU_PATH, choice, "auto", "auto host turns peer", true,                            \
       "How ranks on GPUs meet: through the host, by stream waits, or inside one kernel.")          \
-    X(cuda_staging, CUDA_STAGING, bytes, "96MiB", NULL, true,                                      \
+    X(gpu_staging, GPU_STAGING, bytes, "96MiB", NULL, true,                                        \
       "The GPU memory that each process on a shared GPU takes at its first long call.")            \
     X(reproducible, REPRODUCIBLE, flag, "off", NULL, true,                                         \
       "Keep the canonical order across machines too. On one machine it always holds.")             \

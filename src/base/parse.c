@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/gpu.h"
 
 #define SHOWN_MAX 60
 #define DISTANCE_MAX 63
@@ -265,13 +266,13 @@ covey_status parse_duration(const char *what, const char *value, int64_t *out)
 covey_status parse_device(const char *what, const char *value, int *out)
 {
     struct span span = span_of(value);
-    int kind = span_find(span_take_word(&span), "host|cpu cuda|gpu cuda:|gpu:");
+    int kind = span_find(span_take_word(&span), "host|cpu " GPU_WORD "|gpu " GPU_WORD ":|gpu:");
     uint64_t ordinal;
     bool numbered = span_take_digits(&span, &ordinal);
     bool valid = kind == 1 || (kind == 0 && !numbered) || (kind == 2 && numbered);
-    if (!valid || span.at < span.end || ordinal > 255)
-        return refuse(what, value, "write `host`, or `cuda:N` with N from 0 to 255");
-    *out = kind == 0 ? COVEY_HOST : COVEY_CUDA((int)ordinal);
+    if (!valid || span.at < span.end || ordinal > GPU_LAST_ORDINAL)
+        return refuse(what, value, "write `host`, or `" GPU_WORD ":N` with N from 0 to 255");
+    *out = kind == 0 ? COVEY_HOST : gpu_device((int)ordinal);
     return COVEY_OK;
 }
 

@@ -19,7 +19,7 @@ covey_status parse_duration(const char *what, const char *value, int64_t *out);
  * as in "1 GB/s", is refused. Only 0 goes without a unit. */
 covey_status parse_rate(const char *what, const char *value, uint32_t *out);
 covey_status parse_flag(const char *what, const char *value, bool *out);
-/* "host" or "cpu", "cuda:N", or "cuda" for the first GPU. */
+/* "host" or "cpu", and "gpu" or its vendor's word, alone for the first or else with ":N". */
 covey_status parse_device(const char *what, const char *value, int *out);
 covey_status parse_dtype(const char *what, const char *value, covey_dtype *out);
 covey_status parse_op(const char *what, const char *value, covey_op *out);

@@ -1,4 +1,4 @@
-/* The tables of element types and operators. Plain C, so that CUDA kernels can include it too. */
+/* The tables of element types and operators. Plain C, so that kernels can include it too. */
 #ifndef BASE_TYPES_H
 #define BASE_TYPES_H
 
@@ -7,10 +7,8 @@
 
 #include "covey.h"
 
-/* A function that both the host and the kernels compile. */
-#ifdef __CUDACC__
-#define PORTABLE static __device__ inline
-#else
+/* A function that both the host and the kernels compile. Their build has its own definition. */
+#ifndef PORTABLE
 #define PORTABLE static inline
 #endif
 

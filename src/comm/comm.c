@@ -227,7 +227,7 @@ static covey_status set_up(covey_comm *comm, const struct founding *founding, bo
     if (status != COVEY_OK)
         engine_destroy(&comm->engine);
     comm->seat = seat;
-    launch_look_for_cuda();
+    launch_look_for_gpu();
     return status;
 }
 

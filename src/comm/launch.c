@@ -7,15 +7,15 @@
 #include "exec/submit.h"
 #include "reduce/reduce.h"
 
-_Atomic bool launch_knows_cuda;
+_Atomic bool launch_knows_gpu;
 
 /* Orders the making of a seat against another's, and against closing. */
 static pthread_mutex_t seating = PTHREAD_MUTEX_INITIALIZER;
 
-void launch_look_for_cuda(void)
+void launch_look_for_gpu(void)
 {
     if (launch_is_direct() && device_driver_present())
-        launch_knows_cuda = true;
+        launch_knows_gpu = true;
 }
 
 static covey_status take_seat(covey_comm *comm, int ordinal)
@@ -27,7 +27,7 @@ static covey_status take_seat(covey_comm *comm, int ordinal)
         status = stream_visit(&comm->engine, &comm->params, ordinal, &seat);
     if (seat) {
         comm->seat = seat;
-        launch_knows_cuda = true;
+        launch_knows_gpu = true;
     }
     pthread_mutex_unlock(&seating);
     return status;
@@ -48,10 +48,10 @@ static int device_of(const covey_request *request)
     return device_current() == NO_DEVICE ? 0 : device_current();
 }
 
-static COLD covey_status prepare_near_cuda(covey_request *request, const covey_opts *opts)
+static COLD covey_status prepare_near_gpu(covey_request *request, const covey_opts *opts)
 {
     covey_comm *comm = comm_of(request->engine);
-    launch_look_for_cuda();
+    launch_look_for_gpu();
     request->stream = opts->stream;
     if (request->call.signature.op == COVEY_PREMUL_SUM &&
         device_locate(opts->scale).kind >= MEMORY_MANAGED)
@@ -83,7 +83,7 @@ static void take_seed(covey_request *request, const covey_opts *opts)
 covey_status launch_prepare(covey_request *request, const covey_opts *opts)
 {
     if (UNLIKELY(opts->stream || !launch_is_direct()))
-        TRY(prepare_near_cuda(request, opts));
+        TRY(prepare_near_gpu(request, opts));
     if (request->call.signature.op == COVEY_PREMUL_SUM)
         take_scale(request, opts);
     if (signature_narrow(&request->call.signature))
@@ -107,7 +107,7 @@ void launch(covey_request *const *requests, size_t count)
 
 covey_status launch_status_word(covey_comm *comm, const volatile uint32_t **out)
 {
-    launch_look_for_cuda();
+    launch_look_for_gpu();
     if (!comm->seat && device_current() != NO_DEVICE)
         TRY(take_seat(comm, device_current()));
     if (comm->seat)

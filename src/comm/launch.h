@@ -4,17 +4,17 @@
 
 #include "comm/comm.h"
 
-/* The process is known to have the CUDA driver, so any buffer may be a device's. */
-extern _Atomic bool launch_knows_cuda;
+/* The process is known to have a GPU's driver, so any buffer may be a device's. */
+extern _Atomic bool launch_knows_gpu;
 
 /* Whether a blocking collective without options may go straight to engine_run. */
 static inline bool launch_is_direct(void)
 {
-    return !atomic_load_explicit(&launch_knows_cuda, memory_order_relaxed);
+    return !atomic_load_explicit(&launch_knows_gpu, memory_order_relaxed);
 }
 
 /* Looks whether the driver has been loaded since. It takes too long to do so for each call. */
-void launch_look_for_cuda(void);
+void launch_look_for_gpu(void);
 
 /* Applies to a new request the options that depend on where its memory lies. A failure refuses the
  * call. Unless the communicator has a seat afterwards, the call is the host's alone. */

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/gpu.h"
 #include "trace/trace.h"
 
 #define LARGEST_STRUCT 4096
@@ -67,9 +68,9 @@ covey_status options_read_config(const covey_config *given, covey_config *out)
     if (out->name && strnlen(out->name, TRACE_NAME_MAX) == TRACE_NAME_MAX)
         return error_set(COVEY_ERR_ARGUMENT, "the communicator's name is longer than %d bytes",
                          TRACE_NAME_MAX - 1);
-    bool cuda = out->device >= COVEY_CUDA(0) && out->device <= COVEY_CUDA(255);
-    if (out->device && out->device != COVEY_HOST && !cuda)
-        return error_set(COVEY_ERR_ARGUMENT, "device is %d; give COVEY_HOST or COVEY_CUDA(n)",
+    if (out->device && out->device != COVEY_HOST && !device_is_gpu(out->device))
+        return error_set(COVEY_ERR_ARGUMENT,
+                         "device is %d; give COVEY_HOST or " GPU_MACRO_NAME "(n)",
                          (int)out->device);
     if (out->reproducible < COVEY_OFF || out->reproducible > 1)
         return error_set(COVEY_ERR_ARGUMENT, "reproducible is %d; give 1, COVEY_OFF or 0",

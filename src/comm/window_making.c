@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/gpu.h"
 #include "comm/check.h"
 #include "comm/issue.h"
 #include "comm/windows.h"
@@ -87,7 +88,8 @@ static covey_status check_on_gpu(const char *memory, size_t bytes, int ordinal)
     struct location first = device_locate(memory), last = device_locate(memory + bytes - 1);
     if (first.kind != MEMORY_DEVICE || first.ordinal != ordinal)
         return error_set(COVEY_ERR_ARGUMENT,
-                         "`memory` (%p) is not device memory of cuda:%d, which this rank is on",
+                         "`memory` (%p) is not device memory of " GPU_WORD
+                         ":%d, which this rank is on",
                          (void *)memory, ordinal);
     if (last.kind != MEMORY_DEVICE)
         return error_set(COVEY_ERR_ARGUMENT, "the allocation at %p ends before %zu bytes",
@@ -101,10 +103,9 @@ static covey_status check_memory(const covey_comm *comm, const void *memory, siz
     if ((uintptr_t)memory % sizeof(uint64_t))
         return error_set(COVEY_ERR_ARGUMENT, "`memory` (%p) is not aligned to 8 bytes", memory);
     if (comm->params.device != COVEY_HOST)
-        return memory
-                   ? check_on_gpu(memory, max_size(bytes, 1), comm->params.device - COVEY_CUDA(0))
-                   : COVEY_OK;
-    launch_look_for_cuda();
+        return memory ? check_on_gpu(memory, max_size(bytes, 1), gpu_ordinal(comm->params.device))
+                      : COVEY_OK;
+    launch_look_for_gpu();
     return window_is_host_memory(memory)
                ? COVEY_OK
                : error_set(COVEY_ERR_ARGUMENT,

@@ -1,6 +1,7 @@
 /* Checks of windows, and the public calls that free and describe them. */
 #include "comm/windows.h"
 
+#include "base/gpu.h"
 #include "comm/check.h"
 #include "stream/berth.h"
 #include "stream/mirror.h"
@@ -35,8 +36,8 @@ covey_status window_check_beside(const covey_window *window, const char *name, c
     const struct berth *berth = window->exposure.berth;
     if (berth && buffer && !mirror_reaches(berth->seat, buffer))
         return error_set(COVEY_ERR_ARGUMENT,
-                         "`%s` must be on cuda:%d, as the window is, or in pinned memory", name,
-                         berth->seat->device->ordinal);
+                         "`%s` must be on " GPU_WORD ":%d, as the window is, or in pinned memory",
+                         name, berth->seat->device->ordinal);
     return berth || window_is_host_memory(buffer)
                ? COVEY_OK
                : error_set(COVEY_ERR_ARGUMENT, "`%s` is on a GPU, but the window is not", name);

@@ -6,6 +6,7 @@
 #define DEVICE_DEVICE_H
 
 #include "base/common.h"
+#include "base/gpu.h"
 #include "device/boxes.h"
 #include "device/chore.h"
 #include "device/script.h"
@@ -110,8 +111,6 @@ covey_status courier_copy(struct courier *courier, void *to, const void *from, s
 covey_status device_owner_of(const void *address, int *ordinal);
 
 /* ---- Streams and events ---- */
-
-#define LEGACY_STREAM ((void *)1)
 
 /* One that does not synchronise with the legacy stream. Both destroys accept NULL, and work that is
  * under way. */

@@ -48,7 +48,7 @@ void logbook_open_on_gpu(covey_request *request, const char *algorithm, bool is_
     struct engine *engine = request->engine;
     const struct call *call = &request->call;
     uint8_t meter =
-        recorder_meter(&engine->recorder, call->signature.kind, algorithm, DUMP_LINK_CUDA);
+        recorder_meter(&engine->recorder, call->signature.kind, algorithm, DUMP_LINK_GPU);
     if (is_captured)
         open_flight(engine, call, STAGE_DONE, CALL_CAPTURED, meter);
     else

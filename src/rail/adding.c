@@ -1,5 +1,6 @@
-/* Adding to a word of a depot. Not every NIC has atomics, and a call to CUDA may wait for the very
- * kernel that polls the word. So on a GPU a fetcher reads it to the host, and the sum back. */
+/* Adding to a word of a depot. Not every NIC has atomics, and a call to a GPU's driver may wait for
+ * the very kernel that polls the word. So on a GPU a fetcher reads it to the host, and the sum
+ * back. */
 #include <sched.h>
 
 #include "base/error.h"

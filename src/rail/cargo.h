@@ -38,7 +38,7 @@ covey_status depot_read(struct depot *depot, size_t offset, void *to, size_t byt
 covey_status depot_write(struct depot *depot, size_t offset, const void *from, size_t bytes);
 
 /* Adds to a word of 64 bits, atomically towards other such calls. Where a NIC reaches a GPU's, that
- * takes no call to CUDA. */
+ * takes no call to its driver. */
 covey_status depot_add(struct depot *depot, size_t offset, uint64_t addend);
 
 struct cargo {

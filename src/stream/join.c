@@ -60,8 +60,8 @@ static enum path choose_path(struct joining *j)
     }
     if (size == 1)
         return BECAUSE(PATH_MEET, "there is only one rank");
-    if (j->params->cuda_path != PATH_AUTO)
-        return BECAUSE((enum path)j->params->cuda_path, "COVEY_CUDA_PATH says so");
+    if (j->params->gpu_path != PATH_AUTO)
+        return BECAUSE((enum path)j->params->gpu_path, "COVEY_GPU_PATH says so");
     if (crowd == 1)
         return BECAUSE(PATH_PEER, "each rank has a GPU of its own");
     if (crowd == size && one_process)
@@ -78,7 +78,7 @@ static void note_neighbours(const struct joining *j)
             snprintf(seat->apart, sizeof seat->apart, "rank %d is on a CPU", rank);
         else if (memcmp(&card->gpu, &j->mine.gpu, sizeof card->gpu) == 0)
             seat->takes_turns |=
-                !member_shares_process(j->member, rank) && j->params->cuda_path != PATH_PEER;
+                !member_shares_process(j->member, rank) && j->params->gpu_path != PATH_PEER;
     }
 }
 
@@ -128,7 +128,7 @@ static covey_status make_pool(struct joining *j)
     bool stepwise = seat->path == PATH_TURNS;
     pools->lanes = stepwise ? 0 : count_lanes(j);
     pools->small.bytes = stepwise ? STEPWISE_POOL_BYTES : FUSED_POOL_BYTES;
-    pools->large.bytes = stepwise ? j->params->cuda_staging : 0;
+    pools->large.bytes = stepwise ? j->params->gpu_staging : 0;
     TRY(pool_make(seat, &pools->small, &j->mine.pool));
     /* Streams that two threads first use at the same moment can end up in one hardware queue. */
     pthread_mutex_lock(&seat->crew->lock);
@@ -184,7 +184,7 @@ static void log_path(const struct joining *j)
         [PATH_MEET] = "meet (ranks meet on the host, and the last launches one kernel)",
     };
     const struct seat *seat = j->seat;
-    log_rank(LOG_INFO, seat->trace, "cuda:%d (%s); path %s, since %s", seat->device->ordinal,
+    log_rank(LOG_INFO, seat->trace, GPU_WORD ":%d (%s); path %s, since %s", seat->device->ordinal,
              seat->device->name, ways[seat->path], j->why);
 }
 
@@ -209,13 +209,13 @@ static covey_status agree(struct joining *j)
 /* The others would wait for a rank that has no GPU, so it tells them. */
 static covey_status take_seat(struct joining *j, struct engine *engine)
 {
-    int ordinal = j->params->device - COVEY_CUDA(0);
+    int ordinal = gpu_ordinal(j->params->device);
     covey_status status = seat_open(engine, j->params, ordinal, j->member->areas, &j->seat);
     if (status == COVEY_OK)
         return status;
     char cause[TRACE_CAUSE_MAX];
     struct text text = TEXT(cause);
-    text_add(&text, "rank %d cannot use cuda:%d: %s", engine->trace->rank, ordinal,
+    text_add(&text, "rank %d cannot use " GPU_WORD ":%d: %s", engine->trace->rank, ordinal,
              covey_last_error());
     trace_fail(engine->trace, status, cause);
     return trace_report(engine->trace);

@@ -7,7 +7,7 @@
 static uint8_t meter_of(struct seat *seat, const struct signature *signature)
 {
     return recorder_meter(&seat->engine->recorder, signature->kind,
-                          enqueue_algorithm(seat, signature), DUMP_LINK_CUDA);
+                          enqueue_algorithm(seat, signature), DUMP_LINK_GPU);
 }
 
 static struct flight *open_flight(struct seat *seat, const struct signature *signature,

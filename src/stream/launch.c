@@ -65,7 +65,7 @@ static covey_status check_capture(const struct seat *seat, const covey_request *
         TRY(device_capture(request->stream, out));
     if (out->id && mirror_is_needed(seat, call, runs_on_host(seat, call)))
         return error_set(COVEY_ERR_ARGUMENT,
-                         "a captured call needs its buffers on cuda:%d or in pinned memory",
+                         "a captured call needs its buffers on " GPU_WORD ":%d or in pinned memory",
                          seat->device->ordinal);
     return COVEY_OK;
 }
@@ -75,7 +75,8 @@ static covey_status check_operand(const struct seat *seat, const char *name, con
     struct location location = device_locate(address);
     if (location.kind != MEMORY_DEVICE || location.ordinal == seat->device->ordinal)
         return COVEY_OK;
-    return error_set(COVEY_ERR_ARGUMENT, "the %s is on cuda:%d, but this rank uses cuda:%d", name,
+    return error_set(COVEY_ERR_ARGUMENT,
+                     "the %s is on " GPU_WORD ":%d, but this rank uses " GPU_WORD ":%d", name,
                      location.ordinal, seat->device->ordinal);
 }
 
@@ -124,7 +125,7 @@ static covey_status find_start(const struct order *order, void **out)
         *out = order->stream;
         return follows_graphs ? chain_follow(&seat->chain, *out, 0) : COVEY_OK;
     }
-    *out = touches_device(order->request) ? LEGACY_STREAM : NULL;
+    *out = touches_device(order->request) ? GPU_LEGACY_STREAM : NULL;
     if (!order->collective || !(*out || follows_graphs))
         return COVEY_OK;
     TRY(chain_streams(*out ? *out : seat->side, seat->side));
@@ -296,7 +297,7 @@ static void fork_order(struct order *order, struct orders all)
 {
     struct seat *seat = order->seat;
     seat_fail(seat, find_track(order, all));
-    seat_fail(seat, chain_streams(order->stream ? order->stream : LEGACY_STREAM, order->track));
+    seat_fail(seat, chain_streams(order->stream ? order->stream : GPU_LEGACY_STREAM, order->track));
     if (order->capture.id && order->collective)
         seat->has_graphs = true;
     if (order->route == ROUTE_CONVOY && order->collective)

@@ -93,8 +93,8 @@ static covey_status mark_ready(struct ticket *ticket)
     if (!ticket->ready)
         TRY(device_event_make(&ticket->ready));
     if (stream || !seat->has_graphs)
-        return device_record(stream ? stream : LEGACY_STREAM, ticket->ready, false);
-    TRY(chain_streams(LEGACY_STREAM, seat->side));
+        return device_record(stream ? stream : GPU_LEGACY_STREAM, ticket->ready, false);
+    TRY(chain_streams(GPU_LEGACY_STREAM, seat->side));
     TRY(chain_follow(&seat->chain, seat->side, 0));
     return device_record(seat->side, ticket->ready, false);
 }

@@ -117,7 +117,7 @@ static covey_status copy_in(struct mirror *mirror)
     if (outer->stream)
         TRY(device_stream_drain(outer->stream));
     else if (device_locate(call_last_input(&outer->call)).kind != MEMORY_PAGEABLE)
-        TRY(device_stream_drain(LEGACY_STREAM));
+        TRY(device_stream_drain(GPU_LEGACY_STREAM));
     TRY(borrow(mirror, &mirror->input));
     TRY(borrow(mirror, &mirror->output));
     TRY(transfer(mirror, &mirror->input));

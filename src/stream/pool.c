@@ -94,7 +94,7 @@ static enum growth grow(struct seat *seat)
     struct station *own = seat_station(seat);
     if (own->growth < GROWTH_MAPPED && grow_own(seat) != COVEY_OK) {
         own->growth = GROWTH_FAILED;
-        log_rank(LOG_WARN, seat->trace, "long calls will be slow without COVEY_CUDA_STAGING: %s",
+        log_rank(LOG_WARN, seat->trace, "long calls will be slow without COVEY_GPU_STAGING: %s",
                  covey_last_error());
     }
     enum growth all = GROWTH_MAPPED;

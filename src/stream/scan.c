@@ -39,8 +39,8 @@ covey_status scan_input(struct seat *seat, const covey_request *request, bool is
         scan.elements = (const char *)call->input + stretch.offset * width;
         scan.count = stretch.count;
         scan.first = stretch.offset;
-        TRY(device_run_scan(seat->device, request->stream ? request->stream : LEGACY_STREAM, &scan,
-                            enqueue_blocks(seat->device, stretch.count * width)));
+        TRY(device_run_scan(seat->device, request->stream ? request->stream : GPU_LEGACY_STREAM,
+                            &scan, enqueue_blocks(seat->device, stretch.count * width)));
     }
     return COVEY_OK;
 }

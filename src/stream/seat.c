@@ -115,7 +115,7 @@ covey_status stream_visit(struct engine *engine, const struct params *params, in
     TRY(seat_open(engine, params, ordinal, NULL, out));
     log_rank(LOG_INFO, engine->trace,
              "stages through pinned memory, since this rank is on the host "
-             "but was given memory or a stream of cuda:%d",
+             "but was given memory or a stream of " GPU_WORD ":%d",
              ordinal);
     return COVEY_OK;
 }
@@ -323,5 +323,5 @@ void seat_log(const struct seat *seat, const struct signature *signature, const 
     char call[160];
     struct text text = TEXT(call);
     signature_describe(&text, signature);
-    log_rank(LOG_INFO, seat->trace, "%s on cuda:%d %s", call, seat->device->ordinal, how);
+    log_rank(LOG_INFO, seat->trace, "%s on " GPU_WORD ":%d %s", call, seat->device->ordinal, how);
 }

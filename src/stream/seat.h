@@ -13,7 +13,7 @@
 #include "stream/stream.h"
 #include "stream/watchdog.h"
 
-/* How the ranks meet in a collective. The first four are COVEY_CUDA_PATH's choices. */
+/* How the ranks meet in a collective. The first four are COVEY_GPU_PATH's choices. */
 enum path {
     PATH_AUTO,
     PATH_HOST,  /* on the host executor */

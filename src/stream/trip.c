@@ -155,7 +155,7 @@ void trip_enqueue(struct trip *trip, void *stream)
                        : "runs as a kernel");
     pthread_mutex_lock(&berth->lock);
     if (!stream)
-        seat_fail(seat, chain_streams(LEGACY_STREAM, seat->courier));
+        seat_fail(seat, chain_streams(GPU_LEGACY_STREAM, seat->courier));
     seat_fail(seat, launch_all(trip, stream ? stream : seat->courier));
     pthread_mutex_unlock(&berth->lock);
     if (berth->window.outbox)
@@ -315,7 +315,7 @@ void trip_drive(struct trip *trip, void *stream)
         seat_fail(seat, follow_earlier(berth, ANY_PEER, seat->courier));
         pthread_mutex_unlock(&berth->lock);
     }
-    seat_fail(seat, device_record(stream ? stream : LEGACY_STREAM, trip->event, false));
+    seat_fail(seat, device_record(stream ? stream : GPU_LEGACY_STREAM, trip->event, false));
     course_plan(&trip->course, &trip->request->call, false);
     trip->only_tries = !trip_signals(trip);
     trip->task.poll = drive;

@@ -1,4 +1,5 @@
 /* Copies what matters from hwloc's tree. This is the only file that knows hwloc. */
+#include "base/gpu.h"
 #include "topo/chassis.h"
 
 #ifdef HAVE_HWLOC
@@ -13,7 +14,6 @@
 
 #define HWLOC_LIBRARY "libhwloc.so.15"
 
-enum { VENDOR_NVIDIA = 0x10de };
 enum { CLASS_NETWORK = 0x02, CLASS_DISPLAY = 0x03, SUBCLASS_INFINIBAND = 0x0c06 };
 
 #define HWLOC_CALLS(X)              \
@@ -140,7 +140,7 @@ static void add_nic(struct reader *reader, hwloc_obj_t device, int parent)
 static void add_device(struct reader *reader, hwloc_obj_t device, int parent)
 {
     const struct hwloc_pcidev_attr_s *pci = &device->attr->pcidev;
-    if (pci->class_id >> 8 == CLASS_DISPLAY && pci->vendor_id == VENDOR_NVIDIA)
+    if (pci->class_id >> 8 == CLASS_DISPLAY && pci->vendor_id == GPU_PCI_VENDOR)
         add_part(reader, PART_GPU, device, parent);
     else if (pci->class_id >> 8 == CLASS_NETWORK || pci->class_id == SUBCLASS_INFINIBAND)
         add_nic(reader, device, parent);

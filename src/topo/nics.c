@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <unistd.h>
 
+#include "base/gpu.h"
 #include "device/device.h"
 #include "topo/grouping.h"
 
@@ -38,7 +39,7 @@ static const struct part *gpu_of(const struct chassis *chassis, int device)
 {
     char pci[PCI_TEXT_MAX];
     struct text text = TEXT(pci);
-    if (device < COVEY_CUDA(0) || device_add_pci(&text, device - COVEY_CUDA(0)) != COVEY_OK)
+    if (!device_is_gpu(device) || device_add_pci(&text, gpu_ordinal(device)) != COVEY_OK)
         return NULL;
     return chassis_find(chassis, PART_GPU, pci);
 }
@@ -78,7 +79,7 @@ struct nic_span nics_arrange(struct nic *nics, int count, const struct nic_user 
     const struct part *gpu = gpu_of(chassis, user->device);
     if (gpu)
         return narrow(grouping_for_gpu(&grouping, gpu, why), most, 0, why);
-    if (user->device >= COVEY_CUDA(0))
+    if (device_is_gpu(user->device))
         text_add(why, "the GPU's place is unknown, but ");
     cpu_set_t cpus;
     if (sched_getaffinity(0, sizeof cpus, &cpus) != 0)

@@ -19,7 +19,7 @@ struct nic {
 
 /* The calling thread's affinity tells the NUMA node. */
 struct nic_user {
-    int device; /* COVEY_HOST or COVEY_CUDA(n) */
+    int device; /* as in covey_config */
     int seat;   /* its number among the machine's ranks */
 };
 

@@ -12,11 +12,7 @@ struct blemish {
 };
 
 /* An element is a NaN if its bits, less the sign, are above this. 0 for a type that has none. */
-#ifdef __CUDACC__
-__host__ __device__
-#endif
-    static inline uint64_t
-    blemish_threshold(int dtype)
+PORTABLE uint64_t blemish_threshold(int dtype)
 {
     switch (dtype) {
     case COVEY_FLOAT8_E4M3:

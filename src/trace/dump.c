@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "base/gpu.h"
 
 static void *copy_of(const void *items, size_t bytes, bool *is_whole)
 {
@@ -126,7 +127,7 @@ const char *dump_link_of(const struct dump_member *member, const struct dump_cal
 const char *dump_link_name(enum dump_link link)
 {
     static const char *const names[DUMP_LINKS] = {"shm",     "tcp",     "ofi",
-                                                  "shm+tcp", "shm+ofi", "cuda"};
+                                                  "shm+tcp", "shm+ofi", GPU_WORD};
     return names[link];
 }
 

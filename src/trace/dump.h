@@ -81,7 +81,7 @@ enum dump_link {
     DUMP_LINK_OFI,
     DUMP_LINK_SHM_TCP,
     DUMP_LINK_SHM_OFI,
-    DUMP_LINK_CUDA,
+    DUMP_LINK_GPU,
     DUMP_LINKS
 };
 

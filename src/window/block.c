@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/gpu.h"
 #include "net/auth.h"
 #include "net/forks.h"
 #include "net/memfile.h"
@@ -198,7 +199,7 @@ static covey_status enlist_on(struct device *gpu, const struct block *like, stru
 
 covey_status block_make_on(struct device *gpu, size_t bytes, struct block **out)
 {
-    struct block like = {.label.device = (uint32_t)COVEY_CUDA(gpu->ordinal), .is_own = true};
+    struct block like = {.label.device = (uint32_t)gpu_device(gpu->ordinal), .is_own = true};
     if (bytes > SIZE_MAX / 2)
         return error_set(COVEY_ERR_NO_MEMORY, "%zu bytes are more memory than a GPU has", bytes);
     TRY(auth_random(like.label.id, sizeof like.label.id));
@@ -233,7 +234,7 @@ static covey_status find_nonce(void *out)
  * cannot be exported may be pieced together from many allocations. */
 covey_status block_adopt(struct device *gpu, void *address, size_t bytes, struct block **out)
 {
-    struct block like = {.label.device = (uint32_t)COVEY_CUDA(gpu->ordinal)};
+    struct block like = {.label.device = (uint32_t)gpu_device(gpu->ordinal)};
     struct allocation allocation;
     if (device_allocation_at(address, &allocation) != COVEY_OK ||
         device_export(allocation.base, &like.label.handle) != COVEY_OK) {
@@ -280,7 +281,7 @@ static covey_status make_to_lend(int device, size_t bytes, struct block **out)
     struct device *gpu = NULL;
     if (device == COVEY_HOST)
         return block_make(bytes, true, out);
-    TRY(device_open(device - COVEY_CUDA(0), &gpu));
+    TRY(device_open(gpu_ordinal(device), &gpu));
     struct device_scope scope = device_enter(gpu);
     covey_status status = block_make_on(gpu, bytes, out);
     device_leave(scope);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "base/gpu.h"
 #include "window/gpu.h"
 
 static void release(struct exposure *exposure)
@@ -105,7 +106,7 @@ void window_describe_distance(struct text *text, const covey_window *window, int
         text_add(text, "rank %d is on a %s, and this rank is not", rank,
                  window->exposure.berth ? "CPU" : "GPU");
     else if (window->holdings[seat].is_private && window->exposure.berth)
-        text_add(text, "rank %d's memory is of a kind that CUDA IPC cannot export", rank);
+        text_add(text, "rank %d's memory is of a kind that " GPU_SHARING " cannot export", rank);
     else if (window->holdings[seat].is_private)
         text_add(text, "rank %d has registered memory that is not from covey_mem_alloc", rank);
     else

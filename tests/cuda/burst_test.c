@@ -72,7 +72,7 @@ TEST(in_one_kernel)
 
 TEST(through_the_host)
 {
-    MODE_JOB(MODE(3, 1, "host", "COVEY_CUDA_PATH=host"), .body = run_bursts);
+    MODE_JOB(MODE(3, 1, "host", "COVEY_GPU_PATH=host"), .body = run_bursts);
 }
 
 int main(int argc, char **argv)

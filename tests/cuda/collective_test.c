@@ -124,13 +124,13 @@ TEST(short_slices)
 {
     MODE_JOB(MODE(2, 1, "turns", "COVEY_SLICE=512 COVEY_ALGO=two_shot"), .body = run_some);
     MODE_JOB(
-        MODE(4, 4, "peer", "COVEY_SLICE=64 COVEY_ALGO=two_shot COVEY_CUDA_PATH=peer" MANY_QUEUES),
+        MODE(4, 4, "peer", "COVEY_SLICE=64 COVEY_ALGO=two_shot COVEY_GPU_PATH=peer" MANY_QUEUES),
         .body = run_types);
 }
 
 TEST(threads_in_several_processes)
 {
-    MODE_JOB(MODE(4, 2, "turns", "COVEY_CUDA_PATH=turns" MANY_QUEUES), .body = run_some);
+    MODE_JOB(MODE(4, 2, "turns", "COVEY_GPU_PATH=turns" MANY_QUEUES), .body = run_some);
 }
 
 TEST(cpus_and_gpus_together)

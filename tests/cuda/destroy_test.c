@@ -52,7 +52,7 @@ TEST(a_call_behind_long_work_still_ends)
     SHM_JOB(PROCESSES(2), .body = run_one_slow);
     SHM_JOB(PEER_PROCESSES(2), .body = run_one_slow);
     MODE_JOB(THREADS(2), .body = run_one_slow);
-    MODE_JOB(MODE(2, 1, "host", "COVEY_CUDA_PATH=host"), .body = run_all_slow);
+    MODE_JOB(MODE(2, 1, "host", "COVEY_GPU_PATH=host"), .body = run_all_slow);
 }
 
 static void run_beside_request(struct rank *self)
@@ -76,7 +76,7 @@ static void run_beside_request(struct rank *self)
 TEST(a_pending_request_does_not_cut_a_call_short)
 {
     SHM_JOB(PROCESSES(2), .body = run_beside_request);
-    MODE_JOB(MODE(2, 1, "host", "COVEY_CUDA_PATH=host" MANY_QUEUES), .body = run_beside_request);
+    MODE_JOB(MODE(2, 1, "host", "COVEY_GPU_PATH=host" MANY_QUEUES), .body = run_beside_request);
 }
 
 static void run_abandoned(struct rank *self)
@@ -97,7 +97,7 @@ TEST(a_call_that_no_peer_makes_is_cut_short_with_a_warning)
 {
     MODE_JOB(PROCESSES(2), .body = run_abandoned);
     job_assert_logged("rank 0", "their outputs are undefined");
-    MODE_JOB(MODE(2, 1, "host", "COVEY_CUDA_PATH=host"), .body = run_abandoned);
+    MODE_JOB(MODE(2, 1, "host", "COVEY_GPU_PATH=host"), .body = run_abandoned);
     job_assert_logged("rank 0", "their outputs are undefined");
 }
 
@@ -180,7 +180,7 @@ static void run_beside_graphs_end(struct rank *self)
 
 TEST(the_end_of_an_old_graph_holds_up_no_call)
 {
-    MODE_JOB(MODE(2, 1, "host", "COVEY_CUDA_PATH=host" MANY_QUEUES), .body = run_beside_graphs_end);
+    MODE_JOB(MODE(2, 1, "host", "COVEY_GPU_PATH=host" MANY_QUEUES), .body = run_beside_graphs_end);
 }
 
 int main(int argc, char **argv)

@@ -232,7 +232,7 @@ void mode_job(const struct mode *mode, struct job job)
     char env[256], path[32];
     bool apart = job_network_has_tcp() && (mode->size > 1 || job.bare);
     snprintf(env, sizeof env, "COVEY_DEBUG=info COVEY_TIMEOUT=%ds %s %s %s", SCALED(20, 100),
-             mode->env, apart ? "COVEY_CUDA_PATH=auto" : "", job.env ? job.env : "");
+             mode->env, apart ? "COVEY_GPU_PATH=auto" : "", job.env ? job.env : "");
     job.size = mode->size;
     job.threads = mode->threads;
     job.env = env;

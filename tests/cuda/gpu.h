@@ -70,8 +70,8 @@ struct mode {
 #define THREADS(n) MODE(n, n, "meet", "")
 /* Ranks of one process whose streams wait for each other need a hardware queue for each stream. */
 #define MANY_QUEUES " CUDA_DEVICE_MAX_CONNECTIONS=32"
-#define PEER_THREADS(n) MODE(n, n, "peer", "COVEY_CUDA_PATH=peer" MANY_QUEUES)
-#define PEER_PROCESSES(n) MODE(n, 1, "peer", "COVEY_CUDA_PATH=peer")
+#define PEER_THREADS(n) MODE(n, n, "peer", "COVEY_GPU_PATH=peer" MANY_QUEUES)
+#define PEER_PROCESSES(n) MODE(n, 1, "peer", "COVEY_GPU_PATH=peer")
 #define WITH_A_CPU(n) MODE(n, 1, "host", "", .on_cpu = 1)
 
 /* Runs `body` on each rank, with its device current, and checks that the mode's path was taken.

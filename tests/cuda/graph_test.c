@@ -142,7 +142,7 @@ TEST(peers_replay)
 TEST(replays_pair_with_calls_on_the_host)
 {
     MODE_JOB(WITH_A_CPU(3), .body = run_graphs);
-    MODE_JOB(MODE(2, 1, "host", "COVEY_CUDA_PATH=host"), .body = run_graphs);
+    MODE_JOB(MODE(2, 1, "host", "COVEY_GPU_PATH=host"), .body = run_graphs);
 }
 
 static void run_outliving(struct rank *self)

@@ -145,7 +145,7 @@ static void run_many_lives(struct rank *self)
 TEST(destroying_leaves_no_thread_or_descriptor)
 {
     MODE_JOB(PROCESSES(2), .body = run_many_lives);
-    SHM_JOB(MODE(2, 1, "host", "COVEY_CUDA_PATH=host"), .body = run_many_lives);
+    SHM_JOB(MODE(2, 1, "host", "COVEY_GPU_PATH=host"), .body = run_many_lives);
 }
 
 /* Rank 0 forks while its stream waits for the other. */
@@ -173,7 +173,7 @@ static void run_fork(struct rank *self)
 TEST(a_forked_child_leaves_its_parents_streams_alone)
 {
     MODE_JOB(PROCESSES(2), .body = run_fork);
-    SHM_JOB(MODE(2, 1, "host", "COVEY_CUDA_PATH=host"), .body = run_fork);
+    SHM_JOB(MODE(2, 1, "host", "COVEY_GPU_PATH=host"), .body = run_fork);
 }
 
 int main(int argc, char **argv)

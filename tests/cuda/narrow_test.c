@@ -96,7 +96,7 @@ TEST(a_replay_draws_its_seed_from_device_memory)
 {
     SHM_JOB(THREADS(1), .body = replay_with_new_seeds);
     SHM_JOB(MODE(2, 2, "meet", MANY_QUEUES), .body = replay_with_new_seeds);
-    SHM_JOB(MODE(2, 1, "host", "COVEY_CUDA_PATH=host"), .body = replay_with_new_seeds);
+    SHM_JOB(MODE(2, 1, "host", "COVEY_GPU_PATH=host"), .body = replay_with_new_seeds);
     MODE_JOB(PROCESSES(2), .body = replay_with_new_seeds);
 }
 

@@ -136,7 +136,7 @@ TEST(processes_keep_order)
 {
     MODE_JOB(PROCESSES(2), .body = run_orders);
     SHM_JOB(PEER_PROCESSES(2), .body = run_orders);
-    SHM_JOB(MODE(2, 1, "host", "COVEY_CUDA_PATH=host"), .body = run_orders);
+    SHM_JOB(MODE(2, 1, "host", "COVEY_GPU_PATH=host"), .body = run_orders);
 }
 
 /* On the `host` path a thread would wait in its call, behind the gate that it has yet to open. */

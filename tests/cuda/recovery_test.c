@@ -336,7 +336,7 @@ static void play_on(const char *path, const struct episode *list, size_t count)
 {
     char env[64];
     bool freezes = list[count - 1].fault == FREEZE;
-    snprintf(env, sizeof env, "COVEY_CUDA_PATH=%s %s", path, freezes ? IMPATIENT : "");
+    snprintf(env, sizeof env, "COVEY_GPU_PATH=%s %s", path, freezes ? IMPATIENT : "");
     play(MODE(4, 1, path, env), path, list, count);
 }
 
@@ -515,7 +515,7 @@ static void on_every_path(rank_fn *body, uint64_t killed)
 {
     SHM_JOB(PROCESSES(3), .body = body, .killed = killed);
     SHM_JOB(PEER_PROCESSES(3), .body = body, .killed = killed);
-    MODE_JOB(MODE(3, 1, "host", "COVEY_CUDA_PATH=host"), .body = body, .killed = killed);
+    MODE_JOB(MODE(3, 1, "host", "COVEY_GPU_PATH=host"), .body = body, .killed = killed);
 }
 
 TEST(a_planned_shrink_finishes_what_is_on_the_streams)

@@ -34,7 +34,7 @@ static void run_after_request(struct rank *self)
 
 TEST(a_replay_follows_a_request_on_the_host_path)
 {
-    MODE_JOB(MODE(2, 1, "host", "COVEY_CUDA_PATH=host"), .body = run_after_request);
+    MODE_JOB(MODE(2, 1, "host", "COVEY_GPU_PATH=host"), .body = run_after_request);
 }
 
 TEST(a_replay_follows_a_request_between_flags)
@@ -81,7 +81,7 @@ static void run_before_messages(struct rank *self)
 
 TEST(a_replay_goes_before_later_calls_whatever_messages_wait)
 {
-    MODE_JOB(MODE(2, 1, "host", "COVEY_CUDA_PATH=host" MANY_QUEUES), .body = run_before_messages);
+    MODE_JOB(MODE(2, 1, "host", "COVEY_GPU_PATH=host" MANY_QUEUES), .body = run_before_messages);
 }
 
 int main(int argc, char **argv)

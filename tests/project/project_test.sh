@@ -97,6 +97,14 @@ test_folders_include_only_from_above() {
     fi
 }
 
+test_only_its_own_folder_knows_the_gpus_vendor() {
+    cd "$SOURCE"
+    # The exceptions are the name of a page, and hwloc's names for its sources of all vendors.
+    if grep -rniE 'cuda|nvidia|nvcc|\bptx' src --exclude-dir=cuda | grep -vE 'docs/cuda\.md|"nvml"'; then
+        fail 'these belong in src/device/cuda'
+    fi
+}
+
 test_summary_counts_as_ctest_does() {
     cat >CTestTestfile.cmake <<'END'
 add_test(passes true)

@@ -71,7 +71,7 @@ TEST(every_replay_is_counted_and_recorded)
 {
     MODE_JOB(PROCESSES(2), .body = count_replays);
     MODE_JOB(PEER_THREADS(2), .body = count_replays);
-    MODE_JOB(MODE(2, 1, "host", "COVEY_CUDA_PATH=host"), .body = count_replays);
+    MODE_JOB(MODE(2, 1, "host", "COVEY_GPU_PATH=host"), .body = count_replays);
 }
 
 /* Rank 1 has made its call, and its stream is held up by earlier work. */

@@ -2,10 +2,11 @@
 #include <rdma/fi_rma.h>
 
 #include "base/error.h"
+#include "base/gpu.h"
 #include "rail/ofi/port.h"
 
 /* Options of an endpoint that older headers lack. */
-enum { OPTION_P2P = 8, OPTION_CUDA_CALLS = 10, OPTION_EFA_EMULATES_READS = 1 - (0xefa << 16) };
+enum { OPTION_P2P = 8, OPTION_EFA_EMULATES_READS = 1 - (0xefa << 16) };
 enum { P2P_REQUIRED = 1 };
 
 static bool refuses(struct port *port, int option, const void *value, size_t bytes)
@@ -13,7 +14,7 @@ static bool refuses(struct port *port, int option, const void *value, size_t byt
     return fi_setopt(&port->endpoint->fid, FI_OPT_ENDPOINT, option, value, bytes) == -FI_EOPNOTSUPP;
 }
 
-/* A provider that called CUDA could wait for the very kernel that waits for the network. And one
+/* A provider that called the GPU could wait for the very kernel that waits for the network. And one
  * that emulates reads keeps using a region after it is closed. */
 void port_settle_reach(struct port *port)
 {
@@ -21,7 +22,7 @@ void port_settle_reach(struct port *port)
     size_t bytes = sizeof emulates;
     if (port->reach == REACH_GPU &&
         (refuses(port, OPTION_P2P, &(int){P2P_REQUIRED}, sizeof(int)) ||
-         refuses(port, OPTION_CUDA_CALLS, &(bool){false}, sizeof(bool))))
+         refuses(port, GPU_FI_MAY_CALL_DRIVER, &(bool){false}, sizeof(bool))))
         port->reach = REACH_HOST;
     if (port->reach != REACH_NONE && interfaces_allow("efa", port->info->fabric_attr->prov_name) &&
         fi_getopt(&port->endpoint->fid, FI_OPT_ENDPOINT, OPTION_EFA_EMULATES_READS, &emulates,

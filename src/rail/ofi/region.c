@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include "base/error.h"
+#include "base/gpu.h"
 #include "base/text.h"
 #include "rail/ofi/library.h"
 
@@ -57,7 +58,7 @@ static covey_status report_refusal(const struct stretch *memory, int result)
              memory->is_on_gpu ? " of a GPU" : "", libfabric.strerror(-result));
     if (memory->is_on_gpu) {
         text_add(&text,
-                 "; that takes dmabuf and libfabric 1.20, or the kernel module nvidia-peermem");
+                 "; that takes dmabuf and libfabric 1.20, or the kernel module " GPU_PEER_MODULE);
     } else if (result == -FI_ENOMEM || result == -FI_EPERM) {
         text_add(&text, "; raise the limit on locked memory");
         if (getrlimit(RLIMIT_MEMLOCK, &locked) == 0 && locked.rlim_cur != RLIM_INFINITY) {
@@ -84,8 +85,8 @@ static int register_memory(struct regions *regions, struct registration *region,
                                         .iov_count = 1,
                                         .access = region->access,
                                         .requested_key = key,
-                                        .iface = FI_HMEM_CUDA,
-                                        .device.cuda = memory->gpu};
+                                        .iface = GPU_FI_IFACE,
+                                        .device.GPU_FI_DEVICE = memory->gpu};
     if (memory->has_dmabuf && libfabric.api >= LIBFABRIC_WITH_DMABUF) {
         int result = fi_mr_regattr(regions->domain, &attributes.it, BY_DMABUF, &region->mr);
         if (result == 0 || result == -FI_ENOKEY)
