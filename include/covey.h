@@ -29,8 +29,8 @@ extern "C" {
 
 #pragma GCC visibility push(default)
 
-#define COVEY_VERSION_MAJOR 0
-#define COVEY_VERSION_MINOR 1
+#define COVEY_VERSION_MAJOR 1
+#define COVEY_VERSION_MINOR 0
 #define COVEY_VERSION_PATCH 0
 
 typedef struct covey_comm covey_comm;

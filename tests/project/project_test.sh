@@ -43,7 +43,7 @@ replaces_nccl() {
     exits 0 "$1" run -n 1 --nccl --no-prefix ./client
     has out '^2[0-9]{4}$'
     exits 0 "$1" run -n 1 --nccl cat /proc/self/maps
-    for library in covey/libnccl.so.2 libcovey.so.0; do
+    for library in covey/libnccl.so.2 libcovey.so.1; do
         grep -qF "$(realpath "$2/$library")" out || fail "$2/$library was not loaded"
     done
 }

@@ -68,7 +68,7 @@ def test_only_the_product_is_installed(venv):
     (site,) = venv.glob("lib/python*/site-packages")
     package = site / "covey"
     libraries = sorted(str(path.relative_to(package)) for path in package.glob("lib/**/lib*"))
-    assert libraries == ["lib/covey/libnccl.so.2", "lib/libcovey.so.0"]
+    assert libraries == ["lib/covey/libnccl.so.2", "lib/libcovey.so.1"]
     assert (package / "include" / "covey.h").is_file() and (package / "py.typed").is_file()
     assert not list(package.glob("*.[ch]"))
     assert (venv / "bin" / "covey").read_bytes().startswith(b"\x7fELF")

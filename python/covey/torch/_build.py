@@ -70,7 +70,7 @@ def _compile(target: Path) -> None:
     )
     # As one unit, since nearly all the time goes into PyTorch's headers.
     unit = "".join(f'#include "{source.name}"\n' for source in sorted(_SOURCES.glob("*.cc")))
-    libraries = ["-lc10", "-ltorch_cpu", "-ltorch_python", "-l:libcovey.so.0", "-ldl"]
+    libraries = ["-lc10", "-ltorch_cpu", "-ltorch_python", "-l:libcovey.so.1", "-ldl"]
     with tempfile.TemporaryDirectory(dir=target.parent) as folder:
         made = Path(folder) / target.name
         command = [*compiler, *include_flags(), "-shared", "-fPIC", "-iquote", str(_SOURCES)]
