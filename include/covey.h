@@ -1,7 +1,7 @@
 /* Covey: collective communication on host and CUDA memory.
  *
- * Handles are opaque. Counts are elements, 64-bit. Enums may grow. An `out` argument comes last and
- * changes only on success. No call exits, aborts or installs a signal handler.
+ * Handles are opaque. Counts are elements, 64-bit. Enums may grow. `opts` or `out` comes last, and
+ * `out` changes only on success. No call exits, aborts or installs a signal handler.
  *
  * Collectives on a communicator run in the order of issue, and one thread at a time issues them.
  * Everything else is thread-safe. Every collective takes a sequence number, an empty or a refused
@@ -361,8 +361,8 @@ covey_status covey_recv(covey_comm *comm, void *recv, size_t count, covey_dtype 
                         int tag, const covey_opts *opts);
 /* Receives from whichever rank sends `tag`. `source`, if not NULL, is host memory that gets the
  * sender's rank when the receive ends. */
-covey_status covey_recv_any(covey_comm *comm, void *recv, size_t count, covey_dtype dtype, int tag,
-                            const covey_opts *opts, int *source);
+covey_status covey_recv_any(covey_comm *comm, void *recv, size_t count, covey_dtype dtype,
+                            int *source, int tag, const covey_opts *opts);
 
 /* ---- Windows ---- */
 

@@ -25,7 +25,7 @@
                                  c->received.counts, c->received.offsets, c->dtype, opts))        \
     X(SEND, covey_send(comm, c->send, c->count, c->dtype, c->rank, c->tag, opts))                 \
     X(RECV, covey_recv(comm, c->recv, c->count, c->dtype, c->rank, c->tag, opts))                 \
-    X(RECV_ANY, covey_recv_any(comm, c->recv, c->count, c->dtype, c->tag, opts, c->source))
+    X(RECV_ANY, covey_recv_any(comm, c->recv, c->count, c->dtype, c->source, c->tag, opts))
 
 #define ENUMERATE(name, call) name,
 enum kind { KINDS(ENUMERATE) };

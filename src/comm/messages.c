@@ -51,8 +51,8 @@ covey_status covey_recv(covey_comm *comm, void *recv, size_t count, covey_dtype 
     return message(comm, &call, dtype, false, opts);
 }
 
-covey_status covey_recv_any(covey_comm *comm, void *recv, size_t count, covey_dtype dtype, int tag,
-                            const covey_opts *opts, int *source)
+covey_status covey_recv_any(covey_comm *comm, void *recv, size_t count, covey_dtype dtype,
+                            int *source, int tag, const covey_opts *opts)
 {
     struct call call = {
         .signature = {.kind = CALL_RECV, .count = count, .root = tag},

@@ -163,7 +163,7 @@ static void any_source(struct rank *self)
         job_meet(self);
     }
     if (self->rank == 0)
-        CHECK_OK(covey_recv_any(self->comm, (float[2]){0}, 2, COVEY_FLOAT32, 6, NULL, NULL));
+        CHECK_OK(covey_recv_any(self->comm, (float[2]){0}, 2, COVEY_FLOAT32, NULL, 6, NULL));
     if (self->rank == 1)
         trial_conclude(&decoy);
 }

@@ -58,8 +58,8 @@ static covey_status call_any(struct trial *trial, const struct arguments *a, con
     case DO_RECV:
         return covey_recv(a->comm, a->recv.data, a->count, a->dtype, a->peer, a->tag, opts);
     case DO_RECV_ANY:
-        return covey_recv_any(a->comm, a->recv.data, a->count, a->dtype, a->tag, opts,
-                              &trial->source);
+        return covey_recv_any(a->comm, a->recv.data, a->count, a->dtype, &trial->source, a->tag,
+                              opts);
     default:
         return verbs[verb].traits & UNEVEN ? call_uneven(verb, a, opts) : call_even(verb, a, opts);
     }

@@ -373,7 +373,7 @@ WorkHandle Backend::recvAnysource(Tensors &tensors, int tag)
                           ? nullptr
                           : op.source.get();
         op.calls.push_back(
-            {CALL(covey_recv_any, b.data, b.count, b.dtype, tag, opts, source), 0, nullptr, true});
+            {CALL(covey_recv_any, b.data, b.count, b.dtype, source, tag, opts), 0, nullptr, true});
     };
     return run({OpType::RECVANYSOURCE, "covey:recvAnySource", c10d::kUnsetTimeout, true}, build);
 }
