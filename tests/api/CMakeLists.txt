@@ -54,3 +54,11 @@ foreach(stem comm failure huge)
   set_tests_properties(api_${stem}_test tcp_${stem}_test PROPERTIES RUN_SERIAL ON)
 endforeach()
 set_tests_properties(machines_failure_3_1_2 api_stranger_test PROPERTIES RUN_SERIAL ON)
+
+# `make endure` runs it for long. A sanitizer's allocator would hide what it looks for.
+add_executable(endurance endurance/main.c endurance/mix.c endurance/vitals.c)
+target_link_libraries(endurance PRIVATE covey_test_support covey)
+if(NOT COVEY_SANITIZE)
+  add_test(NAME api_endurance COMMAND endurance 0.12)
+  set_tests_properties(api_endurance PROPERTIES TIMEOUT 900 LABELS api)
+endif()

@@ -94,24 +94,29 @@ void sweep_types(covey_comm *comm, enum verb verb, size_t count)
     }
 }
 
-void sweep_ring(covey_comm *comm, size_t count)
+void sweep_shift(covey_comm *comm, struct recipe recipe, int shift)
 {
     int rank = covey_rank(comm), size = covey_size(comm);
-    uint64_t dice = dice_mix((uint64_t)size, count);
+    struct trial send, recv;
+    recipe.peer = (rank + size - shift) % size;
+    trial_open(&recv, comm, &recipe);
+    recipe.verb = DO_SEND;
+    recipe.peer = (rank + shift) % size;
+    trial_open(&send, comm, &recipe);
+    CHECK_OK(covey_group_begin());
+    CHECK_OK(trial_issue(&send));
+    CHECK_OK(trial_issue(&recv));
+    CHECK_OK(covey_group_end());
+    trial_conclude(&send);
+    trial_conclude(&recv);
+}
+
+void sweep_ring(covey_comm *comm, size_t count)
+{
+    uint64_t dice = dice_mix((uint64_t)covey_size(comm), count);
     for (enum manner manner = BLOCKING; manner < MANNERS; manner++) {
-        struct recipe recipe = sweep_draw(&dice, DO_SEND, count, size);
-        struct trial send, recv;
+        struct recipe recipe = sweep_draw(&dice, DO_RECV, count, covey_size(comm));
         recipe.manner = manner;
-        recipe.peer = (rank + 1) % size;
-        trial_open(&send, comm, &recipe);
-        recipe.verb = DO_RECV;
-        recipe.peer = (rank + size - 1) % size;
-        trial_open(&recv, comm, &recipe);
-        CHECK_OK(covey_group_begin());
-        CHECK_OK(trial_issue(&send));
-        CHECK_OK(trial_issue(&recv));
-        CHECK_OK(covey_group_end());
-        trial_conclude(&send);
-        trial_conclude(&recv);
+        sweep_shift(comm, recipe, 1);
     }
 }

@@ -19,6 +19,8 @@ void sweep_roots(covey_comm *comm, size_t count);
 void sweep_blocks(covey_comm *comm, size_t count);
 /* Every type, and every op if the verb reduces. */
 void sweep_types(covey_comm *comm, enum verb verb, size_t count);
+/* A message to the rank that is `shift` further on, in a group with the recipe's receive. */
+void sweep_shift(covey_comm *comm, struct recipe recipe, int shift);
 /* A message to the next rank and one from the last, in a group, in every manner. */
 void sweep_ring(covey_comm *comm, size_t count);
 
