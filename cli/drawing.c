@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/gpu.h"
 #include "device/device.h"
 #include "topo/grouping.h"
 
@@ -86,7 +87,7 @@ static void add_ordinal(struct text *text, const struct part *gpu)
         char pci[PCI_TEXT_MAX];
         struct text address = TEXT(pci);
         if (device_add_pci(&address, ordinal) == COVEY_OK && strcmp(pci, gpu->name) == 0)
-            text_add(text, ", cuda:%d", ordinal);
+            text_add(text, ", " GPU_WORD ":%d", ordinal);
     }
 }
 

@@ -48,7 +48,7 @@ static void print_gpus(void)
         printf("GPUs          none: %s\n", covey_last_error());
     for (int ordinal = 0; ordinal < count; ordinal++) {
         struct device *device;
-        printf("cuda:%-8d ", ordinal);
+        printf(GPU_WORD ":%-8d ", ordinal);
         if (device_open(ordinal, &device) != COVEY_OK) {
             printf("not usable: %s\n", covey_last_error());
             continue;
@@ -58,8 +58,7 @@ static void print_gpus(void)
     }
 }
 
-/* Opens the NICs as a rank would, so that a refusal shows. Gives those that have a place, if any.
- */
+/* Opens the NICs as a rank would, so that a refusal shows. Gives those that have a place. */
 static int print_network(const struct params *params, struct nic nics[NICS_MOST])
 {
     struct interfaces interfaces;
@@ -133,6 +132,8 @@ static void print_parameters(const struct params *params)
 {
     printf("\nParameters\n");
     for (const struct param *param = param_table; param < param_table + param_count; param++) {
+        if (!param->help)
+            continue;
         char line[LINE_MAX_BYTES];
         struct text text = TEXT(line);
         if (params) {
@@ -151,6 +152,8 @@ static void print_markdown(void)
 {
     printf("| Variable | Takes | Default | Meaning |\n|---|---|---|---|\n");
     for (const struct param *param = param_table; param < param_table + param_count; param++) {
+        if (!param->help)
+            continue;
         char values[LINE_MAX_BYTES];
         struct text text = TEXT(values);
         add_values(&text, param);
@@ -188,15 +191,13 @@ int info_main(int argc, char **argv)
 {
     bool markdown = false;
     const struct option_spec options[] = {
-        {0, "markdown", OPTION_SWITCH, &markdown,
-         .help = "print only the parameters, as a Markdown table"},
+        {0, "markdown", OPTION_SWITCH, &markdown, .help = NULL}, /* for docs/parameters.md */
     };
     const struct usage usage = {
         .command = "info",
-        .synopsis = "[--markdown]",
-        .about = "Shows the version, what this machine offers, the algorithms, and every parameter "
-                 "with\n"
-                 "its value in this environment. It fails if a COVEY_* variable has a bad value.",
+        .synopsis = "[OPTION]...",
+        .about = "Shows the version, what this machine offers, the algorithms, and each\n"
+                 "parameter's value here. It fails if a COVEY_* variable has a bad value.",
         .examples = "  covey info\n  COVEY_TIMEOUT=90s covey info\n",
         .options = options,
         .option_count = LENGTH(options),

@@ -128,21 +128,29 @@ static const struct param *param_nearest(const char *variable)
 {
     const struct param *nearest = &param_table[0];
     for (const struct param *param = nearest + 1; param < param_table + param_count; param++)
-        if (parse_distance(variable, param->variable) < parse_distance(variable, nearest->variable))
+        if (param->help &&
+            parse_distance(variable, param->variable) < parse_distance(variable, nearest->variable))
             nearest = param;
     return nearest;
+}
+
+static bool entry_is(const char *entry, const char *variable)
+{
+    size_t length = strcspn(entry, "=");
+    return strncmp(entry, variable, length) == 0 && !variable[length];
 }
 
 /* Whether an entry of the environment looks like a parameter, but is none. */
 static bool entry_is_misspelt(const char *entry)
 {
+    /* These two steer pip's build, and may well still be exported. */
+    if (entry_is(entry, GPU_MACRO_NAME) || entry_is(entry, GPU_MACRO_NAME "_ARCHS"))
+        return false;
     if (strncmp(entry, PREFIX, strlen(PREFIX)) != 0 &&
         strncmp(entry, "covey_", strlen(PREFIX)) != 0)
         return false;
-    size_t length = strcspn(entry, "=");
     for (size_t i = 0; i < param_count; i++)
-        if (strncmp(entry, param_table[i].variable, length) == 0 &&
-            !param_table[i].variable[length])
+        if (entry_is(entry, param_table[i].variable))
             return false;
     return true;
 }

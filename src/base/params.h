@@ -23,7 +23,8 @@ typedef char param_text[PARAM_TEXT_MAX];
 typedef param_text param_word;   /* in lower case */
 typedef param_text param_secret; /* never shown */
 
-/* X(field, name after COVEY_, kind, default, choices, must all ranks agree, help) */
+/* X(field, name after COVEY_, kind, default, choices, must all ranks agree, help). One without help
+ * is not for users, and is listed nowhere. */
 /* clang-format off */
 #define PARAMS(X)                                                                                  \
     X(addr, ADDR, text, "", NULL, false,                                                           \
@@ -32,8 +33,7 @@ typedef param_text param_secret; /* never shown */
       "What a rank must know to join the job. `covey run` sets it.")                               \
     X(newcomer, NEWCOMER, flag, "off", NULL, false,                                                \
       "Wait at COVEY_ADDR to be taken into a running job. `covey run --restart` sets it.")         \
-    X(ticket, TICKET, secret, "", NULL, false,                                                     \
-      "How a rank tells its launcher that it has joined. `covey run --restart` sets it.")          \
+    X(ticket, TICKET, secret, "", NULL, false, NULL) /* from `covey run --restart` */              \
     X(links, LINKS, choice, "auto", "auto shm tcp ofi|libfabric", true,                            \
       "`auto` is shared memory within a machine, and between machines RDMA through libfabric or "  \
       "else TCP. `tcp` and `ofi` use that link between all ranks. `shm` keeps to one machine.")    \
