@@ -10,6 +10,8 @@
 
 /* The exit status for a command line that makes no sense. */
 #define EXIT_USAGE 2
+/* A name that is so near to a real one is taken for a slip, and the real one is suggested. */
+#define MOST_SLIPS 2
 
 int run_main(int argc, char **argv);
 int info_main(int argc, char **argv);

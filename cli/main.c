@@ -13,11 +13,11 @@ static const struct command {
     const char *purpose, *example;
 } commands[] = {
     {"run", run_main, "Start a program as several ranks on this machine", "-n 4 -- ./train"},
-    {"why", why_main, "Say why a job is stuck or slow, as it runs or from its dumps", "/tmp/dumps"},
+    {"why", why_main, "Say why a job is stuck or slow, as it runs or from its dumps", "dumps"},
     {"top", top_main, "Watch each rank's call, rate and waiting time", "--interval 2s"},
     {"trace", trace_main, "Put all ranks' latest calls on one timeline, for Perfetto",
-     "/tmp/dumps -o trace.json"},
-    {"info", info_main, "Show this build, this machine and the parameters", "--markdown"},
+     "dumps -o trace.json"},
+    {"info", info_main, "Show this build, this machine and the parameters", ""},
     {"bench", bench_main, "Time operations, and check their results",
      "allreduce -n 4 -b 1k -e 64M"},
     {"tune", tune_main, "Measure this machine or cluster, and write a profile", "-n 8 --bind"},
@@ -29,8 +29,8 @@ static void print_help(FILE *file)
 {
     fputs("Usage: covey COMMAND [OPTION]...\n\n", file);
     for (size_t i = 0; i < LENGTH(commands); i++)
-        fprintf(file, "  %-9s%s\n  %-9s  covey %s %s\n", commands[i].name, commands[i].purpose, "",
-                commands[i].name, commands[i].example);
+        fprintf(file, "  %-9s%s\n  %-9s  covey %s%s%s\n", commands[i].name, commands[i].purpose, "",
+                commands[i].name, *commands[i].example ? " " : "", commands[i].example);
     fputs("\n`covey COMMAND --help` lists a command's options, `covey --version` the version.\n",
           file);
 }
@@ -51,7 +51,7 @@ static int command_run(int argc, char **argv)
     if (distance == 0)
         return command->main(argc, argv);
     fprintf(stderr, "covey: there is no command \"%s\"; ", argv[0]);
-    if (distance <= 2)
+    if (distance <= MOST_SLIPS)
         fprintf(stderr, "did you mean `covey %s`?\n", command->name);
     else
         fputs("`covey --help` lists them\n", stderr);

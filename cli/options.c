@@ -29,7 +29,8 @@ static void print_option(const struct option_spec *option)
     static const char *const placeholders[] = {
         [OPTION_SWITCH] = "",       [OPTION_INTEGER] = "N",     [OPTION_BYTES] = "SIZE",
         [OPTION_DURATION] = "TIME", [OPTION_DEVICE] = "DEVICE", [OPTION_DTYPE] = "TYPE",
-        [OPTION_OP] = "OP",         [OPTION_TEXT] = "TEXT"};
+        [OPTION_OP] = "OP",         [OPTION_TEXT] = "TEXT",     [OPTION_FILE] = "FILE",
+        [OPTION_FOLDER] = "FOLDER"};
     char form[64];
     struct text text = TEXT(form);
     text_add(&text, option->letter ? "-%c, " : "    ", option->letter);
@@ -67,6 +68,8 @@ static covey_status option_take(const struct option_spec *option, const char *va
     case OPTION_OP:
         return parse_op(what, value, option->target);
     case OPTION_TEXT:
+    case OPTION_FILE:
+    case OPTION_FOLDER:
         *(const char **)option->target = value;
         return COVEY_OK;
     case OPTION_SWITCH:
@@ -111,6 +114,33 @@ static void getopt_table_fill(struct getopt_table *table, const struct usage *us
     table->names[usage->option_count + 1] = (struct option){0};
 }
 
+static _Noreturn void refuse_long_option(const struct usage *usage, const char *word)
+{
+    char typed[64];
+    snprintf(typed, sizeof typed, "%.*s", (int)strcspn(word + 2, "="), word + 2);
+    const char *nearest = NULL;
+    int least = MOST_SLIPS + 1;
+    for (size_t i = 0; i < usage->option_count; i++) {
+        const char *name = usage->options[i].name;
+        int slips = strncmp(name, typed, strlen(typed)) == 0 ? 0 : parse_distance(typed, name);
+        if (usage->options[i].help && slips < least) {
+            nearest = name;
+            least = slips;
+        }
+    }
+    if (nearest)
+        options_refuse(usage, "there is no option --%s; did you mean --%s?", typed, nearest);
+    options_refuse(usage, "there is no option --%s", typed);
+}
+
+/* After getopt_long has taken `found`, which it does for any beginning of its name. */
+static void check_spelt_out(const struct usage *usage, char **argv, const struct option *found)
+{
+    const char *word = argv[optind - (found->has_arg && optarg == argv[optind - 1] ? 2 : 1)];
+    if (strcspn(word + 2, "=") != strlen(found->name))
+        refuse_long_option(usage, word);
+}
+
 /* `word` is the last that getopt_long has passed. */
 static _Noreturn void refuse_option(const struct usage *usage, const char *word)
 {
@@ -118,16 +148,23 @@ static _Noreturn void refuse_option(const struct usage *usage, const char *word)
     if (known)
         options_refuse(usage, "%s %s", word,
                        known->kind == OPTION_SWITCH ? "takes no value" : "needs a value");
-    if (optopt && optopt != 'h')
+    if (optopt == 'h')
+        options_refuse(usage, "%s takes no value", word);
+    if (optopt)
         options_refuse(usage, "there is no option -%c", optopt);
-    options_refuse(usage, "there is no option %s", word);
+    refuse_long_option(usage, word);
 }
 
 int options_read(const struct usage *usage, int argc, char **argv)
 {
     struct getopt_table table;
     getopt_table_fill(&table, usage);
-    for (int code; (code = getopt_long(argc, argv, table.letters, table.names, NULL)) != -1;) {
+    for (;;) {
+        int named = -1, code = getopt_long(argc, argv, table.letters, table.names, &named);
+        if (code == -1)
+            return optind;
+        if (named >= 0)
+            check_spelt_out(usage, argv, &table.names[named]);
         if (code == 'h')
             print_help(usage);
         const struct option_spec *option = option_find(usage, code);
@@ -136,5 +173,4 @@ int options_read(const struct usage *usage, int argc, char **argv)
         if (option_take(option, optarg) != COVEY_OK)
             options_refuse(usage, "%s", covey_last_error());
     }
-    return optind;
 }

@@ -1,5 +1,6 @@
 /* Command lines from a table, which also gives --help. Values go through base/parse.h, so they
- * read as they do in the environment. */
+ * read as they do in the environment. A long option cannot be cut short, or one that is added later
+ * would break the scripts that do so. */
 #ifndef CLI_OPTIONS_H
 #define CLI_OPTIONS_H
 
@@ -7,10 +8,12 @@
 
 /* With the type that `target` points to. */
 enum option_kind {
-    OPTION_SWITCH,   /* bool; takes no value */
-    OPTION_INTEGER,  /* int, from `least` to `most` */
-    OPTION_BYTES,    /* size_t */
-    OPTION_TEXT,     /* const char * */
+    OPTION_SWITCH,  /* bool; takes no value */
+    OPTION_INTEGER, /* int, from `least` to `most` */
+    OPTION_BYTES,   /* size_t */
+    OPTION_TEXT,    /* const char *, like the next two */
+    OPTION_FILE,
+    OPTION_FOLDER,
     OPTION_DURATION, /* int64_t */
     OPTION_DEVICE,   /* int */
     OPTION_DTYPE,    /* covey_dtype */

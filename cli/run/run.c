@@ -47,8 +47,7 @@ int run_main(int argc, char **argv)
         .about =
             "Starts N copies of PROGRAM on this machine, which find each other with\n"
             "covey_comm_from_env. Each line of output gets its rank in front, and rank 0 gets the\n"
-            "input. The exit status is that of the first rank to fail. No process outlives the "
-            "job.\n\n"
+            "input. The exit status is the first failed rank's. No process outlives the job.\n\n"
             "With --restart, a replacement has the same RANK, and COVEY_NEWCOMER=1. It waits in\n"
             "covey_comm_from_env until the others take it in with covey_comm_grow. A job whose\n"
             "survivors finish exits with 0.",

@@ -170,17 +170,16 @@ int top_main(int argc, char **argv)
     int frames = isatty(STDOUT_FILENO) ? INT_MAX : 1;
     const struct option_spec options[] = {
         WHENCE_OPTIONS(whence),
-        {'i', "interval", OPTION_DURATION, &interval, "between two looks (1s)", 0, 0},
-        {'n', "count", OPTION_INTEGER, &frames,
+        {0, "interval", OPTION_DURATION, &interval, "between two looks (1s)", 0, 0},
+        {0, "count", OPTION_INTEGER, &frames,
          "stop after so many; by default 1, or never on a terminal", 1, INT_MAX},
     };
     const struct usage usage = {
         .command = "top",
         .synopsis = "[OPTION]...",
         .about =
-            "Shows the verdict of `covey why`, and each rank's rates, the share of its time that "
-            "it\n"
-            "spends in calls, and its call. The rank with the least share is the one that the\n"
+            "Shows the verdict of `covey why`, and each rank's rates, the share of its time that\n"
+            "it spends in calls, and its call. The rank with the least share is the one that the\n"
             "others wait for. Ctrl-C ends it.",
         .examples = "  covey top\n  covey top --pid 4711 --interval 5s\n",
         .options = options,

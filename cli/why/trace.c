@@ -30,16 +30,15 @@ int trace_main(int argc, char **argv)
     struct whence whence = WHENCE_INIT;
     const char *path = "covey-trace.json", *torch_folder = NULL;
     const struct option_spec options[] = {
-        {'o', "output", OPTION_TEXT, &path, "the file to write, or - (covey-trace.json)", 0, 0},
-        {0, "torch", OPTION_TEXT, &torch_folder, "instead, fill this folder for torchfrtrace", 0,
+        {'o', "output", OPTION_FILE, &path, "the file to write, or - (covey-trace.json)", 0, 0},
+        {0, "torch", OPTION_FOLDER, &torch_folder, "instead, fill this folder for torchfrtrace", 0,
          0},
         WHENCE_OPTIONS(whence),
     };
     const struct usage usage = {
         .command = "trace",
         .synopsis = "[OPTION]... [FOLDER]...",
-        .about = "Puts the latest calls of all ranks on one timeline, with their machines' clocks "
-                 "aligned.\n"
+        .about = "Puts the latest calls of all ranks on one timeline, with their clocks aligned.\n"
                  "It reads the dumps in FOLDER, or else asks a running job as `covey why` does.",
         .examples = "  covey trace -o trace.json\n"
                     "  COVEY_DUMP_DIR=dumps COVEY_DUMP_AT_END=1 covey run -n 4 ./train; covey "

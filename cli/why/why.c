@@ -59,9 +59,9 @@ int why_main(int argc, char **argv)
         WHENCE_OPTIONS(whence),
         {0, "after", OPTION_DURATION, &after, "a call that stands still this long is stuck (1s)", 0,
          0},
-        {0, "save", OPTION_TEXT, &folder, "also write the running job's dumps into this folder", 0,
-         0},
-        {0, "json", OPTION_SWITCH, &as_json, "print one JSON object", 0, 0},
+        {0, "save", OPTION_FOLDER, &folder, "also write the running job's dumps into this folder",
+         0, 0},
+        {0, "json", OPTION_SWITCH, &as_json, "print one JSON document", 0, 0},
     };
     const struct usage usage = {
         .command = "why",
