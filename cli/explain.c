@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/parse.h"
 #include "base/types.h"
+#include "bench/operation.h"
 #include "comm/check.h"
 #include "commands.h"
 #include "exec/engine.h"
@@ -27,7 +28,7 @@ static struct profile profile;
 struct question {
     enum call_kind kind;
     int ranks, rank, root, cores;
-    size_t bytes;
+    size_t bytes, count; /* of the larger buffer, and of one block */
     covey_dtype dtype, wire;
     covey_op op;
     const char *hosts; /* or NULL */
@@ -64,7 +65,7 @@ static struct signature signature_of(const struct question *q)
 {
     bool counted = !kind_is(q->kind, KIND_NO_DATA | KIND_PAIRWISE);
     return (struct signature){.kind = q->kind,
-                              .count = counted ? q->bytes / dtype_size(q->dtype) : 0,
+                              .count = counted ? q->count : 0,
                               .root = kind_is(q->kind, KIND_ROOTED) ? q->root : 0,
                               .dtype = kind_is(q->kind, KIND_NO_DATA) ? 0 : q->dtype,
                               .op = kind_is(q->kind, KIND_REDUCES) ? q->op : 0};
@@ -82,6 +83,7 @@ static void check_question(const struct usage *usage, struct question *q)
                        q->bytes, dtype_size(q->dtype), type);
     if (kind_is(q->kind, KIND_REDUCES) && !op_applies(q->op, q->dtype))
         options_refuse(usage, "--op %s does not apply to %s", op_table[q->op].name, type);
+    q->count = operation_count(operation_of(q->kind), q->bytes, q->dtype, q->ranks);
     q->signature = signature_of(q);
     if (q->wire && check_wire(&q->signature, COVEY_OPTS(.wire = q->wire), q->ranks) != COVEY_OK)
         options_refuse(usage, "--wire: %s", covey_last_error());
@@ -133,12 +135,12 @@ static struct question read_question(int argc, char **argv)
          .help = "the ranks' machines instead: 3+1+2, 16x8, or one for each as in 0,1,0,1"},
         {0, "reproducible", OPTION_SWITCH, &q.reproducible,
          .help = "keep the canonical order across machines"},
-        {'b', "bytes", OPTION_BYTES, &q.bytes,
-         .help = "the call's count as a size; of one block, where there are several (1MiB)"},
-        {'d', "dtype", OPTION_DTYPE, &q.dtype, .help = "the type of the elements (float32)"},
+        {'b', "bytes", OPTION_BYTES, &q.bytes, .help = "the size of the larger buffer (1MiB)"},
+        {'d', "dtype", OPTION_DTYPE, &q.dtype, .help = "such as bf16 or int64 (float32)"},
         {0, "wire", OPTION_DTYPE, &q.wire, .help = "a narrower type to travel in (none)"},
-        {'o', "op", OPTION_OP, &q.op, .help = "the operator of a reduction (sum)"},
-        {'r', "root", OPTION_INTEGER, &q.root, "the call's root (0)", 0, MAX_RANKS - 1},
+        {'o', "op", OPTION_OP, &q.op, .help = "such as max or avg (sum)"},
+        {'r', "root", OPTION_INTEGER, &q.root, "for operations that have one (0)", 0,
+         MAX_RANKS - 1},
         {0, "rank", OPTION_INTEGER, &q.rank, "whose plan to show (0)", 0, MAX_RANKS - 1},
         {0, "cores", OPTION_INTEGER, &q.cores,
          "the cores of a machine (this one's; with --hosts, enough)", 1, CPU_SETSIZE},
@@ -168,7 +170,7 @@ static void print_call(const struct question *q)
 {
     printf("call       %s", kind_name(q->kind));
     if (!kind_is(q->kind, KIND_NO_DATA))
-        printf(" of %zu x %s", q->bytes / dtype_size(q->dtype), dtype_table[q->dtype].name);
+        printf(" of %zu x %s", q->count, dtype_table[q->dtype].name);
     if (kind_is(q->kind, KIND_REDUCES))
         printf(", %s", op_table[q->op].name);
     if (kind_is(q->kind, KIND_ROOTED))
@@ -183,8 +185,8 @@ static void print_slicing(const struct question *q, const struct choice *choice,
 {
     if (kind_is(q->kind, KIND_NO_DATA))
         return;
-    size_t count = q->bytes / dtype_size(q->dtype);
-    struct layout layout = plan_layout(plan, (struct layout){.total = count, .stride = count});
+    struct layout layout =
+        plan_layout(plan, (struct layout){.total = q->count, .stride = q->count});
     size_t longest = layout_chunk(&layout, 0).count;
     printf("slices     %zu, of up to %zu elements of each chunk, with a window of %u\n",
            divide_up(longest, choice->slice), choice->slice, choice->window);

@@ -20,11 +20,17 @@ struct sweep {
     bool chosen[OPERATION_COUNT];
     size_t smallest, largest;
     int factor, device;
-    bool json, as_rank;
+    bool json;
 };
 
 /* ---- The command line ---- */
 
+static covey_status try_wire(const struct bench *bench, const struct operation *operation)
+{
+    return operation_check_wire(operation, bench->dtype, bench->op, bench->wire);
+}
+
+/* `all` leaves out those that have no wire, if there is to be one. */
 static void choose_operation(struct sweep *sweep, const struct usage *usage, const char *name)
 {
     char names[256];
@@ -36,7 +42,9 @@ static void choose_operation(struct sweep *sweep, const struct usage *usage, con
     if (parse_choice("the operation", name, names, &index) != COVEY_OK)
         options_refuse(usage, "%s", covey_last_error());
     for (int i = 0; i < OPERATION_COUNT; i++)
-        sweep->chosen[i] |= index == i || index == OPERATION_COUNT;
+        sweep->chosen[i] |=
+            index == i || (index == OPERATION_COUNT &&
+                           try_wire(&sweep->bench, &operations[i]) != COVEY_ERR_UNSUPPORTED);
 }
 
 static void settle_sizes(struct sweep *sweep, const struct usage *usage)
@@ -55,25 +63,21 @@ static void check_sweep(const struct sweep *sweep, const struct usage *usage)
     const struct bench *bench = &sweep->bench;
     int ranks = sweep->launch.ranks;
     if (!op_applies(bench->op, bench->dtype))
-        options_refuse(usage, "%s is not an operator for %s", op_table[bench->op].name,
+        options_refuse(usage, "--op %s does not apply to %s", op_table[bench->op].name,
                        dtype_table[bench->dtype].name);
     if (ranks && bench->root >= ranks)
-        options_refuse(usage, "the root, %d, is not among %d ranks", bench->root, ranks);
-    if (ranks && !sweep->as_rank && getenv("RANK") && getenv("COVEY_ADDR"))
-        options_refuse(
-            usage,
-            "-n starts ranks, but this already is one; --iterations sets the number of calls");
-    if (!ranks && sweep->launch.bind)
-        options_refuse(usage, "--bind goes with -n; otherwise give it to `covey run`");
+        options_refuse(usage, "--root is %d, but the last rank is %d", bench->root, ranks - 1);
+    for (int i = 0; i < OPERATION_COUNT; i++)
+        if (sweep->chosen[i] && try_wire(bench, &operations[i]) != COVEY_OK)
+            options_refuse(usage, "--wire: %s", covey_last_error());
+    launch_check_options(&sweep->launch, usage, "--iterations sets the number of calls");
 }
 
 static void read_sweep(struct sweep *sweep, int argc, char **argv)
 {
     struct bench *bench = &sweep->bench;
     const struct option_spec options[] = {
-        {'n', "ranks", OPTION_INTEGER, &sweep->launch.ranks, "start this many ranks", 1,
-         HOST_MAX_RANKS},
-        {0, "bind", OPTION_SWITCH, &sweep->launch.bind, .help = "and bind them to cores"},
+        LAUNCH_OPTIONS(sweep->launch, 1),
         {'b', "minbytes", OPTION_BYTES, &sweep->smallest, .help = "the first size (8)"},
         {'e', "maxbytes", OPTION_BYTES, &sweep->largest, .help = "the last size (32MiB)"},
         {'f', "stepfactor", OPTION_INTEGER, &sweep->factor, "from one size to the next (2)", 2,
@@ -82,23 +86,25 @@ static void read_sweep(struct sweep *sweep, int argc, char **argv)
          "timed calls per size (as many as take 20 ms)", 1, INT_MAX},
         {'w', "warmup", OPTION_INTEGER, &bench->warmup, "calls before those (3)", 0, INT_MAX},
         {'d', "dtype", OPTION_DTYPE, &bench->dtype, .help = "such as bf16 or int64 (float32)"},
+        {0, "wire", OPTION_DTYPE, &bench->wire, .help = "a narrower type to travel in (none)"},
         {'o', "op", OPTION_OP, &bench->op, .help = "such as max or avg (sum)"},
         {'r', "root", OPTION_INTEGER, &bench->root, "for operations that have one (0)", 0,
          MAX_RANKS - 1},
-        {0, "device", OPTION_DEVICE, &sweep->device, .help = "host or cuda:N (COVEY_DEVICE)"},
+        {0, "device", OPTION_DEVICE, &sweep->device,
+         .help = "host or " GPU_WORD ":N (COVEY_DEVICE)"},
         {0, "json", OPTION_SWITCH, &sweep->json, .help = "print one JSON document"},
-        {0, LAUNCH_AS_RANK, OPTION_SWITCH, &sweep->as_rank, .help = NULL},
     };
     const struct usage usage = {
         .command = "bench",
         .synopsis = "[OPERATION]... [OPTION]...",
         .about =
             "Times operations over a range of sizes, and fails if a result is wrong. OPERATION is\n"
-            "allreduce (the default), reduce, broadcast, reduce_scatter, allgather, gather, "
-            "scatter,\n"
-            "alltoall, one of the last five with a v, barrier, sendrecv, or all.",
+            "allreduce (the default), reduce, broadcast, reduce_scatter, allgather, gather,\n"
+            "scatter, alltoall, one of the last five with a v, barrier, sendrecv, or all.\n"
+            "A size is that of the larger buffer.",
         .examples = "  covey bench -n 4\n"
                     "  covey bench allgather alltoall -n 8 -b 1k -e 64M -f 4 -d bf16 --json\n"
+                    "  covey bench -n 4 -o avg --wire e4m3\n"
                     "  covey run -n 4 --no-prefix -- covey bench all\n",
         .options = options,
         .option_count = LENGTH(options),
@@ -109,6 +115,8 @@ static void read_sweep(struct sweep *sweep, int argc, char **argv)
         choose_operation(sweep, &usage, argv[i]);
     settle_sizes(sweep, &usage);
     check_sweep(sweep, &usage);
+    if (bench->wire == bench->dtype)
+        bench->wire = 0;
 }
 
 /* ---- One rank ---- */
@@ -198,7 +206,7 @@ int bench_main(int argc, char **argv)
         .factor = 2,
     };
     read_sweep(&sweep, argc, argv);
-    if (sweep.launch.ranks && !sweep.as_rank)
+    if (launch_is_due(&sweep.launch))
         return launch_self(sweep.launch, argc, argv);
     return run_as_rank(&sweep);
 }

@@ -1,4 +1,5 @@
 #include "base/error.h"
+#include "base/gpu.h"
 #include "bench/memory.h"
 #include "device/device.h"
 
@@ -30,10 +31,10 @@ static covey_status gpu_copy(void *to, const void *from, size_t bytes)
 covey_status gpu_memory_open(int device, const struct memory **out)
 {
     struct device *gpu;
-    TRY(device_open(device - COVEY_CUDA(0), &gpu));
+    TRY(device_open(gpu_ordinal(device), &gpu));
     device_enter(gpu);
     gpu_memory = (struct memory){
-        .name = "CUDA",
+        .name = GPU_WORD,
         .capacity = gpu_capacity,
         .allocate = device_allocate,
         .release = gpu_release,

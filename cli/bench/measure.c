@@ -22,10 +22,9 @@ struct trial {
 struct measurement measurement_of(const struct bench *bench, const struct operation *operation,
                                   size_t bytes)
 {
-    size_t unit = dtype_size(bench->dtype);
-    if (operation->traits & (SEND_PER_RANK | RECV_PER_RANK))
-        unit *= (size_t)covey_size(bench->comm);
-    size_t count = bytes == 0 || operation->kind == CALL_BARRIER ? 0 : max_size(bytes / unit, 1);
+    int ranks = covey_size(bench->comm);
+    size_t count = operation_count(operation, bytes, bench->dtype, ranks);
+    size_t unit = dtype_size(bench->dtype) * operation_blocks(operation, ranks);
     return (struct measurement){.operation = operation, .count = count, .bytes = count * unit};
 }
 
@@ -58,10 +57,14 @@ static void trial_move_in_place(struct trial *trial)
 static struct pattern trial_pattern(const struct trial *trial)
 {
     const struct arguments *a = &trial->arguments;
+    covey_dtype wire = trial->bench->wire;
     bool canonical = trial->bench->comm->engine.tuner.canonical;
+    bool reduces = kind_is(trial->operation->kind, KIND_REDUCES);
     return (struct pattern){.dtype = a->dtype,
-                            .op = a->op,
-                            .exact = !canonical && kind_is(trial->operation->kind, KIND_REDUCES),
+                            .op = reduces ? a->op : COVEY_SUM,
+                            .wire = wire,
+                            .exact = wire || (reduces && !canonical),
+                            .sharers = wire && reduces ? trial->ranks : 0,
                             .count = a->count};
 }
 
@@ -153,7 +156,8 @@ static covey_status trial_run(const struct trial *trial, struct timing *out)
 
 static covey_opts opts_of(const struct bench *bench)
 {
-    covey_opts opts = {.struct_size = sizeof opts, .stream = bench->memory->stream};
+    covey_opts opts = {
+        .struct_size = sizeof opts, .stream = bench->memory->stream, .wire = bench->wire};
     if (bench->op == COVEY_PREMUL_SUM)
         opts.scale = pattern_scale(bench->dtype);
     return opts;
@@ -170,7 +174,7 @@ covey_status measure(const struct bench *bench, struct measurement *measurement)
         .operation = measurement->operation,
         .arguments = {bench->comm, bench->buffers[0], bench->buffers[1], measurement->count, counts,
                       bench->dtype, bench->op, bench->root,
-                      opts.stream || opts.scale ? &opts : NULL},
+                      opts.stream || opts.scale || opts.wire ? &opts : NULL},
         .rank = covey_rank(bench->comm),
         .ranks = covey_size(bench->comm),
         .block_bytes = measurement->count * dtype_size(bench->dtype),

@@ -8,8 +8,8 @@
 struct bench {
     covey_comm *comm;
     const struct memory *memory;
-    void *buffers[2]; /* each holds the largest size */
-    covey_dtype dtype;
+    void *buffers[2];        /* each holds the largest size */
+    covey_dtype dtype, wire; /* the second may be 0 */
     covey_op op;
     int root, warmup;
     int iterations; /* 0 picks as many as take about 20 ms */
@@ -27,8 +27,7 @@ struct measurement {
     struct timing out_of_place, in_place;
 };
 
-/* The measurement nearest to `bytes` from below, but of at least one element unless `bytes` is 0.
- */
+/* Its size is `bytes`, rounded as by operation_count. */
 struct measurement measurement_of(const struct bench *bench, const struct operation *operation,
                                   size_t bytes);
 

@@ -5,7 +5,7 @@
 #include "base/common.h"
 
 struct memory {
-    const char *name;
+    const char *name;         /* as in COVEY_DEVICE, without the number */
     void *stream;             /* for each measured call, or NULL */
     size_t (*capacity)(void); /* more than this, all ranks together cannot have */
     covey_status (*allocate)(size_t bytes, void **out);
@@ -19,8 +19,8 @@ struct memory {
 /* Ordinary malloc buffers. */
 extern const struct memory host_memory;
 
-/* Plain allocations on a GPU, with the calls on a stream. `device` is COVEY_CUDA(n), and stays this
- * thread's until the process ends. */
+/* Plain allocations on a GPU, with the calls on a stream. `device` is as in covey_config, and stays
+ * this thread's until the process ends. */
 covey_status gpu_memory_open(int device, const struct memory **out);
 
 #endif

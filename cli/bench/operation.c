@@ -1,6 +1,8 @@
 #include "bench/operation.h"
 
 #include "base/error.h"
+#include "base/types.h"
+#include "comm/check.h"
 
 #define SPLITS (SEND_PER_RANK | BUS_OTHERS_SHARE)
 #define JOINS (RECV_PER_RANK | BUS_OTHERS_SHARE)
@@ -23,17 +25,50 @@ const struct operation operations[OPERATION_COUNT] = {
     {"sendrecv", CALL_SEND, NEVER_IN_PLACE},
 };
 
+const struct operation *operation_of(enum call_kind kind)
+{
+    const struct operation *operation = operations;
+    while (operation->kind != kind)
+        operation++;
+    return operation;
+}
+
+size_t operation_blocks(const struct operation *operation, int ranks)
+{
+    return operation->traits & (SEND_PER_RANK | RECV_PER_RANK) ? (size_t)ranks : 1;
+}
+
+size_t operation_count(const struct operation *operation, size_t bytes, covey_dtype dtype,
+                       int ranks)
+{
+    if (bytes == 0 || kind_is(operation->kind, KIND_NO_DATA))
+        return 0;
+    return max_size(bytes / operation_blocks(operation, ranks) / dtype_size(dtype), 1);
+}
+
+covey_status operation_check_wire(const struct operation *operation, covey_dtype dtype, covey_op op,
+                                  covey_dtype wire)
+{
+    struct signature signature = {.kind = operation->kind,
+                                  .dtype = dtype,
+                                  .op = kind_is(operation->kind, KIND_REDUCES) ? op : 0};
+    return wire ? check_wire(&signature, COVEY_OPTS(.wire = wire), 1) : COVEY_OK;
+}
+
+covey_status send_and_receive(const struct arguments *a, int to, int from)
+{
+    TRY(covey_group_begin());
+    covey_status status = covey_send(a->comm, a->send, a->count, a->dtype, to, 0, a->opts);
+    if (status == COVEY_OK)
+        status = covey_recv(a->comm, a->recv, a->count, a->dtype, from, 0, a->opts);
+    covey_status ended = covey_group_end();
+    return status != COVEY_OK ? status : ended;
+}
+
 static covey_status pass_around_ring(const struct arguments *a)
 {
     int rank = covey_rank(a->comm), ranks = covey_size(a->comm);
-    TRY(covey_group_begin());
-    covey_status status =
-        covey_send(a->comm, a->send, a->count, a->dtype, (rank + 1) % ranks, 0, a->opts);
-    if (status == COVEY_OK)
-        status = covey_recv(a->comm, a->recv, a->count, a->dtype, (rank + ranks - 1) % ranks, 0,
-                            a->opts);
-    covey_status ended = covey_group_end();
-    return status != COVEY_OK ? status : ended;
+    return send_and_receive(a, (rank + 1) % ranks, (rank + ranks - 1) % ranks);
 }
 
 covey_status operation_call(const struct operation *operation, const struct arguments *a)

@@ -1,4 +1,4 @@
-/* The operations that can be measured: the shape of their buffers, and how each is called. */
+/* The operations that the command names: the shape of their buffers, and how each is called. */
 #ifndef CLI_BENCH_OPERATION_H
 #define CLI_BENCH_OPERATION_H
 
@@ -25,6 +25,19 @@ struct operation {
 #define OPERATION_COUNT 15
 extern const struct operation operations[OPERATION_COUNT];
 
+/* There is one for each collective. */
+const struct operation *operation_of(enum call_kind kind);
+
+/* How many blocks its larger buffer has. A size on the command line is that buffer's. */
+size_t operation_blocks(const struct operation *operation, int ranks);
+/* The count that is nearest to such a size from below, but at least 1 unless `bytes` is 0. */
+size_t operation_count(const struct operation *operation, size_t bytes, covey_dtype dtype,
+                       int ranks);
+
+/* The library's verdict: COVEY_ERR_UNSUPPORTED if the operation has no wire at all. 0 is none. */
+covey_status operation_check_wire(const struct operation *operation, covey_dtype dtype, covey_op op,
+                                  covey_dtype wire);
+
 struct arguments {
     covey_comm *comm;
     void *send, *recv;
@@ -37,6 +50,9 @@ struct arguments {
 };
 
 covey_status operation_call(const struct operation *operation, const struct arguments *a);
+
+/* Sends to one rank while it receives from another, or from the same. */
+covey_status send_and_receive(const struct arguments *a, int to, int from);
 
 /* Bus bandwidth over algorithm bandwidth, as nccl-tests define it. */
 double operation_bus_factor(const struct operation *operation, int ranks);

@@ -10,14 +10,16 @@
 #define TILE_ELEMENTS ((size_t)64 * PATTERN_PERIOD)
 static unsigned char tile[TILE_ELEMENTS * 8];
 
+static const int mantissa_bits[DTYPE_END] = {
+    [COVEY_FLOAT16] = 10, [COVEY_BFLOAT16] = 7,    [COVEY_FLOAT32] = 23,
+    [COVEY_FLOAT64] = 52, [COVEY_FLOAT8_E4M3] = 3, [COVEY_FLOAT8_E5M2] = 2};
+
 /* A float of either sign from 0.5 up to 2: nothing is subnormal or NaN, but sums round. For an
- * exact pattern it is a multiple of 1/8, or as a factor 1 or -1. */
+ * exact pattern it has three significant bits, like the narrowest wire, or as a factor is 1 or -1.
+ */
 static uint64_t float_from(uint64_t noise, const struct pattern *pattern)
 {
     covey_dtype dtype = pattern->dtype;
-    static const int mantissa_bits[DTYPE_END] = {
-        [COVEY_FLOAT16] = 10, [COVEY_BFLOAT16] = 7,    [COVEY_FLOAT32] = 23,
-        [COVEY_FLOAT64] = 52, [COVEY_FLOAT8_E4M3] = 3, [COVEY_FLOAT8_E5M2] = 2};
     uint64_t sign = UINT64_C(1) << (8 * dtype_size(dtype) - 1);
     uint64_t two_octaves = UINT64_C(2) << mantissa_bits[dtype], two = sign >> 1;
     uint64_t step = noise % two_octaves;
@@ -56,12 +58,19 @@ static uint64_t noise_at(uint64_t position)
     return position ^ position >> 32;
 }
 
+static bool is_blank(const struct pattern *pattern, int rank, int block, size_t i)
+{
+    uint64_t place = (uint64_t)block * PATTERN_PERIOD + i;
+    return pattern->sharers && noise_at(~place) % (uint64_t)pattern->sharers != (uint64_t)rank;
+}
+
 static void write_block(const struct pattern *pattern, int rank, int block, unsigned char *out)
 {
     uint64_t start = ((uint64_t)rank * MAX_RANKS + (uint64_t)block) * PATTERN_PERIOD;
     size_t size = dtype_size(pattern->dtype);
     for (size_t i = 0; i < pattern_length(pattern); i++) {
-        uint64_t element = element_from(noise_at(start + i), pattern);
+        uint64_t element =
+            is_blank(pattern, rank, block, i) ? 0 : element_from(noise_at(start + i), pattern);
         memcpy(out + i * size, &element, size);
     }
 }
@@ -134,14 +143,27 @@ covey_status pattern_fill(const struct pattern *pattern, const struct memory *me
     return COVEY_OK;
 }
 
+/* In units of an element's last place. A quotient is rounded to one of the wire's two nearest
+ * values, and between hosts perhaps once more. */
+static uint64_t tolerance_of(const struct pattern *pattern)
+{
+    if (!pattern->wire || pattern->op != COVEY_AVG)
+        return 0;
+    return UINT64_C(2) << (mantissa_bits[pattern->dtype] - mantissa_bits[pattern->wire]);
+}
+
 /* For at most one period. */
 static size_t count_wrong(const struct pattern *pattern, const unsigned char *got, size_t count)
 {
     size_t size = dtype_size(pattern->dtype), wrong = 0;
     if (memcmp(got, pattern->bytes, count * size) == 0)
         return 0;
-    for (size_t i = 0; i < count; i++)
-        wrong += memcmp(got + i * size, pattern->bytes + i * size, size) != 0;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t is = 0, should = 0;
+        memcpy(&is, got + i * size, size);
+        memcpy(&should, pattern->bytes + i * size, size);
+        wrong += (is > should ? is - should : should - is) > tolerance_of(pattern);
+    }
     return wrong;
 }
 

@@ -21,16 +21,6 @@ static struct bandwidth bandwidth_of(const struct report *report, const struct m
     return (struct bandwidth){algorithm, algorithm * operation_bus_factor(m->operation, ranks)};
 }
 
-static const char *redop_of(const struct report *report, const struct measurement *m)
-{
-    return kind_is(m->operation->kind, KIND_REDUCES) ? op_table[report->bench->op].name : "none";
-}
-
-static int root_of(const struct report *report, const struct measurement *m)
-{
-    return kind_is(m->operation->kind, KIND_ROOTED) ? report->bench->root : -1;
-}
-
 /* ---- Tables ---- */
 
 static void table_begin(const struct operation *operation)
@@ -67,12 +57,14 @@ static void table_add_timing(struct report *report, const struct measurement *m,
 
 static void table_add(struct report *report, const struct measurement *m)
 {
+    enum call_kind kind = m->operation->kind;
     if (m->operation != report->operation) {
         table_end(report);
         table_begin(m->operation);
     }
     printf("%12zu %11zu %11s %10s %5d", m->bytes, m->count, dtype_table[report->bench->dtype].name,
-           redop_of(report, m), root_of(report, m));
+           kind_is(kind, KIND_REDUCES) ? op_table[report->bench->op].name : "none",
+           kind_is(kind, KIND_ROOTED) ? report->bench->root : -1);
     table_add_timing(report, m, &m->out_of_place);
     table_add_timing(report, m, &m->in_place);
     putchar('\n');
@@ -95,12 +87,22 @@ static void json_add_timing(const struct report *report, const struct measuremen
            timing->wrong);
 }
 
+/* What a call lacks is null. */
+static void json_add_name(const char *key, bool has_it, const char *name)
+{
+    printf(has_it ? ", \"%s\": \"%s\"" : ", \"%s\": null", key, name);
+}
+
 static void json_add(const struct report *report, const struct measurement *m)
 {
-    printf("%s\n  {\"operation\": \"%s\", \"size\": %zu, \"count\": %zu, \"type\": \"%s\", "
-           "\"redop\": \"%s\", \"root\": %d",
-           report->operation ? "," : "", m->operation->name, m->bytes, m->count,
-           dtype_table[report->bench->dtype].name, redop_of(report, m), root_of(report, m));
+    const struct bench *bench = report->bench;
+    enum call_kind kind = m->operation->kind;
+    printf("%s\n  {\"operation\": \"%s\", \"bytes\": %zu, \"count\": %zu",
+           report->operation ? "," : "", m->operation->name, m->bytes, m->count);
+    json_add_name("dtype", !kind_is(kind, KIND_NO_DATA), dtype_table[bench->dtype].name);
+    json_add_name("wire", bench->wire, dtype_table[bench->wire].name);
+    json_add_name("op", kind_is(kind, KIND_REDUCES), op_table[bench->op].name);
+    printf(kind_is(kind, KIND_ROOTED) ? ", \"root\": %d" : ", \"root\": null", bench->root);
     json_add_timing(report, m, "out_of_place", &m->out_of_place);
     json_add_timing(report, m, "in_place", &m->in_place);
     putchar('}');
@@ -112,14 +114,15 @@ void report_begin(const struct report *report)
 {
     int ranks = covey_size(report->bench->comm);
     const char *memory = report->bench->memory->name;
+    covey_dtype wire = report->bench->wire;
     if (report->json)
-        printf("{\"version\": %d, \"library\": \"" VERSION_TEXT
-               "\", \"ranks\": %d, \"memory\": \"%s\", "
+        printf("{\"version\": %d, \"library\": \"%s\", \"ranks\": %d, \"device\": \"%s\", "
                "\"results\": [",
-               JSON_VERSION, ranks, memory);
+               JSON_VERSION, VERSION_TEXT, ranks, memory);
     else
-        printf("# Covey " VERSION_TEXT ", %s memory, %d rank%s\n", memory, ranks,
-               ranks == 1 ? " (-n starts more)" : "s");
+        printf("# Covey " VERSION_TEXT ", %s memory, %d rank%s%s%s\n", memory, ranks,
+               ranks == 1 ? " (-n starts more)" : "s", wire ? ", wire " : "",
+               wire ? dtype_table[wire].name : "");
     fflush(stdout);
 }
 

@@ -75,8 +75,7 @@ int launch_job(const struct launch *launch)
     open_closed_streams();
     leave_terminal_if_in_background();
     sigset_t signals = block_signals();
-    /* Children that came with an `exec` are not the job's, and could not be told from its orphans.
-     */
+    /* Children that came with an `exec` are not the job's, but would look like its orphans. */
     bool adopts = !children_exist() && prctl(PR_SET_CHILD_SUBREAPER, 1) == 0;
 
     pid_t front = getpid(), supervisor = fork();
@@ -96,6 +95,15 @@ int launch_job(const struct launch *launch)
     fprintf(stderr, "%s: the job's supervisor was killed by signal %d (%s), which ended the job\n",
             launch->speaker, WTERMSIG(status), strsignal(WTERMSIG(status)));
     return 128 + WTERMSIG(status);
+}
+
+void launch_check_options(const struct launch *launch, const struct usage *usage,
+                          const char *advice)
+{
+    if (launch_is_due(launch) && getenv("RANK") && getenv("COVEY_ADDR"))
+        options_refuse(usage, "-n starts ranks, but this already is one; %s", advice);
+    if (!launch->ranks && launch->bind)
+        options_refuse(usage, "--bind goes with -n; otherwise give it to `covey run`");
 }
 
 int launch_self(struct launch launch, int argc, char **argv)

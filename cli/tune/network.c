@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "bench/operation.h"
 #include "comm/comm.h"
 
 #define TRIPS 200
@@ -38,24 +39,16 @@ static covey_status measure_latency(covey_comm *comm, int partner, int64_t *out)
     return COVEY_OK;
 }
 
-static covey_status exchange(covey_comm *comm, int partner, char *buffers, size_t bytes)
-{
-    TRY(covey_group_begin());
-    covey_status sent = covey_send(comm, buffers, bytes, COVEY_UINT8, partner, 0, NULL);
-    covey_status got = covey_recv(comm, buffers + bytes, bytes, COVEY_UINT8, partner, 0, NULL);
-    covey_status ended = covey_group_end();
-    return sent != COVEY_OK ? sent : got != COVEY_OK ? got : ended;
-}
-
 static covey_status measure_bandwidth(covey_comm *comm, int partner, char *buffers, size_t bytes,
                                       uint32_t *out)
 {
+    struct arguments load = {comm, buffers, buffers + bytes, bytes, .dtype = COVEY_UINT8};
     int64_t best = FOREVER;
-    for (int load = 0; load < LOADS; load++) {
+    for (int i = 0; i < LOADS; i++) {
         TRY(covey_barrier(comm, NULL));
         int64_t start = clock_now();
         if (partner >= 0)
-            TRY(exchange(comm, partner, buffers, bytes));
+            TRY(send_and_receive(&load, partner, partner));
         int64_t taken = clock_now() - start;
         TRY(covey_allreduce(comm, &taken, &taken, 1, COVEY_INT64, COVEY_MAX, NULL));
         best = clock_earlier(best, taken);

@@ -208,12 +208,10 @@ static covey_status improve(struct contest *contest, struct finding *finding)
 
 static covey_status find(covey_comm *comm, void *const buffers[2], struct finding *finding)
 {
-    const struct operation *operation = operations;
-    while (operation->kind != finding->rule.kind)
-        operation++;
+    const struct operation *operation = operation_of(finding->rule.kind);
     size_t ranks = (size_t)covey_size(comm);
-    size_t blocks = operation->traits & (SEND_PER_RANK | RECV_PER_RANK) ? ranks : 1;
-    size_t block_bytes = max_size(finding->bytes / blocks / 4, 1) * 4;
+    size_t block_bytes =
+        sizeof(float) * operation_count(operation, finding->bytes, COVEY_FLOAT32, (int)ranks);
     covey_dtype dtype = finding->rule.types == TYPES_NARROW ? COVEY_BFLOAT16 : COVEY_FLOAT32;
     struct contest contest = {
         .operation = operation,

@@ -25,28 +25,24 @@ struct tuning {
     struct launch launch;
     const char *output;
     size_t largest;
-    bool replaces, as_rank;
+    bool replaces;
 };
 
 static void read_tuning(struct tuning *tuning, int argc, char **argv)
 {
     const struct option_spec options[] = {
-        {'n', "ranks", OPTION_INTEGER, &tuning->launch.ranks, "start this many ranks", 2,
-         HOST_MAX_RANKS},
-        {0, "bind", OPTION_SWITCH, &tuning->launch.bind, .help = "and bind them to cores"},
-        {'o', "output", OPTION_TEXT, &tuning->output, .help = "the file to write (covey.profile)"},
+        LAUNCH_OPTIONS(tuning->launch, 2),
+        {'o', "output", OPTION_FILE, &tuning->output, .help = "the file to write (covey.profile)"},
         {0, "replace", OPTION_SWITCH, &tuning->replaces, .help = "even if that file exists"},
         {'e', "maxbytes", OPTION_BYTES, &tuning->largest, .help = "the largest size (16MiB)"},
-        {0, LAUNCH_AS_RANK, OPTION_SWITCH, &tuning->as_rank, .help = NULL},
     };
     const struct usage usage = {
         .command = "tune",
         .synopsis = "[OPTION]...",
         .about =
             "Finds the fastest way to make each call on this machine, measures the network if the\n"
-            "ranks span several, and writes a profile for COVEY_PROFILE. Start the ranks as those "
-            "of\n"
-            "the job will be, and let nothing else run.",
+            "ranks span several, and writes a profile for COVEY_PROFILE. Start the ranks as\n"
+            "those of the job will be, and let nothing else run.",
         .examples = "  covey tune -n 8 --bind\n"
                     "  srun -N 2 --ntasks-per-node 8 covey tune -o cluster.profile\n",
         .options = options,
@@ -57,8 +53,7 @@ static void read_tuning(struct tuning *tuning, int argc, char **argv)
         options_refuse(&usage, "\"%s\" is no option; -o names the file", argv[first]);
     if (tuning->largest < LEAST_LARGEST || tuning->largest > MOST_LARGEST)
         options_refuse(&usage, "the largest size (-e) is from 1 KiB to 1 GiB");
-    if (!tuning->launch.ranks && tuning->launch.bind)
-        options_refuse(&usage, "--bind goes with -n; otherwise give it to `covey run`");
+    launch_check_options(&tuning->launch, &usage, "leave it out");
 }
 
 /* ---- What rank 0 shows ---- */
@@ -182,7 +177,7 @@ int tune_main(int argc, char **argv)
     unsetenv("COVEY_PROFILE"); /* it measures against the defaults */
     unsetenv("COVEY_ALGO");
     unsetenv("COVEY_SLICE");
-    if (tuning.launch.ranks && !tuning.as_rank)
+    if (launch_is_due(&tuning.launch))
         return launch_self(tuning.launch, argc, argv);
     covey_comm *comm = NULL;
     covey_status status =

@@ -31,6 +31,23 @@ test_types_and_operators() {
     done
 }
 
+test_narrow_wires() {
+    local links call dtype wire op
+    for links in shm tcp; do
+        for call in float32:bf16:sum float32:half:avg float32:e5m2:avg bf16:e4m3:avg bf16:e5m2:premul_sum; do
+            IFS=: read -r dtype wire op <<<"$call"
+            COVEY_LINKS=$links exits 0 covey bench all -n 3 -b 12 -e 48k -f 4096 -d "$dtype" \
+                --wire "$wire" -o "$op" "${quick[@]}"
+            same "$(grep out-of-place out | awk '{ print $2 }' | xargs)" 'allreduce reduce_scatter allgather alltoall'
+            same "$(rows '$9 == 0 && $13 == 0' | wc -l)" 8
+        done
+    done
+    COVEY_DUMP_DIR=dumps COVEY_DUMP_AT_END=1 exits 0 covey bench -n 2 -b 1k -e 1k --wire bf16 "${quick[@]}"
+    has out '^# Covey .*, wire bfloat16$'
+    exits 0 covey trace dumps -o -
+    has out '256 x float32, sum, wire bfloat16'
+}
+
 # Runs a command as four ranks, which alternate between this namespace and a second one.
 interleaved() {
     local ranks=() rank
@@ -65,13 +82,20 @@ test_another_order_across_machines() {
         has err 'between hosts'
         has out 'Out of bounds values : 0 OK'
     done
+    for pair in half:avg e5m2:sum; do
+        exits 0 "${alone[@]}" bash -ec 'interleaved "$@"' - \
+            covey bench all -b 64k -e 64k --wire "${pair%:*}" -o "${pair#*:}" "${quick[@]}"
+        has out 'Out of bounds values : 0 OK'
+    done
 }
 
 test_json_under_the_launcher() {
     [[ "$(cmake --version)" != *'version 3.18'* ]] || skip 'reading JSON takes CMake 3.19'
     exits 0 covey run -n 2 --no-prefix covey bench all-gather sendrecv -b 1k -e '4 KiB' -i 3 --json
     same "$(json GET ranks) $(json GET complete) $(json LENGTH results)" '2 ON 6'
-    same "$(json GET results 2 size) $(json GET results 2 count)" '4096 512'
+    same "$(json GET results 2 bytes) $(json GET results 2 count)" '4096 512'
+    same "$(json GET version) $(json GET device) $(json GET results 2 dtype)" '1 host float32'
+    same "$(json TYPE results 2 op) $(json TYPE results 2 wire) $(json TYPE results 2 root)" 'NULL NULL NULL'
     same "$(json GET results 2 in_place iterations) $(json TYPE results 5 in_place)" '3 NULL'
     awk -v time="$(json GET results 2 in_place time_us)" \
         -v bus="$(json GET results 2 in_place busbw_gb_s)" \
@@ -82,7 +106,7 @@ test_device_memory_on_the_standin() {
     [ -d "$BUILT/standin" ] || skip 'built without nvcc'
     export LD_LIBRARY_PATH=$BUILT/standin
     COVEY_DEBUG=info exits 0 covey bench all -n 2 --device CUDA:1 -b 4k -e 4k "${quick[@]}"
-    has out 'CUDA memory'
+    has out 'cuda memory'
     has err 'turns'
     same "$(rows 'NF == 13 && $9 == 0' | wc -l)" 15
     exits 0 covey info
@@ -94,6 +118,10 @@ test_wrong_values_fail() {
     same "$(rows '{ print $9, $13 }')" '1 1'
     has out 'Out of bounds values : 2 FAILED'
     has err '2 elements were wrong'
+    for op in sum avg; do
+        exits 1 faulty_covey bench -n 2 -b 1k -e 1k --wire e5m2 -o $op "${quick[@]}"
+        has err '2 elements were wrong'
+    done
 }
 
 test_bad_command_lines() {
@@ -104,9 +132,13 @@ test_bad_command_lines() {
     exits 2 covey bench -b 2k -e 1k
     has err 'above the last'
     exits 2 covey bench -o xor
-    has err 'xor is not an operator for float32'
+    has err 'xor does not apply to float32'
+    exits 2 covey bench broadcast --wire bf16
+    has err '--wire: only allreduce'
+    exits 2 covey bench all -d int32 --wire bf16
+    has err 'int32 cannot travel on a wire of bfloat16'
     exits 2 covey bench -n 2 -r 2
-    has err 'not among 2 ranks'
+    has err 'the last rank is 1'
     exits 2 covey run -n 1 covey bench -n 20
     has err 'already is one'
     exits 1 covey bench -e 4096T

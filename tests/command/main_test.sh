@@ -3,14 +3,18 @@
 # shellcheck source=../harness.sh
 . "$SOURCE/tests/harness.sh"
 
+commands=(run why top trace info bench tune explain)
+
 test_help() {
     exits 0 covey --version
     has out '^covey [0-9]+\.[0-9]+\.[0-9]+$'
-    for command in run info bench explain; do
-        exits 0 covey --help
-        has out "covey $command"
-        exits 0 covey $command --help
-        has out '^Examples:'
+    same "$(covey --help | awk '/^  [a-z]/ { print $1 }' | xargs)" "${commands[*]}"
+    for command in "${commands[@]}"; do
+        exits 0 covey help "$command"
+        has out "^Usage: covey $command "
+        sed '1,/^Examples:/d' out >examples
+        has examples "covey $command"
+        lacks out '.{101}'
     done
     exits 2 covey
     has err '^Usage'
@@ -20,6 +24,58 @@ test_help() {
     has err 'cannot write'
 }
 
+# The programs that they start do nothing. A benchmark is cut short, and those commands that would
+# look for a job or take minutes only read their options.
+test_every_example_works() {
+    local program command example
+    mkdir bin
+    for program in train elastic bin/python bin/torchfrtrace; do echo '#!/bin/sh' >$program; done
+    cat >bin/srun <<'END'
+#!/bin/sh
+while [ "$1" != covey ]; do shift; done
+exec "$@"
+END
+    cat >bin/covey <<END
+#!/bin/sh
+case \$1 in
+bench) set -- "\$@" -b 64 -e 64 -i 1 ;;
+why | top | trace | tune) set -- "\$@" --help ;;
+esac
+exec "$BUILT/bin/covey" "\$@"
+END
+    chmod +x train elastic bin/*
+    covey --help | grep '^   *covey ' >examples
+    for command in "${commands[@]}"; do covey "$command" --help | sed '1,/^Examples:/d'; done >>examples
+    [ "$(wc -l <examples)" -ge $((3 * ${#commands[@]})) ] || fail 'too few examples were found'
+    while read -r example; do
+        PATH=$PWD/bin:$PATH exits 0 bash -ec "$example" </dev/null
+    done <examples
+}
+
+# -o is --op in nccl-tests and --output nearly everywhere else, and -b begins a range of --bytes.
+test_options_are_alike_in_all_commands() {
+    local command
+    for command in "${commands[@]}"; do covey "$command" --help; done |
+        grep -E '^  (-.,|   ) --' | cut -c 1-26 | sort -u >forms
+    same "$(cut -c 7- forms | awk '{ print $1 }' | sort | uniq -d | xargs)" ''
+    same "$(grep -o '^  -.' forms | uniq -d | xargs)" '-b -o'
+}
+
+test_long_options_are_spelt_out() {
+    exits 2 covey bench --rank 3
+    has err 'there is no option --rank; did you mean --ranks\?'
+    exits 2 covey explain allreduce --repro
+    has err 'did you mean --reproducible'
+    exits 2 covey explain allreduce --dt=bf16
+    has err 'no option --dt; did you mean --dtype'
+    exits 2 covey run -n 1 --noprefix true
+    has err 'did you mean --no-prefix'
+    exits 2 covey tune --as
+    lacks err as-rank
+    exits 0 covey explain --ranks=5 allreduce --rank 4 --reproducible
+    has out '^plan of rank 4'
+}
+
 test_info_shows_values_but_no_secret() {
     COVEY_SLICE=' "64kb" ' COVEY_DEBUG=INFO COVEY_TIMEOUT=Never COVEY_SECRET=sesame exits 0 covey info
     has out '^vector units +scalar'
@@ -27,7 +83,7 @@ test_info_shows_values_but_no_secret() {
     has out 'COVEY_SLICE = 64 KiB .*default 0'
     has out 'COVEY_DEBUG = info'
     has out 'COVEY_TIMEOUT = never'
-    lacks out sesame
+    lacks out 'sesame|COVEY_TICKET'
 }
 
 test_info_names_a_bad_value() {
@@ -43,6 +99,8 @@ test_misspelt_variables() {
     has err 'COVEY_TIMEOUT_MS .*did you mean COVEY_TIMEOUT'
     lacks err sesame
     COVEY_SECERT=sesame COVEY_DEBUG=0 exits 0 covey info
+    lacks err .
+    COVEY_CUDA=off COVEY_CUDA_ARCHS=90 COVEY_TICKET=x exits 0 covey info
     lacks err .
 }
 
@@ -60,6 +118,8 @@ test_explain() {
     has out ' 16 MiB +1  tree'
     exits 2 covey explain allreduce --wire bf16 --op max
     has err 'op max cannot have a narrow wire'
+    exits 0 covey explain allgather -n 4 --bytes 4k
+    has out '^call +allgather of 256 x float32$'
     exits 2 covey explain
     has err 'name an operation'
 }

@@ -53,6 +53,8 @@ test_refuses_what_it_cannot_measure() {
     exits 2 covey tune -n 2 -e 8
     exits 2 covey tune -n 2 some.profile
     has err '-o names the file'
+    exits 2 covey run -n 1 covey tune -n 2
+    has err 'already is one'
     exits 1 covey run -n 1 covey tune
     has err 'two ranks or more'
 }
