@@ -8,7 +8,7 @@
 #include "base/buffer.h"
 #include "plugin/team.h"
 #include "plugin/tie.h"
-#include "rail/ofi/ids.h"
+#include "rail/ids.h"
 
 /* What a rank tells of its part of a window. All zeroes tell that it has failed. */
 struct pane_part {

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "rail/cargo.h"
 #include "rail/cursor.h"
-#include "rail/ofi/ids.h"
+#include "rail/ids.h"
 #include "rail/pace.h"
 #include "rail/spans.h"
 #include "rail/tcp/socket_strand.h"
@@ -19,10 +19,10 @@
 
 /* What a strand carries: a frame's head, its data, and padding up to the grain. */
 struct frame_head {
-    uint64_t position; /* of the data in the stream or the cargo; of a state, the data done on this
-                          strand */
-    uint64_t arrived,
-        taken; /* how far the frame's sender has the other direction, and has read it */
+    /* Of the data, in the stream or the cargo. A state has the data that is done on this strand. */
+    uint64_t position;
+    /* How far the frame's sender has the other direction, and has read it. */
+    uint64_t arrived, taken;
     uint32_t bytes, flags;
 };
 
@@ -106,6 +106,11 @@ struct splice {
     struct pull pulls[PULLS_MOST];
     unsigned first_pull, end_pull;
 };
+
+static inline struct pull *pull_at(struct splice *s, unsigned number)
+{
+    return &s->pulls[number % PULLS_MOST];
+}
 
 /* The data that may be acknowledged. */
 static inline uint64_t splice_done(const struct splice *s)

@@ -1,5 +1,6 @@
 /* A depot's life, and its registrations with each port. */
 #include <fcntl.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -149,10 +150,10 @@ static bool sends_from(struct braid *braid, const struct depot *depot)
     return false;
 }
 
-static bool pulls_into(const struct splice *s, const struct depot *depot)
+static bool pulls_into(struct splice *s, const struct depot *depot)
 {
     for (unsigned number = s->first_pull; number != s->end_pull; number++)
-        if (s->pulls[number % PULLS_MOST].depot == depot)
+        if (pull_at(s, number)->depot == depot)
             return true;
     return false;
 }

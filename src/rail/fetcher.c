@@ -15,8 +15,8 @@ void rails_renew_fetcher(struct rails *rails, int place)
                 continue;
             s->knows_lender = false;
             for (unsigned number = s->first_pull; number != s->end_pull; number++)
-                if (s->pulls[number % PULLS_MOST].fetch.state == FETCH_POSTED)
-                    s->pulls[number % PULLS_MOST].fetch.state = FETCH_DUE;
+                if (pull_at(s, number)->fetch.state == FETCH_POSTED)
+                    pull_at(s, number)->fetch.state = FETCH_DUE;
             strand_stir(s->strand);
             braid_attend(braid);
         }

@@ -69,13 +69,18 @@ void braid_call(struct braid *braid)
     tell(braid, &(struct braid_note){.kind = NOTE_CALL});
 }
 
+static void bury(struct ply *ply)
+{
+    ply->now.is_buried = true;
+    strand_break(ply->now.strand, "the other end has given it up");
+}
+
 void braid_bury(struct braid *braid, const uint16_t *buried)
 {
     each_ply (ply, braid) {
         uint16_t last = buried[number_of(braid, ply)];
         if (ply->now.strand && !generation_is_after(ply->generation, last)) {
-            ply->now.is_buried = true;
-            strand_break(ply->now.strand, "the other end has given it up");
+            bury(ply);
             braid_alert(braid);
         } else if (!ply->now.strand && !braid->leads && generation_is_after(last, ply->buried)) {
             ply->generation = ply->buried = last;
@@ -92,8 +97,7 @@ static struct ply *make_way(struct braid *braid, unsigned number, uint16_t gener
     if (!generation_is_after(generation, ply->generation))
         return NULL;
     if (ply->now.strand) {
-        ply->now.is_buried = true;
-        strand_break(ply->now.strand, "the other end has given it up");
+        bury(ply);
         braid_drop(braid, ply, clock_now());
     }
     ply->generation = generation;

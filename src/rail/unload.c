@@ -4,11 +4,6 @@
  * must be safe from a stalled transfer is also the one who can stop it. */
 #include "rail/braid.h"
 
-static struct pull *pull_at(struct splice *s, unsigned number)
-{
-    return &s->pulls[number % PULLS_MOST];
-}
-
 static bool has_landed(const struct braid *braid, uint64_t position, size_t bytes)
 {
     bool has;

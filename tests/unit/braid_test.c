@@ -7,7 +7,7 @@
 #include <cmocka.h>
 
 #include "loom.h"
-#include "rail/ofi/ids.h"
+#include "rail/ids.h"
 #include "support/dice.h"
 
 #define PLIES 3

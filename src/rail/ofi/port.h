@@ -1,4 +1,4 @@
-/* What the files of the ofi link share. ofi.h says what the calls do, and flow.c has the protocols.
+/* What the files of the ofi link share. ofi.h says what the calls do, and flow.h has the protocols.
  */
 #ifndef RAIL_OFI_PORT_H
 #define RAIL_OFI_PORT_H
@@ -6,7 +6,7 @@
 #include <rdma/fi_endpoint.h>
 
 #include "base/buffer.h"
-#include "rail/ofi/ids.h"
+#include "rail/ids.h"
 #include "rail/ofi/library.h"
 #include "rail/ofi/ofi.h"
 #include "rail/ofi/pool.h"

@@ -1,7 +1,7 @@
-/* Short numbers for objects, so that a tag or 32 bits of completion data can name one. A number
- * that is given back is used again as late as the table's size allows. Starts as zeroes. */
-#ifndef RAIL_OFI_IDS_H
-#define RAIL_OFI_IDS_H
+/* Short numbers for objects, so that a tag, a name or 32 bits of completion data can hold one. A
+ * number that is given back is used again as late as the table's size allows. Starts as zeroes. */
+#ifndef RAIL_IDS_H
+#define RAIL_IDS_H
 
 #include "base/common.h"
 

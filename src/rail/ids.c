@@ -1,4 +1,4 @@
-#include "rail/ofi/ids.h"
+#include "rail/ids.h"
 
 #include <stdlib.h>
 #include <string.h>
