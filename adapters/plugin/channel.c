@@ -194,16 +194,15 @@ covey_status channel_open(struct tie *tie, bool sends, struct channel **out)
         station_release(tie);
         return error_no_memory();
     }
-    *channel = (struct channel){PTHREAD_MUTEX_INITIALIZER,
-                                manner,
-                                tie,
-                                sends,
-                                false,
-                                LIST_INIT(channel->enrolled),
-                                LIST_INIT(channel->transfers),
-                                LIST_INIT(channel->spare),
-                                LIST_INIT(channel->queue),
-                                channel + 1};
+    *channel = (struct channel){.lock = PTHREAD_MUTEX_INITIALIZER,
+                                .manner = manner,
+                                .tie = tie,
+                                .sends = sends,
+                                .enrolled = LIST_INIT(channel->enrolled),
+                                .transfers = LIST_INIT(channel->transfers),
+                                .spare = LIST_INIT(channel->spare),
+                                .queue = LIST_INIT(channel->queue),
+                                .state = channel + 1};
     manner->open(channel);
     return COVEY_OK;
 }

@@ -11,6 +11,7 @@
 
 #define LINGER (3 * SECOND) /* for a peer that does not answer */
 #define LONGEST_LINGER (30 * SECOND)
+#define ASK_EVERY (10 * MILLISECOND)
 
 void tie_end(struct tie *tie, covey_status status, bool is_parting)
 {
@@ -32,8 +33,7 @@ void tie_end(struct tie *tie, covey_status status, bool is_parting)
     bell_ring(&tie->station->bell);
 }
 
-/* The acknowledgement of the last cargo may be
- * lost with the strands, so the goodbye repeats it. */
+/* The acknowledgement of the last cargo may be lost with the strands, so the goodbye repeats it. */
 void tie_part(struct tie *tie, covey_status status)
 {
     struct goodbye goodbye = {tie->braid ? braid_tally(tie->braid).landed : 0, ""};
@@ -83,9 +83,10 @@ static void linger(struct tie *tie)
     snprintf(error, sizeof error, "%s", covey_last_error());
     int64_t now = clock_now(), deadline = now + LONGEST_LINGER;
     for (int64_t ask_at = now; owes(tie) && now < deadline; now = clock_now()) {
-        if (now >= ask_at)
+        if (now >= ask_at) {
             ask_for_acknowledgement(tie);
-        ask_at = now >= ask_at ? now + 10 * MILLISECOND : ask_at;
+            ask_at = now + ASK_EVERY;
+        }
         rails_pump(tie->station->rails);
         sched_yield();
     }

@@ -1,6 +1,7 @@
 /* A channel over a plain connection. A message is a label and its data, which go from the sender's
  * buffer into the socket, and from there into the receiver's. The kernel's buffers are the credit,
  * so nothing travels back, and a message costs one system call at each end. */
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -58,6 +59,16 @@ static void close_state(struct channel *channel)
     free(state->place.parked);
 }
 
+/* The reason for an end comes on the control connection, and may be a moment behind. */
+static size_t count_moved(struct tie *tie, ssize_t moved)
+{
+    if (moved > 0 && !tie->leads) /* the kernel takes data for a frozen peer too */
+        tie->has_moved = true;
+    if (moved == 0 || (moved < 0 && errno != EAGAIN && errno != EINTR))
+        tie->has_ended = true;
+    return moved > 0 ? (size_t)moved : 0;
+}
+
 /* ---- Sending ---- */
 
 static struct transfer *first_send(const struct channel *channel)
@@ -76,9 +87,12 @@ static size_t write_some(struct channel *channel, bool unlocks)
     struct iovec parts[] = {
         {(char *)&label + of_label, sizeof label - of_label},
         {of_data ? slot_start(slot) + of_data : slot_start(slot), slot->bytes - of_data}};
+    struct msghdr message = {.msg_iov = parts, .msg_iovlen = LENGTH(parts)};
+    struct tie *tie = channel->tie;
     if (unlocks)
         pthread_mutex_unlock(&channel->lock);
-    size_t moved = tie_write(channel->tie, parts, LENGTH(parts));
+    size_t moved =
+        tie_is_over(tie) ? 0 : count_moved(tie, sendmsg(tie->socket, &message, MSG_NOSIGNAL));
     if (unlocks)
         pthread_mutex_lock(&channel->lock);
     if ((state->moved += moved) == sizeof label + slot->bytes) {
@@ -117,26 +131,21 @@ static void halt(struct channel *channel)
 
 /* Goes on with the message, up to its byte `end`. The next belongs at `to`. True once it is there.
  */
-static bool read_up_to(struct channel *channel, char *to, size_t end, bool is_label)
+static bool read_up_to(struct channel *channel, char *to, size_t end)
 {
     struct state *state = channel->state;
-    size_t left = end - state->moved;
-    for (bool has_read = false;; has_read = true) {
-        size_t bytes = min_size(left, state->end - state->start);
-        copy_in_order(to, state->ahead + state->start, bytes);
-        state->start += bytes;
-        state->moved += bytes;
-        if (!(left -= bytes) || has_read)
-            return !left;
-        struct iovec parts[] = {{to += bytes, is_label ? 0 : left}, {state->ahead, AHEAD_BYTES}};
-        size_t got = tie_read(channel->tie, parts, LENGTH(parts)),
-               direct = min_size(got, parts[0].iov_len);
-        state->start = 0;
-        state->end = got - direct;
-        state->moved += direct;
-        to += direct;
-        left -= direct;
-    }
+    size_t bytes = min_size(end - state->moved, state->end - state->start);
+    copy_in_order(to, state->ahead + state->start, bytes);
+    state->start += bytes;
+    if ((state->moved += bytes) == end)
+        return true;
+    struct iovec parts[] = {{to + bytes, end - state->moved}, {state->ahead, AHEAD_BYTES}};
+    struct msghdr message = {.msg_iov = parts, .msg_iovlen = LENGTH(parts)};
+    size_t got = count_moved(channel->tie, recvmsg(channel->tie->socket, &message, 0));
+    size_t direct = min_size(got, parts[0].iov_len);
+    state->start = 0;
+    state->end = got - direct;
+    return (state->moved += direct) == end;
 }
 
 static struct place find_slot(struct channel *channel, int tag)
@@ -198,8 +207,7 @@ static covey_status take_message(struct channel *channel)
     struct state *state = channel->state;
     struct place *place = &state->place;
     size_t head = sizeof state->label;
-    if (state->moved < head &&
-        !read_up_to(channel, (char *)&state->label + state->moved, head, true))
+    if (state->moved < head && !read_up_to(channel, (char *)&state->label + state->moved, head))
         return COVEY_PENDING;
     if (!place->receive && !place->parked)
         TRY(choose_place(channel));
@@ -207,7 +215,7 @@ static covey_status take_message(struct channel *channel)
     char *start =
         place->parked ? place->parked->data : slot_start(&place->receive->slots[place->slot]);
     if (state->label.bytes &&
-        !read_up_to(channel, start + (state->moved - head), head + state->label.bytes, false))
+        !read_up_to(channel, start + (state->moved - head), head + state->label.bytes))
         return COVEY_PENDING;
     if (place->parked)
         list_append(&state->parked, &place->parked->node);

@@ -1,5 +1,4 @@
 /* How a tie is made, and what its ends say to each other. */
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -306,28 +305,4 @@ struct tie *tie_answer(struct station *station, const struct hello *hello, int s
     else
         socket_close(socket);
     return tie;
-}
-
-/* ---- A plain connection ---- */
-
-/* The reason for an end comes on the control connection, and may be a moment behind. */
-static size_t count_moved(struct tie *tie, ssize_t moved)
-{
-    if (moved > 0 && !tie->leads) /* the kernel takes data for a frozen peer too */
-        tie->has_moved = true;
-    if (moved == 0 || (moved < 0 && errno != EAGAIN && errno != EINTR))
-        tie->has_ended = true;
-    return moved > 0 ? (size_t)moved : 0;
-}
-
-size_t tie_write(struct tie *tie, const struct iovec *parts, size_t count)
-{
-    struct msghdr message = {.msg_iov = (struct iovec *)parts, .msg_iovlen = count};
-    return tie->is_over ? 0 : count_moved(tie, sendmsg(tie->socket, &message, MSG_NOSIGNAL));
-}
-
-size_t tie_read(struct tie *tie, const struct iovec *parts, size_t count)
-{
-    struct msghdr message = {.msg_iov = (struct iovec *)parts, .msg_iovlen = count};
-    return count_moved(tie, recvmsg(tie->socket, &message, 0));
 }

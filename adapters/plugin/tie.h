@@ -59,10 +59,6 @@ struct tie *tie_answer(struct station *station, const struct hello *hello, int s
 enum verdict_code tie_judge(const struct tie *tie);
 void tie_take_call(struct tie *tie, const struct hello *hello, int socket);
 
-/* On a plain connection. They give the bytes that they moved. */
-size_t tie_write(struct tie *tie, const struct iovec *parts, size_t count);
-size_t tie_read(struct tie *tie, const struct iovec *parts, size_t count);
-
 /* From then on it has its way for the data, even when it is over. */
 static inline bool tie_is_open(const struct tie *tie)
 {

@@ -15,8 +15,7 @@ struct slot {
 
 struct transfer {
     struct list node;
-    struct list
-        queued; /* a send until it has gone out, and a receive until all its slots are taken */
+    struct list queued; /* a send until it has gone out, a receive until all its slots are taken */
     struct channel *channel;
     bool is_flush;
     int count;
