@@ -107,10 +107,9 @@ ncclResult_t creation_start(struct creation *creation, ncclComm_t *out)
 /* NCCL's programs may wait for hours on purpose, so only the user sets a deadline. */
 covey_config creation_config(const struct creation *creation)
 {
-    int device = made_by(creation)->device;
     return *COVEY_CONFIG(.name = creation->name[0] ? creation->name : NULL,
                          .timeout_ms = has_variable("COVEY_TIMEOUT") ? 0 : COVEY_NEVER,
-                         .device = device == NO_GPU ? COVEY_HOST : COVEY_CUDA(device));
+                         .device = gpu_in_covey(made_by(creation)->device));
 }
 
 void creation_install(struct creation *creation, covey_comm *core)

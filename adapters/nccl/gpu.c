@@ -73,6 +73,11 @@ int gpu_current(void)
     return !gpu_count() ? NO_GPU : driver.CtxGetDevice(&device) == 0 ? device : 0;
 }
 
+int gpu_in_covey(int device)
+{
+    return device == NO_GPU ? COVEY_HOST : COVEY_CUDA(device);
+}
+
 /* The context stays retained, as the runtime would keep it, since memory may live in it. */
 static ncclResult_t enter(int device)
 {
@@ -119,22 +124,4 @@ uint64_t gpu_capture(int device, void *stream)
     if (enter(device) == ncclSuccess)
         leave(DRIVER(StreamGetCaptureInfo, stream, &state, &id, (void *)&graph, NULL, NULL));
     return state ? id : 0;
-}
-
-ncclResult_t ncclMemAlloc(void **out, size_t bytes)
-{
-    NEED(out);
-    *out = NULL;
-    if (!bytes)
-        return ncclSuccess;
-    int device = gpu_current();
-    return error_from(
-        covey_mem_alloc(device == NO_GPU ? COVEY_HOST : COVEY_CUDA(device), bytes, out));
-}
-
-/* NCCL's programs have pools of their own, and free memory to have it for something else. */
-ncclResult_t ncclMemFree(void *memory)
-{
-    TRY(error_from(covey_mem_free(memory)));
-    return error_from(covey_mem_trim());
 }

@@ -12,6 +12,8 @@
 int gpu_count(void);
 /* The device that CUDA's runtime would use on this thread, or NO_GPU. */
 int gpu_current(void);
+/* What Covey calls a device, or NO_GPU. */
+int gpu_in_covey(int device);
 
 /* These leave the thread's current device as it was. */
 ncclResult_t gpu_record(int device, void *event, void *stream);

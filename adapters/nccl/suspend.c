@@ -45,7 +45,7 @@ static ncclResult_t run_resume(struct task *task)
 {
     struct nccl_comm *comm = task->comm;
     if (comm->has_moved)
-        TRY(move_to(comm, comm->device == NO_GPU ? COVEY_HOST : COVEY_CUDA(comm->device)));
+        TRY(move_to(comm, gpu_in_covey(comm->device)));
     mark(comm, false);
     return ncclSuccess;
 }
