@@ -9,6 +9,7 @@
 #include <time.h>
 
 #include "support/dice.h"
+#include "support/setting.h"
 #include "support/sweep.h"
 
 enum { COMMS = 4, SLOTS = 12, STEPS = 300, SHARED_TAGS = 3 };
@@ -202,24 +203,13 @@ static void run_seed(uint64_t seed)
     JOB(size, run_program, &seed, .threads = per_process, .env = env);
 }
 
-static uint64_t number(const char *variable, uint64_t fallback)
-{
-    const char *text = getenv(variable);
-    char *end;
-    if (!text)
-        return fallback;
-    uint64_t value = strtoull(text, &end, 10);
-    if (end == text || *end)
-        fail_msg("%s must be a whole number, not \"%s\"", variable, text);
-    return value;
-}
-
 /* The short run is the same every time; a longer one starts somewhere new. */
 TEST(random_programs_give_the_reference_results)
 {
-    uint64_t first = number("SEED", getenv("PROGRAMS") ? (uint64_t)time(NULL) * 1000 : 1);
+    uint64_t first =
+        setting_number("SEED", getenv("PROGRAMS") ? (uint64_t)time(NULL) * 1000 : 1, 0, UINT64_MAX);
     uint64_t usual = job_network_has_tcp() ? SCALED(30, 6) : SCALED(60, 12);
-    uint64_t programs = number("PROGRAMS", getenv("SEED") ? 1 : usual);
+    uint64_t programs = setting_number("PROGRAMS", getenv("SEED") ? 1 : usual, 1, UINT64_MAX);
     for (uint64_t i = 0; i < programs; i++)
         run_seed(first + i);
 }

@@ -3,7 +3,6 @@
 #ifndef API_RECOVERY_H
 #define API_RECOVERY_H
 
-#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,6 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "support/threads.h"
 #include "support/trial.h"
 
 enum { SMALL = 3, LARGE = 600001 };
@@ -117,13 +117,6 @@ static inline void thaw(pid_t pid)
 {
     await_freezing(pid);
     CHECK_EQUAL(kill(pid, SIGCONT), 0);
-}
-
-static inline pthread_t start_thread(void *(*body)(void *), void *argument)
-{
-    pthread_t thread;
-    CHECK_EQUAL(pthread_create(&thread, NULL, body, argument), 0);
-    return thread;
 }
 
 static inline void *revoke_soon(void *comm)

@@ -62,13 +62,6 @@ TEST(after_finalize_a_destroy_is_local)
     HOST_JOB(2, run_finalize);
 }
 
-static uint64_t statistic(int which)
-{
-    uint64_t value = UINT64_MAX;
-    CHECK_SUCCESS(ncclCommMemStats(world, which, &value));
-    return value;
-}
-
 static void run_suspend(struct rank *self)
 {
     uint64_t value;

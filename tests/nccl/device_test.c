@@ -257,13 +257,6 @@ TEST(allocated_memory_is_the_devices)
     DEVICE_JOB(PROCESSES(2), .body = run_allocated);
 }
 
-static uint64_t statistic(int which)
-{
-    uint64_t value = UINT64_MAX;
-    CHECK_SUCCESS(ncclCommMemStats(world, which, &value));
-    return value;
-}
-
 static size_t free_bytes(struct rank *self)
 {
     size_t available, total;

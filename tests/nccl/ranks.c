@@ -175,6 +175,13 @@ int count_logged(const char *phrase)
 
 /* ---- Using communicators ---- */
 
+uint64_t statistic(int which)
+{
+    uint64_t value = UINT64_MAX;
+    CHECK_SUCCESS(ncclCommMemStats(world, which, &value));
+    return value;
+}
+
 void check_place(ncclComm_t comm, int rank, int size)
 {
     int got_rank = -1, got_size = -1;
@@ -231,11 +238,4 @@ void *against_guard(const void *content, size_t bytes)
     CHECK(pages != MAP_FAILED);
     CHECK_EQUAL(mprotect(pages + page, page, PROT_NONE), 0);
     return memcpy(pages + page - bytes, content, bytes);
-}
-
-pthread_t start_thread(void *(*body)(void *), void *argument)
-{
-    pthread_t thread;
-    CHECK_EQUAL(pthread_create(&thread, NULL, body, argument), 0);
-    return thread;
 }

@@ -4,11 +4,10 @@
 #ifndef NCCL_RANKS_H
 #define NCCL_RANKS_H
 
-#include <pthread.h>
-
 #include "nccl/abi.h"
 #include "support/check.h"
 #include "support/job.h"
+#include "support/threads.h"
 
 #define BIT(rank) ((uint64_t)1 << (rank))
 #define FIRST(count) (BIT(count) - 1)
@@ -55,6 +54,9 @@ ncclResult_t await_failure(ncclComm_t comm);
 /* In the job's log. One thread of a process may ask at a time, and so may a test. */
 int count_logged(const char *phrase);
 
+/* One of ncclCommMemStats, of `world`. */
+uint64_t statistic(int which);
+
 void check_place(ncclComm_t comm, int rank, int size);
 /* `comm` has exactly these ranks, in the job's order, and works on host memory. */
 void check_members(const struct rank *self, ncclComm_t comm, uint64_t members);
@@ -67,7 +69,5 @@ void destroy_all(const ncclComm_t *comms, int size);
 
 /* A copy whose next byte cannot be touched. It lasts as long as the process. */
 void *against_guard(const void *content, size_t bytes);
-
-pthread_t start_thread(void *(*body)(void *), void *argument);
 
 #endif

@@ -4,7 +4,6 @@
 
 #include "base/common.h"
 
-#define MAX_NAME_SIZE 32
 #define MAX_DEPTH 4096
 
 struct personality {

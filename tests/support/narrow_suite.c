@@ -75,7 +75,7 @@ covey_status narrow_issue(struct narrow_rig *rig)
     }
 }
 
-float *narrow_fetch(const struct narrow_rig *rig)
+static float *narrow_fetch(const struct narrow_rig *rig)
 {
     size_t count = narrow_output_count(&rig->call, covey_size(rig->comm)),
            width = width_of(&rig->call);

@@ -19,9 +19,7 @@ struct narrow_rig {
 struct narrow_rig narrow_open(covey_comm *comm, const struct place *place, struct narrow_call call);
 void narrow_fill(const struct narrow_rig *rig);
 covey_status narrow_issue(struct narrow_rig *rig);
-/* Waits for the stream, and checks that nothing but the output has changed. The caller frees it. */
-float *narrow_fetch(const struct narrow_rig *rig);
-/* The same, and it holds the output to the model's. */
+/* Waits for the stream. Nothing but the output has changed, and that is the model's. */
 void narrow_check(const struct narrow_rig *rig);
 void narrow_close(struct narrow_rig *rig);
 
