@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/digest.h"
 #include "base/error.h"
 #include "base/list.h"
 
@@ -30,8 +31,7 @@ static bool key_equal(struct plan_key a, struct plan_key b)
 static struct entry **link_to(struct plan_cache *cache, struct plan_key key)
 {
     uint64_t word = (uintptr_t)key.algorithm + (uint64_t)key.root * CALL_KIND_END + key.kind;
-    uint64_t golden_ratio = 0x9e3779b97f4a7c15;
-    struct entry **link = &cache->buckets[word * golden_ratio >> (64 - BUCKET_BITS)];
+    struct entry **link = &cache->buckets[digest_place(word, BUCKET_BITS)];
     while (*link && !key_equal((*link)->key, key))
         link = &(*link)->next;
     return link;

@@ -37,17 +37,6 @@ static inline int team_levels(int size)
     return size > 1 ? 32 - __builtin_clz((unsigned)size - 1) : 0;
 }
 
-/* The ranks of this member's two neighbours. */
-static inline int team_next(struct team team)
-{
-    return team_rank(team, team_ahead(team, 1));
-}
-
-static inline int team_previous(struct team team)
-{
-    return team_rank(team, team_back(team, 1));
-}
-
 /* This member's group, when the team is cut every `span` members. The last may be smaller. */
 static inline struct team team_group(struct team team, int span)
 {

@@ -15,6 +15,17 @@
 
 /* ---- Faults in a real algorithm's plans: each edits rank 1's ---- */
 
+/* The ranks of this member's two neighbours. */
+static int team_next(struct team team)
+{
+    return team_rank(team, team_ahead(team, 1));
+}
+
+static int team_previous(struct team team)
+{
+    return team_rank(team, team_back(team, 1));
+}
+
 static struct step *nth(struct plan *plan, enum step_kind kind, int n)
 {
     struct step *step = plan->steps;

@@ -43,7 +43,7 @@ static covey_status check_chunk(const struct reading *r, struct operand chunk, b
             chunk.index);
     REQUIRE(chunk.form == FORM_PLAIN, "the %s holds only plain data", name);
     REQUIRE(subject_uses(r->subject, r->rank, chunk.region) ||
-                (!accessed && subject_has_shares(r->subject)),
+                (!accessed && kind_has_shares(r->subject->shape.kind)),
             "only the root has an %s", name);
     return COVEY_OK;
 }
@@ -276,7 +276,7 @@ static covey_status check_lanes(struct reading *r)
 static covey_status check_sizes(const struct subject *subject, int rank)
 {
     const struct plan *plan = subject->plans[rank];
-    REQUIRE(plan->shares == 1 || (plan->shares > 1 && subject_has_shares(subject)),
+    REQUIRE(plan->shares == 1 || (plan->shares > 1 && kind_has_shares(subject->shape.kind)),
             "rank %d has %u shares, which this call cannot", rank, plan->shares);
     REQUIRE(plan->shares == subject->plans[0]->shares, "rank %d has %u shares, but rank 0 has %u",
             rank, plan->shares, subject->plans[0]->shares);

@@ -1,16 +1,14 @@
 #include "plan/verify/subject.h"
 
 enum buffer_trait {
-    SHARES = 1,    /* cut into the plan's shares */
-    PER_RANK = 2,  /* has a chunk for each rank */
-    ROOT_ONLY = 4, /* other ranks do not use it */
+    PER_RANK = 1,  /* has a chunk for each rank, where others have the plan's shares */
+    ROOT_ONLY = 2, /* other ranks do not use it */
 };
 
 /* The input's traits, then the output's. */
 static const uint8_t buffers[CALL_KIND_END][2] = {
-    [CALL_ALLREDUCE] = {SHARES, SHARES},
-    [CALL_REDUCE] = {SHARES, SHARES | ROOT_ONLY},
-    [CALL_BROADCAST] = {SHARES | ROOT_ONLY, SHARES},
+    [CALL_REDUCE] = {0, ROOT_ONLY},
+    [CALL_BROADCAST] = {ROOT_ONLY, 0},
     [CALL_REDUCE_SCATTER] = {PER_RANK, 0},
     [CALL_REDUCE_SCATTERV] = {PER_RANK, 0},
     [CALL_ALLGATHER] = {0, PER_RANK},
@@ -29,11 +27,6 @@ static const uint8_t buffers[CALL_KIND_END][2] = {
 static bool buffer_is(const struct subject *subject, enum region region, enum buffer_trait trait)
 {
     return buffers[subject->shape.kind][region] & trait;
-}
-
-bool subject_has_shares(const struct subject *subject)
-{
-    return buffer_is(subject, REGION_INPUT, SHARES);
 }
 
 bool subject_uses(const struct subject *subject, int rank, enum region region)

@@ -43,9 +43,6 @@ static inline bool subject_is_near(const struct subject *subject, int rank, cons
 
 #define CHUNK_NONE UINT32_MAX
 
-/* Whether the call's one buffer is cut into the plan's shares. */
-bool subject_has_shares(const struct subject *subject);
-
 /* `region` is the input or the output. */
 bool subject_uses(const struct subject *subject, int rank, enum region region);
 uint32_t subject_chunks(const struct subject *subject, enum region region);
