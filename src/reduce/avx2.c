@@ -82,36 +82,21 @@ VECTOR_INLINE vector vector_zip(vector a, vector b, size_t size, bool high)
     return (vector)(high ? _mm256_unpackhi_epi64(x, y) : _mm256_unpacklo_epi64(x, y));
 }
 
-VECTOR_INLINE vector vector_least(vector a, vector b)
+VECTOR_LEAF vector vuint32_min(vector a, vector b)
 {
     return (vector)_mm256_min_epu32((__m256i)a, (__m256i)b);
 }
 
-VECTOR_INLINE vector vector_greatest(vector a, vector b)
+VECTOR_LEAF vector vuint32_max(vector a, vector b)
 {
     return (vector)_mm256_max_epu32((__m256i)a, (__m256i)b);
 }
 
 VECTOR_INLINE uint32_t vector_peak(vector v)
 {
-    v = vector_greatest(v, vector_high(v));
-    v = vector_greatest(v, vector_zip(v, v, 8, true));
-    return vector_greatest(v, (vector)((vuint64)v >> 32))[0];
-}
-
-VECTOR_INLINE vector vector_load_low(const char *from, size_t size)
-{
-    return (vector)_mm256_castsi128_si256(size == 1 ? _mm_loadl_epi64((const void *)from)
-                                                    : _mm_loadu_si128((const void *)from));
-}
-
-VECTOR_INLINE void vector_store_low(char *to, vector v, size_t size)
-{
-    __m128i low = _mm256_castsi256_si128((__m256i)v);
-    if (size == 1)
-        _mm_storel_epi64((void *)to, low);
-    else
-        _mm_storeu_si128((void *)to, low);
+    v = vuint32_max(v, vector_high(v));
+    v = vuint32_max(v, vector_zip(v, v, 8, true));
+    return vuint32_max(v, (vector)((vuint64)v >> 32))[0];
 }
 
 VECTOR_LEAF vector float16_widened(vector v)

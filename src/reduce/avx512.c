@@ -20,6 +20,8 @@ VECTOR_INLINE __mmask64 first_bytes(size_t bytes)
 
 VECTOR_INLINE vector vector_load_part(const char *from, size_t bytes)
 {
+    if (__builtin_constant_p(bytes) && bytes == 16)
+        return (vector)_mm512_zextsi128_si512(_mm_loadu_si128((const void *)from));
     if (__builtin_constant_p(bytes) && bytes == 32)
         return (vector)_mm512_zextsi256_si512(_mm256_loadu_si256((const void *)from));
     return (vector)_mm512_maskz_loadu_epi8(first_bytes(bytes), from);
@@ -27,7 +29,12 @@ VECTOR_INLINE vector vector_load_part(const char *from, size_t bytes)
 
 VECTOR_INLINE void vector_store_part(char *to, vector v, size_t bytes)
 {
-    _mm512_mask_storeu_epi8(to, first_bytes(bytes), (__m512i)v);
+    if (__builtin_constant_p(bytes) && bytes == 16)
+        _mm_storeu_si128((void *)to, _mm512_castsi512_si128((__m512i)v));
+    else if (__builtin_constant_p(bytes) && bytes == 32)
+        _mm256_storeu_si256((void *)to, _mm512_castsi512_si256((__m512i)v));
+    else
+        _mm512_mask_storeu_epi8(to, first_bytes(bytes), (__m512i)v);
 }
 
 VECTOR_INLINE void vector_stream(char *to, vector v)
@@ -77,12 +84,12 @@ VECTOR_INLINE vector vector_zip(vector a, vector b, size_t size, bool high)
     return (vector)(high ? _mm512_unpackhi_epi64(x, y) : _mm512_unpacklo_epi64(x, y));
 }
 
-VECTOR_INLINE vector vector_least(vector a, vector b)
+VECTOR_LEAF vector vuint32_min(vector a, vector b)
 {
     return (vector)_mm512_min_epu32((__m512i)a, (__m512i)b);
 }
 
-VECTOR_INLINE vector vector_greatest(vector a, vector b)
+VECTOR_LEAF vector vuint32_max(vector a, vector b)
 {
     return (vector)_mm512_max_epu32((__m512i)a, (__m512i)b);
 }
@@ -90,20 +97,6 @@ VECTOR_INLINE vector vector_greatest(vector a, vector b)
 VECTOR_INLINE uint32_t vector_peak(vector v)
 {
     return _mm512_reduce_max_epu32((__m512i)v);
-}
-
-VECTOR_INLINE vector vector_load_low(const char *from, size_t size)
-{
-    return (vector)(size == 1 ? _mm512_castsi128_si512(_mm_loadu_si128((const void *)from))
-                              : _mm512_castsi256_si512(_mm256_loadu_si256((const void *)from)));
-}
-
-VECTOR_INLINE void vector_store_low(char *to, vector v, size_t size)
-{
-    if (size == 1)
-        _mm_storeu_si128((void *)to, _mm512_castsi512_si128((__m512i)v));
-    else
-        _mm256_storeu_si256((void *)to, _mm512_castsi512_si256((__m512i)v));
 }
 
 VECTOR_LEAF vector float16_widened(vector v)

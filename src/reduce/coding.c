@@ -2,13 +2,6 @@
 
 #include "reduce/unit.h"
 
-static struct codes codes_after(struct codes codes, size_t count)
-{
-    if (!codes.floors)
-        return (struct codes){codes.codes + 2 * count, NULL};
-    return (struct codes){codes.codes + count, codes.floors + count / GRID_BLOCK};
-}
-
 void coding_encode(const struct reducer *unit, covey_dtype wire, struct codes to, const float *from,
                    size_t count, const struct dice *dice)
 {

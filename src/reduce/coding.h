@@ -7,13 +7,19 @@
 
 #define CODING_MOST NOISE_UNIT
 
+static inline struct codes codes_after(struct codes codes, size_t count)
+{
+    if (!codes.floors)
+        return (struct codes){codes.codes + 2 * count, NULL};
+    return (struct codes){codes.codes + count, codes.floors + count / GRID_BLOCK};
+}
+
 /* Where element `at` lies in an operand that holds `count` of them in codes. */
 static inline struct codes codes_at(covey_dtype wire, const void *operand, size_t count, size_t at)
 {
     char *start = (char *)operand;
-    if (!wire_has_blocks(wire))
-        return (struct codes){start + 2 * at, NULL};
-    return (struct codes){start + at, (uint8_t *)start + count + at / GRID_BLOCK};
+    uint8_t *floors = wire_has_blocks(wire) ? (uint8_t *)start + count : NULL;
+    return codes_after((struct codes){start, floors}, at);
 }
 
 /* With no dice, the elements must be on their grids already. */

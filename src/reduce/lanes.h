@@ -30,14 +30,16 @@
     OPERATOR(lanes##_min, lanes, (left & ~(vector)(b < a)) | (right & ~(vector)(a < b))) \
     OPERATOR(lanes##_max, lanes, -(lanes)lanes##_min((vector)(-a), (vector)(-b)))
 
-#define INTEGER_OPERATORS(bits) \
-    ARITHMETIC(vuint##bits) INTEGER_ORDER(vuint##bits) INTEGER_ORDER(vint##bits)
+#define INTEGER_OPERATORS(bits) ARITHMETIC(vuint##bits) INTEGER_ORDER(vint##bits)
 #define FLOAT_OPERATORS(bits) ARITHMETIC(vfloat##bits) FLOAT_ORDER(vfloat##bits)
 
 INTEGER_OPERATORS(8)
 INTEGER_OPERATORS(16)
 INTEGER_OPERATORS(32)
 INTEGER_OPERATORS(64)
+INTEGER_ORDER(vuint8)
+INTEGER_ORDER(vuint16)
+INTEGER_ORDER(vuint64)
 FLOAT_OPERATORS(32)
 FLOAT_OPERATORS(64)
 OPERATOR(vector_and, vector, (a) & (b))

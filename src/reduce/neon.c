@@ -72,12 +72,12 @@ VECTOR_INLINE vector vector_zip(vector a, vector b, size_t size, bool high)
                          : vzip1q_u64((uint64x2_t)a, (uint64x2_t)b));
 }
 
-VECTOR_INLINE vector vector_least(vector a, vector b)
+VECTOR_LEAF vector vuint32_min(vector a, vector b)
 {
     return (vector)vminq_u32((uint32x4_t)a, (uint32x4_t)b);
 }
 
-VECTOR_INLINE vector vector_greatest(vector a, vector b)
+VECTOR_LEAF vector vuint32_max(vector a, vector b)
 {
     return (vector)vmaxq_u32((uint32x4_t)a, (uint32x4_t)b);
 }
@@ -85,18 +85,6 @@ VECTOR_INLINE vector vector_greatest(vector a, vector b)
 VECTOR_INLINE uint32_t vector_peak(vector v)
 {
     return vmaxvq_u32((uint32x4_t)v);
-}
-
-VECTOR_INLINE vector vector_load_low(const char *from, size_t size)
-{
-    vector v = {0};
-    memcpy(&v, from, 4 * size);
-    return v;
-}
-
-VECTOR_INLINE void vector_store_low(char *to, vector v, size_t size)
-{
-    memcpy(to, &v, 4 * size);
 }
 
 VECTOR_LEAF vector float16_widened(vector v)

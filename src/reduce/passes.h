@@ -25,14 +25,14 @@
     if (at < count)                                                     \
     MAP_STEP(from_size, to_size, result, count - at)
 
-#define CONVERSIONS(type, size)                                                                \
-    VECTOR_FUNCTION void type##_widen(void *to, const void *from, size_t count){               \
-        MAP(size, sizeof(float),                                                               \
-            type##_widened(v))} VECTOR_FUNCTION void type##_narrow(void *to, const void *from, \
-                                                                   size_t count)               \
-    {                                                                                          \
-        MAP(sizeof(float), size, type##_narrowed(v))                                           \
+#define CONVERSION(name, from_size, to_size, result)                    \
+    VECTOR_FUNCTION void name(void *to, const void *from, size_t count) \
+    {                                                                   \
+        MAP(from_size, to_size, result)                                 \
     }
+#define CONVERSIONS(type, size)                                      \
+    CONVERSION(type##_widen, size, sizeof(float), type##_widened(v)) \
+    CONVERSION(type##_narrow, sizeof(float), size, type##_narrowed(v))
 
 #define ADJUSTMENT(name, element, result)                                               \
     VECTOR_FUNCTION void name(void *to, const void *from, size_t count, double operand) \

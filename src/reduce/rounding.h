@@ -82,18 +82,29 @@ VECTOR_FUNCTION void noise(uint16_t *to, struct dice dice, size_t count)
 
 /* ---- One vector of elements ---- */
 
+/* An element of `size` bytes, 1 or 2, for each lane. */
+VECTOR_INLINE vector lanes_load(const void *from, size_t size)
+{
+    return vector_extend(vector_load_part(from, FLOAT32_LANES * size), size);
+}
+
+VECTOR_INLINE void lanes_store(char *to, vector v, size_t size)
+{
+    vector_store_part(to, vector_truncate(v, size), FLOAT32_LANES * size);
+}
+
 VECTOR_INLINE vector lanes_encode(struct grid grid, vector bits, vector noise)
 {
     vector magnitude = bits & ~FLOAT32_SIGN, floor = each_lane((uint32_t)grid.floor);
-    vector exponent = vector_greatest(magnitude >> FLOAT32_FRACTION_BITS, each_lane(1));
+    vector exponent = vuint32_max(magnitude >> FLOAT32_FRACTION_BITS, each_lane(1));
     vector significand = magnitude - ((exponent - 1) << FLOAT32_FRACTION_BITS);
-    vector level = vector_greatest(exponent, floor);
+    vector level = vuint32_max(exponent, floor);
     vector shift =
-        vector_least(level - exponent + (13 - (uint32_t)grid.fraction_bits), each_lane(31));
+        vuint32_min(level - exponent + (13 - (uint32_t)grid.fraction_bits), each_lane(31));
     vector code = ((level - floor) << grid.fraction_bits) +
                   (((significand << 7 >> shift) + 2 * noise + 1) >> 17);
     code = vector_select(above(magnitude, FLOAT32_INFINITY - 1), each_lane(grid.infinity),
-                         vector_least(code, each_lane(grid.largest)));
+                         vuint32_min(code, each_lane(grid.largest)));
     return code | (above(magnitude, FLOAT32_INFINITY) & grid.nan) |
            ((vector)((vint32)bits >> 31) & (grid.nan + 1));
 }
@@ -101,7 +112,7 @@ VECTOR_INLINE vector lanes_encode(struct grid grid, vector bits, vector noise)
 VECTOR_INLINE vector lanes_decode(struct grid grid, vector codes)
 {
     vector magnitude = codes & grid.nan;
-    vector binade = vector_greatest(magnitude >> grid.fraction_bits, each_lane(1)) - 1;
+    vector binade = vuint32_max(magnitude >> grid.fraction_bits, each_lane(1)) - 1;
     vfloat32 significand =
         __builtin_convertvector((vint32)(magnitude - (binade << grid.fraction_bits)), vfloat32) *
         (1.0F / (float)(1 << grid.fraction_bits));
@@ -119,7 +130,7 @@ VECTOR_INLINE uint32_t block_peak(const vector *block)
     UNROLLED
     for (size_t i = 0; i < BLOCK_VECTORS; i++) {
         vector magnitude = block[i] & ~FLOAT32_SIGN;
-        peak = vector_greatest(peak, magnitude & ~above(magnitude, FLOAT32_INFINITY - 1));
+        peak = vuint32_max(peak, magnitude & ~above(magnitude, FLOAT32_INFINITY - 1));
     }
     return vector_peak(peak);
 }
@@ -139,9 +150,9 @@ VECTOR_INLINE void blocks_encode(covey_dtype wire, struct codes to, const float 
             to.floors[at / GRID_BLOCK] = (uint8_t)grid.floor;
         UNROLLED
         for (size_t i = 0, first = at; i < BLOCK_VECTORS; i++, first += FLOAT32_LANES) {
-            vector bits = vector_extend(vector_load_low((const char *)(noise + first), 2), 2);
+            vector bits = lanes_load(noise + first, 2);
             vector codes = lanes_encode(grid, block[i], bits);
-            vector_store_low(to.codes + first * size, vector_truncate(codes, size), size);
+            lanes_store(to.codes + first * size, codes, size);
         }
     }
 }
@@ -149,9 +160,8 @@ VECTOR_INLINE void blocks_encode(covey_dtype wire, struct codes to, const float 
 VECTOR_INLINE void blocks_decode(covey_dtype wire, float *to, struct codes from, size_t count)
 {
     for (size_t at = 0; at < count; at += FLOAT32_LANES)
-        vector_store((char *)(to + at),
-                     lanes_decode(grid_of(wire, from.floors[at / GRID_BLOCK]),
-                                  vector_extend(vector_load_low(from.codes + at, 1), 1)));
+        vector_store((char *)(to + at), lanes_decode(grid_of(wire, from.floors[at / GRID_BLOCK]),
+                                                     lanes_load(from.codes + at, 1)));
 }
 
 #define ENCODER(type, wire)                                                      \
@@ -181,16 +191,16 @@ VECTOR_FUNCTION void bfloat16_wire_encode(struct codes to, const float *from, co
     vector peak = {0};
     UNROLLED
     for (size_t at = 0; at < count; at += FLOAT32_LANES)
-        peak = vector_greatest(peak, vector_load((const char *)(from + at)) & ~FLOAT32_SIGN);
+        peak = vuint32_max(peak, vector_load((const char *)(from + at)) & ~FLOAT32_SIGN);
     if (vector_peak(peak) > grid_of(COVEY_BFLOAT16, 0).largest << 16) {
         any_bfloat16_wire_encode(to, from, noise, count);
         return;
     }
     UNROLLED
     for (size_t at = 0; at < count; at += FLOAT32_LANES) {
-        vector bits = vector_extend(vector_load_low((const char *)(noise + at), 2), 2);
+        vector bits = lanes_load(noise + at, 2);
         vector codes = (vector_load((const char *)(from + at)) + bits) >> 16;
-        vector_store_low(to.codes + 2 * at, vector_truncate(codes, 2), 2);
+        lanes_store(to.codes + 2 * at, codes, 2);
     }
 }
 

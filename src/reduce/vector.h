@@ -63,14 +63,11 @@ VECTOR_INLINE vector vector_jumble(vector v);
  */
 VECTOR_INLINE vector vector_zip(vector a, vector b, size_t size, bool high);
 
-/* Of unsigned 32-bit lanes: lane by lane, and the greatest of all. */
-VECTOR_INLINE vector vector_least(vector a, vector b);
-VECTOR_INLINE vector vector_greatest(vector a, vector b);
+/* Of unsigned 32-bit lanes: lane by lane, and the greatest of all. Rounding leans on these, and
+ * compilers do not find the one instruction that each unit has. */
+VECTOR_LEAF vector vuint32_min(vector a, vector b);
+VECTOR_LEAF vector vuint32_max(vector a, vector b);
 VECTOR_INLINE uint32_t vector_peak(vector v);
-
-/* The lowest elements of `size` bytes, one for each 32-bit lane. The other bytes are undefined. */
-VECTOR_INLINE vector vector_load_low(const char *from, size_t size);
-VECTOR_INLINE void vector_store_low(char *to, vector v, size_t size);
 
 VECTOR_INLINE vector vector_load(const char *from)
 {
