@@ -12,6 +12,8 @@ struct demand {
     bool partials;
     int buffered; /* pieces in one message of each channel to or from another host that is in use */
     int most_parts; /* STEP_PARTs of a message to another host */
+    bool is_serial; /* it has one lane, and so no use for a second slice in flight */
+    bool crowds;    /* among many ranks, the slots of one slice fill the cache */
 };
 
 /* What the busiest member does for one slice, from which the tuner predicts a time. Volumes count

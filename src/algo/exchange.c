@@ -28,7 +28,7 @@ static void allreduce(struct builder *b, struct team t)
 static struct demand demand(struct shape shape)
 {
     (void)shape;
-    return (struct demand){.pool.slots = 1};
+    return (struct demand){.pool.slots = 1, .is_serial = true};
 }
 
 const struct algorithm algorithm_exchange = {

@@ -10,10 +10,9 @@
 #define MODEL_NO_WIRE UINT32_MAX
 
 struct network {
-    uint64_t latency; /* nanoseconds from one machine to another, without the system calls */
-    uint32_t mbit;    /* of each machine, in each direction */
-    bool
-        is_offloaded; /* GPUs and NICs move and combine the bytes, so a core only starts messages */
+    uint64_t latency;  /* nanoseconds from one machine to another, without the system calls */
+    uint32_t mbit;     /* of each machine, in each direction */
+    bool is_offloaded; /* GPUs and NICs move and combine the bytes; a core only starts messages */
 };
 
 struct network model_network(const struct topo *topo, const struct params *params);

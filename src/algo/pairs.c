@@ -98,7 +98,10 @@ static void reduce_scatter(struct builder *b, struct team t)
 static struct demand demand(struct shape shape)
 {
     int reserves = shape.topo->ranks % 2 ? shape.topo->ranks : shape.topo->ranks / 2 + 1;
-    return (struct demand){.pool.slots = (uint32_t)reserves, .scratch = 1, .partials = true};
+    return (struct demand){.pool.slots = (uint32_t)reserves,
+                           .scratch = 1,
+                           .partials = true,
+                           .crowds = shape.kind == CALL_ALLREDUCE};
 }
 
 const struct algorithm algorithm_pairs = {

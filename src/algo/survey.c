@@ -2,8 +2,8 @@
 
 #include "plan/narrow.h"
 
-#define PIECE_BYTES \
-    (256 * KIB) /* large enough to pay for a system call, yet within a core's cache */
+/* Large enough to pay for a system call, yet within a core's cache. */
+#define PIECE_BYTES (256 * KIB)
 #define LEAST_PIECE_BYTES (16 * KIB)
 #define MOST_RAILS 8
 #define MOST_STEPS (2 * MIB) /* of one rank's plan */

@@ -3,10 +3,11 @@
 #include <stdlib.h>
 
 #include "algo/profile.h"
+#include "algo/reasons.h"
+#include "base/digest.h"
 #include "base/error.h"
 #include "base/types.h"
 #include "plan/cache.h"
-#include "plan/narrow.h"
 
 /* ---- On one host, measurements decide ---- */
 
@@ -117,14 +118,12 @@ static size_t wanted_bytes(const struct tuner *tuner, const struct signature *si
 }
 
 /* Among many ranks a slice has so many slots that a second in flight only crowds the cache. */
-static uint32_t window_for(const struct topo *topo, const struct algorithm *algorithm,
-                           enum call_kind kind)
+static uint32_t window_for(const struct topo *topo, struct demand demand, enum call_kind kind)
 {
-    /* Its one lane has no use for a second, whose room the threads' long messages need. */
-    if (algorithm == &algorithm_exchange && topo->threads > 1)
+    if (demand.is_serial && topo->threads > 1) /* whose long messages need the room */
         return 1;
-    bool deals = algorithm == &algorithm_pairs ? kind == CALL_ALLREDUCE : kind == CALL_ALLTOALL;
-    return deals && topo->ranks >= 8 && !topo->crowded ? 1 : WINDOW;
+    bool crowds = demand.crowds || kind == CALL_ALLTOALL;
+    return crowds && topo->ranks >= 8 && !topo->crowded ? 1 : WINDOW;
 }
 
 /* `algorithm` is NULL unless it is forced. */
@@ -139,7 +138,7 @@ static struct choice choose_on_host(const struct tuner *tuner, const struct algo
     size_t width = slicing_width(signature, demand);
     size_t piece = wanted_bytes(tuner, signature, tuned) / (demand.pool.most_parts + 1);
     struct choice choice = {algorithm, algorithm->name, .slice = slicing_elements(piece, width),
-                            .window = window_for(&tuner->topo, algorithm, signature->kind),
+                            .window = window_for(&tuner->topo, demand, signature->kind),
                             .streaming = tuned ? tuned->streaming : STREAMING_AUTO};
     bool fits = slicing_fit(&tuner->limits, signature, demand, &choice);
     assert(fits);
@@ -200,31 +199,34 @@ static bool is_same_plan(const struct choice *a, const struct choice *b)
 }
 
 /* Which partial sums a narrow wire rounds depends on the plan. So that neither COVEY_SLICE nor a
- * GPU's staging changes the bits, the plan is the one that would win without them. */
-static void settle_plan(const struct tuner *tuner, const struct signature *signature,
+ * GPU's staging changes the bits, the plan is the one that would win without them. They only set
+ * the slice from which the fitting starts, so that plan is always in the list. */
+static void settle_plan(struct terms terms, bool forced, const struct signature *signature,
                         struct candidate *list, size_t count)
 {
     struct candidate usual[SURVEY_MOST];
-    struct tuner_limits limits = tuner->limits;
-    struct terms terms = terms_of(tuner);
+    struct tuner_limits limits = *terms.limits;
     limits.stage_bytes = terms.message_bytes = 0;
     terms.limits = &limits;
-    survey_on(terms, is_forced(tuner, signature), signature, usual);
-    for (size_t i = 1; i < count; i++) {
-        struct candidate found = list[i];
-        if (!is_same_plan(&found.choice, &usual[0].choice))
-            continue;
-        memmove(list + 1, list, i * sizeof *list);
-        list[0] = found;
-    }
+    survey_on(terms, forced, signature, usual);
+    size_t place = 0;
+    while (place + 1 < count && !is_same_plan(&list[place].choice, &usual[0].choice))
+        place++;
+    struct candidate found = list[place];
+    assert(is_same_plan(&found.choice, &usual[0].choice));
+    memmove(list + 1, list, place * sizeof *list);
+    list[0] = found;
 }
 
 size_t tuner_survey(const struct tuner *tuner, const struct signature *signature,
                     struct candidate out[SURVEY_MOST])
 {
-    size_t count = survey_on(terms_of(tuner), is_forced(tuner, signature), signature, out);
-    if (signature_narrow(signature) && !tuner->canonical)
-        settle_plan(tuner, signature, out, count);
+    struct terms terms = terms_of(tuner);
+    bool forced = is_forced(tuner, signature);
+    size_t count = survey_on(terms, forced, signature, out);
+    if (signature_narrow(signature) && !terms.canonical &&
+        (terms.message_bytes || terms.limits->stage_bytes))
+        settle_plan(terms, forced, signature, out, count);
     return count;
 }
 
@@ -240,113 +242,13 @@ static struct choice recall(const struct tuner *tuner, const struct signature *s
 {
     uint64_t manner = signature_manner(signature->kind, signature->dtype, signature->op, 0) |
                       signature_narrow(signature);
-    uint64_t golden_ratio = 0x9e3779b97f4a7c15;
-    struct tuner_memo *memo =
-        &tuner->memos[(signature->count + manner) * golden_ratio >> (64 - MEMO_BITS)];
+    struct tuner_memo *memo = &tuner->memos[digest_place(signature->count + manner, MEMO_BITS)];
     if (!memo->choice.algorithm || memo->count != signature->count || memo->manner != manner) {
         struct candidate candidates[SURVEY_MOST];
         tuner_survey(tuner, signature, candidates);
         *memo = (struct tuner_memo){signature->count, manner, candidates[0].choice};
     }
     return memo->choice;
-}
-
-/* ---- The reasons ---- */
-
-static void explain_size(struct text *why, const struct signature *signature)
-{
-    if (kind_is(signature->kind, KIND_NO_DATA | KIND_PAIRWISE))
-        return;
-    text_add(why, "for ");
-    text_add_bytes(why, signature_bytes(signature));
-    text_add(why, " ");
-}
-
-static void explain_rule(struct text *why, const struct topo *topo,
-                         const struct signature *signature)
-{
-    explain_size(why, signature);
-    text_add(why, "with %d rank%s on %d core%s, %s", topo->ranks, topo->ranks == 1 ? "" : "s",
-             topo->cores, topo->cores == 1 ? "" : "s",
-             topo->ranks == 1                ? "there is nobody to exchange data with"
-             : profile_find(topo, signature) ? "COVEY_PROFILE has a rule for it"
-                                             : find_rule(topo, signature)->reason);
-}
-
-static void explain_candidate(struct text *why, const struct tuner *tuner, enum call_kind kind,
-                              const struct candidate *candidate)
-{
-    text_add_duration(why, (int64_t)min_size(candidate->forecast.nanoseconds, INT64_MAX));
-    text_add(why, " for ");
-    survey_name(why, &tuner->topo, kind, &candidate->choice);
-}
-
-static void explain_model(struct text *why, const struct tuner *tuner,
-                          const struct signature *signature)
-{
-    struct candidate candidates[SURVEY_MOST];
-    size_t count = tuner_survey(tuner, signature, candidates);
-    explain_size(why, signature);
-    text_add(why, "with %d ranks on %d hosts", tuner->topo.ranks, tuner->topo.hosts);
-    if (!candidates[0].choice.algorithm->cost || kind_is(signature->kind, KIND_PAIRWISE)) {
-        text_add(why, ", there is no other choice");
-        return;
-    }
-    text_add(why, ", at ");
-    text_add_duration(why, (int64_t)tuner->network.latency);
-    if (tuner->network.mbit == MODEL_NO_WIRE) {
-        text_add(why, " over loopback");
-    } else {
-        text_add(why, " and ");
-        text_add_rate(why, tuner->network.mbit);
-    }
-    if (tuner->canonical && kind_is(signature->kind, KIND_REDUCES))
-        text_add(why, " and in the canonical order");
-    text_add(why, ", the model gives ");
-    explain_candidate(why, tuner, signature->kind, &candidates[0]);
-    if (count > 1 && !candidates[1].flaw) {
-        text_add(why, " against ");
-        explain_candidate(why, tuner, signature->kind, &candidates[1]);
-    }
-}
-
-static void explain_cut(struct text *why, const struct tuner *tuner,
-                        const struct signature *signature, const struct choice *choice)
-{
-    struct demand demand =
-        algorithm_demand(choice->algorithm, tuner_shape(tuner, choice, signature));
-    size_t width = slicing_width(signature, demand) * ((size_t)demand.most_parts + 1),
-           bytes = choice->slice * width;
-    if (signature_narrow(signature))
-        bytes = weighed_bytes(
-            bytes / slicing_width(signature, demand),
-            slot_weight(signature, demand.partials ? FORM_PARTIAL : FORM_TERM, tuner->canonical));
-    text_add(why, "; messages hold up to ");
-    text_add_bytes(why, bytes);
-    if (tuner->topo.hosts == 1 &&
-        (choice->slice + PLAN_SHARE_UNIT) * width <=
-            wanted_bytes(tuner, signature, profile_find(&tuner->topo, signature)))
-        text_add(why, ", to fit the executor's memory");
-    else if (tuner->forced_slice)
-        text_add(why, ", after COVEY_SLICE");
-}
-
-COLD static void explain(struct text *why, const struct tuner *tuner,
-                         const struct signature *signature, const struct choice *choice)
-{
-    bool forced = is_forced(tuner, signature) && choice->algorithm == tuner->forced;
-    if (forced)
-        text_add(why, "COVEY_ALGO names it%s", tuner->topo.hosts > 1 ? "; " : "");
-    else if (tuner->forced)
-        text_add(why, "COVEY_ALGO=%s %s; ", tuner->forced->name,
-                 is_forced(tuner, signature) ? "has no plan that fits"
-                                             : objection(tuner, signature));
-    if (tuner->topo.hosts > 1)
-        explain_model(why, tuner, signature);
-    else if (!forced)
-        explain_rule(why, &tuner->topo, signature);
-    if (!kind_is(signature->kind, KIND_NO_DATA))
-        explain_cut(why, tuner, signature, choice);
 }
 
 /* ---- The tuner ---- */
@@ -372,6 +274,24 @@ void tuner_destroy(struct tuner *tuner)
     free(tuner->memos);
     tuner->cache = NULL;
     tuner->memos = NULL;
+}
+
+COLD static void explain(struct text *why, const struct tuner *tuner,
+                         const struct signature *signature, const struct choice *choice)
+{
+    struct grounds grounds = {0};
+    if (tuner->forced && !(grounds.objection = objection(tuner, signature)) &&
+        choice->algorithm != tuner->forced)
+        grounds.objection = "has no plan that fits";
+    if (tuner->topo.hosts > 1) {
+        grounds.count = tuner_survey(tuner, signature, grounds.candidates);
+    } else {
+        const struct profile_rule *tuned = profile_find(&tuner->topo, signature);
+        grounds.rule =
+            tuned ? "COVEY_PROFILE has a rule for it" : find_rule(&tuner->topo, signature)->reason;
+        grounds.wanted_bytes = wanted_bytes(tuner, signature, tuned);
+    }
+    reasons_give(why, tuner, signature, choice, &grounds);
 }
 
 struct choice tuner_choose(const struct tuner *tuner, const struct signature *signature,

@@ -20,6 +20,7 @@ struct cluster {
     bool reproducible, loopback, has_gpus;
     uint32_t mbit;
     int64_t latency;
+    size_t slice;
     struct topo topo;
     struct tuner tuner;
 };
@@ -31,6 +32,7 @@ static void open_cluster(struct cluster *c)
     snprintf(params.algo, sizeof params.algo, "%s", c->algo ? c->algo : "auto");
     params.reproducible = c->reproducible;
     params.net_latency = c->latency;
+    params.slice = c->slice;
     c->topo = sketched(c->layout);
     c->topo.link_mbit = c->mbit;
     c->topo.has_gpus = c->has_gpus;
@@ -272,6 +274,31 @@ static void a_narrow_wire_always_has_a_plan_with_whole_blocks(void **state)
     }
 }
 
+/* The plan decides which sums are rounded, and so the bits. */
+static void slices_and_stages_do_not_change_a_narrow_wires_plan(void **state)
+{
+    (void)state;
+    static const char *const layouts[] = {"2x8", "3+1+2", "8x1", "64x8", "1024x8", "8x1023+7"};
+    for (size_t i = 0; i < 3 * LENGTH(layouts); i++) {
+        struct cluster usual = {.layout = layouts[i / 3]}, other = usual;
+        other.has_gpus = i % 3 == 0;
+        other.slice = (size_t[]){0, 1, 8 * MIB}[i % 3];
+        open_cluster(&usual);
+        open_cluster(&other);
+        for (size_t k = 0; k < 16; k++) {
+            struct signature narrow = call(k % 2 ? CALL_ALLREDUCE : CALL_REDUCE_SCATTER,
+                                           (size_t)64 << k / 2 * 3, COVEY_FLOAT32);
+            narrow.wire = COVEY_FLOAT8_E4M3;
+            struct choice a = tuner_choose(&usual.tuner, &narrow, NULL);
+            struct choice b = tuner_choose(&other.tuner, &narrow, NULL);
+            assert_ptr_equal(a.algorithm, b.algorithm);
+            assert_memory_equal(&a.grouping, &b.grouping, sizeof a.grouping);
+        }
+        close_cluster(&usual);
+        close_cluster(&other);
+    }
+}
+
 /* ---- The model ---- */
 
 static char why[512];
@@ -426,6 +453,7 @@ int main(void)
         cmocka_unit_test(every_choice_passes_the_verifier),
         cmocka_unit_test(the_largest_jobs_have_a_plan_for_every_call),
         cmocka_unit_test(a_narrow_wire_always_has_a_plan_with_whole_blocks),
+        cmocka_unit_test(slices_and_stages_do_not_change_a_narrow_wires_plan),
         cmocka_unit_test(latency_and_bandwidth_decide),
         cmocka_unit_test(rounding_is_shared_out_once_it_would_hold_up_the_link),
         cmocka_unit_test(two_hosts_stream),
