@@ -15,17 +15,23 @@ struct notice {
 
 /* ---- Matching ---- */
 
-/* The parcel is for the whole message, which its sender may still be writing, and which a stage may
- * take only slice by slice. True if any moved. */
+/* How much of the next slice can be copied. The sender may still be writing it, and a stage takes
+ * only whole ones. */
+static size_t bytes_at_hand(const covey_request *receive)
+{
+    const struct transfer *transfer = &receive->transfer;
+    size_t filled = post_filled(&transfer->parcel) - transfer->done * transfer_width(receive);
+    size_t slice = transfer_bytes(receive);
+    return filled >= slice ? slice : receive->call.stage ? 0 : filled;
+}
+
+/* Copies out what it can of a parcel that is for the whole message. True if any moved. */
 static bool unpack(struct mailbox *mailbox, covey_request *receive)
 {
     struct transfer *transfer = &receive->transfer;
-    size_t width = transfer_width(receive);
     bool moved = false;
     for (; transfer_is_ready(receive); moved = true) {
-        size_t done = transfer->done * width;
-        size_t bytes = min_size(transfer_bytes(receive), post_filled(&transfer->parcel) - done);
-        bytes = receive->call.stage && bytes < transfer_bytes(receive) ? 0 : bytes;
+        size_t done = transfer->done * transfer_width(receive), bytes = bytes_at_hand(receive);
         if (!bytes && transfer_left(receive))
             break;
         post_copy(&mailbox->post, &transfer->parcel, done, transfer_slice(receive), bytes, 0);

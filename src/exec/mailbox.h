@@ -1,9 +1,9 @@
 /* Point-to-point messages: matching by peer and tag, in order, over each peer's message channel.
  *
- * A small message travels at once, in a parcel that is kept until a receive
- * matches it. Any other is offered, and its data follows when the receiver accepts. So an unmatched
- * message takes only a note on the receiver's side, and holds up no other. One-sided calls
- * share the channels and the deadlines; see access.h.
+ * A short message travels at once, in a parcel that is kept until a receive matches it. A long one,
+ * or one that finds no parcel free, is offered, and its data follows when the receiver accepts. So
+ * an unmatched message holds up no other. One-sided calls share the channels and the deadlines; see
+ * access.h.
  *
  * The caller holds one lock around all of these. Requests that end are moved to `ended`, with their
  * status set, for the caller to finish once it has unlocked. */

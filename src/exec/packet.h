@@ -48,9 +48,9 @@ static inline enum packet eager_packet(const struct mailbox *mailbox, const stru
 {
     bool is_near = post_is_near(&mailbox->post, call->peer);
     size_t bytes = signature_bytes(&call->signature);
-    size_t most = is_near && !call->stage ? LINK_ROOMY_BYTES
-                  : call->stage           ? MESSAGE_SLICE_BYTES
-                                          : POST_PARCEL_BYTES;
+    size_t most = call->stage ? MESSAGE_SLICE_BYTES
+                  : is_near   ? LINK_ROOMY_BYTES
+                              : POST_PARCEL_BYTES;
     if (bytes > most)
         return PACKET_OFFER;
     if (is_near && bytes > LINK_EAGER_BYTES)
@@ -63,7 +63,7 @@ void inbox_post(struct mailbox *mailbox, covey_request *receive);
 bool inbox_read(struct mailbox *mailbox, int rank);
 /* Only where some request may need any rank. */
 bool inbox_read_all(struct mailbox *mailbox);
-/* Goes on with the eager messages that wait for a stage. */
+/* Goes on with the eager messages that wait for a stage, or for the rest of their parcel. */
 bool inbox_land(struct mailbox *mailbox);
 /* Drops the unmatched messages. */
 void inbox_forget(struct mailbox *mailbox);

@@ -135,9 +135,7 @@ const struct signature *post_peek(struct post *post, int rank, bool expected)
     if (!expected && !mesh_line_if_open(post->remote.mesh, rank, PURPOSE_MESSAGES))
         return NULL;
     struct remote_channel *channel = remote_channel(&post->remote, rank);
-    return channel && remote_peek(channel, POST_PARCEL_BYTES) != ARRIVAL_PENDING
-               ? &channel->header.signature
-               : NULL;
+    return channel && remote_peek(channel, POST_PARCEL_BYTES) ? &channel->header.signature : NULL;
 }
 
 size_t post_long_bytes(const struct post *post, int rank)
@@ -227,11 +225,12 @@ bool post_follow(struct post *post, int rank, char *output, size_t bytes, unsign
                             .slot.data = link_data_of(post->link, cell)};
     for (size_t done = 0, polls = 0; done < bytes;) {
         size_t filled = min_size(post_filled(&parcel), bytes);
-        if (filled == done && polls++ == spins)
-            return false;
-        if (filled == done)
+        if (filled > done)
+            post_copy(post, &parcel, done, output + done, filled - done, 0);
+        else if (polls++ < spins)
             spin_pause();
-        post_copy(post, &parcel, done, output + done, filled - done, 0);
+        else
+            return false;
         done = filled;
     }
     parcel = post_take(post, rank, PARCEL_ROOMY);

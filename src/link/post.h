@@ -66,18 +66,17 @@ void post_count_kept(struct post *post, int rank, int change);
 
 /* Whether the parcel has that length. If not, the communicator fails. */
 bool post_fits(struct post *post, const struct parcel *parcel, size_t bytes);
-/* How much of it is there, or SIZE_MAX for all. A roomy parcel is filled while its reader has it.
- */
+/* How much of it is there, or SIZE_MAX for all. A roomy one fills while its reader has it. */
 size_t post_filled(const struct parcel *parcel);
-/* Copies the roomy parcel of the rank's next packet as it fills, and then takes and returns it. If
- * that needs more than `spins` polls it gives false, and leaves the packet. */
-bool post_follow(struct post *post, int rank, char *output, size_t bytes, unsigned spins);
 void post_copy(const struct post *post, const struct parcel *parcel, size_t offset, void *output,
                size_t bytes, unsigned hints);
 void post_return(struct post *post, const struct parcel *parcel);
-/* All three: copies the parcel's `bytes` to `output` unless that is NULL, and gives it back. False
- * if it has another length. */
+/* Copies the `bytes` of a parcel that is not roomy to `output`, unless that is NULL, and returns
+ * it. False if it has another length. */
 bool post_unpack(struct post *post, const struct parcel *parcel, void *output, size_t bytes);
+/* Copies the roomy parcel of the rank's next packet as it fills, and then takes and returns it. If
+ * that needs more than `spins` polls it gives false, and leaves the packet. */
+bool post_follow(struct post *post, int rank, char *output, size_t bytes, unsigned spins);
 
 /* Fails the communicator because the rank has sent what no rank would. */
 void post_refuse(struct post *post, int rank);

@@ -89,7 +89,6 @@ int remote_first_backlogged(const struct remote *remote);
 enum arrival {
     ARRIVAL_PENDING,
     ARRIVAL_WHOLE,
-    ARRIVAL_LONG,  /* only the header is there */
     ARRIVAL_OTHER, /* the channel's `header` is not the expected one */
 };
 
@@ -101,10 +100,10 @@ enum arrival remote_receive(struct remote_channel *channel, const struct signatu
 enum arrival remote_wait(struct remote_channel *channel, const struct signature *signature,
                          size_t bytes, char **slot);
 
-/* Goes on reading whatever message is next, on a channel that is only read this way. One of up to
- * `most` bytes becomes whole, and stays so until remote_take, which gives its slot, or NULL if it
- * has no data. */
-enum arrival remote_peek(struct remote_channel *channel, size_t most);
+/* Goes on reading whatever message is next, on a channel that is only read this way. True once it
+ * is whole, or for a long one, of more than `most` bytes, once its header is there. A whole one
+ * stays until remote_take, which gives its slot, or NULL if it has no data. */
+bool remote_peek(struct remote_channel *channel, size_t most);
 char *remote_take(struct remote_channel *channel);
 /* Goes on reading the next `bytes` of a long one. The arguments stay the same until it gives true.
  */

@@ -107,7 +107,7 @@ static void messages_of_any_size_keep_their_order(void **state)
             sent++;
         receive_one(sizes[received % LENGTH(sizes)], received);
     }
-    assert_int_equal(remote_peek(in, LARGE), ARRIVAL_PENDING);
+    assert_false(remote_peek(in, LARGE));
 }
 
 static void nothing_shows_before_it_is_published(void **state)
@@ -115,7 +115,7 @@ static void nothing_shows_before_it_is_published(void **state)
     (void)state;
     char *slot = remote_reserve(out, 0);
     nap(10 * MILLISECOND);
-    assert_int_equal(remote_peek(in, 0), ARRIVAL_PENDING);
+    assert_false(remote_peek(in, 0));
     remote_publish(out, slot, &(struct signature){.sequence = 1}, 0);
     receive_one(0, 1);
 }
@@ -220,6 +220,16 @@ static void a_long_packet_is_read_in_parts_and_is_no_parcel(void **state)
     REQUIRE_ERROR(trace_report(&members[1].trace), COVEY_ERR_SYSTEM, "makes no sense");
 }
 
+/* Its reader would look for the word that tells how full it is, which only shared memory has. */
+static void a_roomy_parcel_from_another_host_is_refused(void **state)
+{
+    (void)state;
+    assert_true(send_parcel(0, PARCEL_BULK, 8));
+    struct parcel parcel = take_parcel(1, PARCEL_ROOMY);
+    assert_int_equal(post_filled(&parcel), SIZE_MAX);
+    REQUIRE_ERROR(trace_report(&members[1].trace), COVEY_ERR_SYSTEM, "makes no sense");
+}
+
 static void a_message_wakes_whoever_is_waiting(void **state)
 {
     (void)state;
@@ -246,6 +256,7 @@ int main(void)
         ON_TWO_RANKS(a_kept_parcel_holds_up_no_other),
         ON_TWO_RANKS(large_eager_parcels_leave_credit_for_small_ones),
         ON_TWO_RANKS(a_long_packet_is_read_in_parts_and_is_no_parcel),
+        ON_TWO_RANKS(a_roomy_parcel_from_another_host_is_refused),
         ON_TWO_RANKS(a_message_wakes_whoever_is_waiting),
     };
     const char *words = getenv("TEST_NETWORK");

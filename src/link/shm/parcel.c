@@ -1,6 +1,6 @@
 /* Slots for messages: fixed ones, which come back in any order. Eager and roomy parcels may be kept
  * by a rank that has no receive for them yet; bulk parcels go only to a rank that reads them at
- * once. No rank gets all of those, so that a frozen one holds up no other. */
+ * once. No rank gets all bulk ones, so that a frozen one holds up no other. */
 #include "link/link.h"
 
 static const struct {

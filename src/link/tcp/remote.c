@@ -276,21 +276,19 @@ static bool read_up_to(struct remote_channel *channel, char *to, size_t end)
     return got == left;
 }
 
-enum arrival remote_peek(struct remote_channel *channel, size_t most)
+bool remote_peek(struct remote_channel *channel, size_t most)
 {
     if (!is_connected(channel) ||
         (channel->arrived < HEADER_BYTES &&
          !read_up_to(channel, (char *)&channel->header + channel->arrived, HEADER_BYTES)))
-        return ARRIVAL_PENDING;
+        return false;
     size_t bytes = channel->header.bytes;
     if (!bytes || bytes > most)
-        return bytes ? ARRIVAL_LONG : ARRIVAL_WHOLE;
+        return true;
     if (!channel->landing && !(channel->landing = take_slot(channel->remote, bytes)))
-        return ARRIVAL_PENDING;
+        return false;
     return read_up_to(channel, channel->landing + (channel->arrived - HEADER_BYTES),
-                      HEADER_BYTES + bytes)
-               ? ARRIVAL_WHOLE
-               : ARRIVAL_PENDING;
+                      HEADER_BYTES + bytes);
 }
 
 bool remote_read(struct remote_channel *channel, char *to, size_t bytes)
