@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "base/log.h"
 #include "exec/caching.h"
 #include "plan/narrow.h"
 
@@ -58,24 +57,25 @@ static void *carve(char **next, size_t bytes)
     return start;
 }
 
-/* One block that is used again, so a steady run of calls allocates nothing. */
-static covey_status make_room(struct program *program, const struct plan *plan)
+/* The spares are used again, so a steady run of calls allocates nothing. */
+static covey_status make_room(struct program *program, struct spares *spares)
 {
+    const struct plan *plan = program->plan;
     size_t cursors = plan->n_lanes * sizeof(struct cursor);
     size_t ops = (plan->n_steps + plan->n_lanes) * sizeof(struct op);
     size_t references = plan->n_operands * sizeof(struct reference);
     size_t slots = plan->n_slots * sizeof(struct link_slot);
     size_t addresses = plan->n_operands * sizeof(void *);
     size_t bytes = cursors + ops + references + slots + addresses + plan->n_operands;
-    struct workspace *workspace = &program->workspace;
-    if (bytes > workspace->bytes ||
-        (workspace->bytes > WORKSPACE_SMALL && bytes <= WORKSPACE_SMALL)) {
+    struct workspace *workspace = bytes <= WORKSPACE_SMALL ? &spares->small : &spares->large;
+    if (bytes > workspace->bytes) {
         free(workspace->start);
         workspace->start = aligned_alloc(CACHE_PAIR, round_up(bytes, CACHE_PAIR));
         workspace->bytes = workspace->start ? bytes : 0;
         if (!workspace->start)
             return error_no_memory();
     }
+    program->workspace = *workspace;
     char *next = workspace->start;
     program->cursors = carve(&next, cursors);
     program->cursors_end = program->cursors + plan->n_lanes;
@@ -330,53 +330,6 @@ static void prepare_waits(struct op *op, bool is_narrow)
 
 /* ---- The call ---- */
 
-void program_log(struct program *program, const struct signature *signature)
-{
-    if (!log_enabled(LOG_INFO))
-        return;
-    bool is_windowed = signature->wire & WIRE_WINDOW;
-    size_t bytes = signature_bytes(signature);
-    uint64_t size_class = (uint64_t)1 << (bytes > 1 ? 64 - __builtin_clzll(bytes - 1) : 0);
-    uint64_t *logged =
-        &program->logged[signature->kind][is_windowed       ? 2
-                                          : signature->wire ? 3
-                                                            : dtype_narrow(signature->dtype)];
-    if (*logged & size_class)
-        return;
-    *logged |= size_class;
-
-    char call[160], why[400];
-    struct text call_text = TEXT(call), why_text = TEXT(why);
-    signature_describe(&call_text, signature);
-    const char *name = "windowed";
-    if (is_windowed)
-        text_add(&why_text, "every rank has mapped the window, so nothing is staged");
-    else
-        name = tuner_choose(program->tuner, signature, &why_text).name;
-    const struct trace *trace = program->link->trace;
-    log_rank(LOG_INFO, trace, "%s runs %s: %s", call, name, why);
-}
-
-static bool outgrows_cache(const struct program *program, const struct call *call)
-{
-    size_t width = dtype_size(call->signature.dtype);
-    size_t input = call->input == call->output ? 0 : call->input_layout.total * width;
-    return caching_is_outgrown(&program->tuner->topo, input, call->output_layout.total * width);
-}
-
-/* Such an output is better written around the cache, unless its lines have just been read as the
- * input: then a plain store costs no fetch, and a streaming one has to evict them first. */
-static unsigned hints_for(const struct call *call, bool is_large)
-{
-    bool was_read = call->signature.kind == CALL_ALLREDUCE && call->input == call->output;
-    return is_large && !was_read ? COMBINE_STREAM_LAST : 0;
-}
-
-unsigned program_output_hints(const struct program *program, const struct call *call)
-{
-    return hints_for(call, outgrows_cache(program, call));
-}
-
 static void bind_plan(struct program *program, const struct call *call, unsigned output_hints)
 {
     const struct plan *plan = program->plan;
@@ -430,23 +383,22 @@ static covey_status make_channels(struct program *program)
     return COVEY_OK;
 }
 
-covey_status program_bind(struct program *program, const struct call *call)
+covey_status program_bind(struct program *program, const struct call *call, struct spares *spares)
 {
     const struct signature *signature = &call->signature;
     program->shape = no_shape;
     struct choice choice = tuner_choose(program->tuner, signature, NULL);
     TRY(tuner_plan(program->tuner, &choice, signature, &program->plan));
-    TRY(make_room(program, program->plan));
+    TRY(make_room(program, spares));
     TRY(make_channels(program));
     program_log(program, signature);
     program->algorithm = choice.name;
     program->slice = choice.slice;
     program->window = choice.window;
-    bool is_large =
-        choice.streaming ? choice.streaming == STREAMING_ON : outgrows_cache(program, call);
-    bind_plan(program, call, hints_for(call, is_large));
+    struct output_hints hints = caching_hints(&program->tuner->topo, call, choice.streaming);
+    bind_plan(program, call, caching_pick(hints, call));
     /* The signature does not tell where uneven blocks lie, or whether a call is in place. */
-    if (!kind_is(signature->kind, KIND_BLOCK_COUNTS) && !is_large)
+    if (!kind_is(signature->kind, KIND_BLOCK_COUNTS) && hints.apart == hints.in_place)
         program->shape = *signature;
     return COVEY_OK;
 }

@@ -98,7 +98,15 @@ struct workspace {
     size_t bytes;
 };
 
-#define WORKSPACE_SMALL (16 * KIB) /* a small program does not take over a larger one */
+#define WORKSPACE_SMALL (16 * KIB)
+
+/* Where the next program will lie. Only a small one may take its workspace away. */
+struct spares {
+    struct workspace small, large;
+};
+
+/* Calls of one kind and size that may run differently, and so are each logged. */
+enum program_sort { SORT_WIDE, SORT_NARROW, SORT_WINDOW, SORT_WIRE, SORTS };
 
 struct program {
     struct signature shape; /* that it serves, but for the sequence number */
@@ -123,10 +131,10 @@ struct program {
     const struct plan *plan;
     struct layout layouts[REGION_OUTPUT + 1]; /* cut as the plan wants */
     size_t footprint;                         /* in the link's pool */
-    struct workspace workspace;               /* the caller's to free */
+    struct workspace workspace;               /* which it does not own */
 
-    uint64_t (*logged)[4];   /* by kind, size classes: of wide types, narrow ones, windows, wires */
-    struct helpers *helpers; /* or NULL */
+    uint64_t (*logged)[SORTS]; /* by kind: a bit for each power of two in size */
+    struct helpers *helpers;   /* or NULL */
     struct link *link;
     struct remote *remote;
     struct tuner *tuner;
@@ -145,8 +153,8 @@ static ALWAYS_INLINE bool program_serves(const struct program *program, const st
            program->shape.manner == call->signature.manner;
 }
 
-/* Asks the tuner for the call's plan and binds it. */
-covey_status program_bind(struct program *program, const struct call *call);
+/* Asks the tuner for the call's plan and binds it, in one of the spares. */
+covey_status program_bind(struct program *program, const struct call *call, struct spares *spares);
 
 /* Runs an OP_COPY on `count` elements, which lie at `addresses`. A slot whose reader is far away is
  * written around the cache, and then apart from any other destination. */
@@ -175,9 +183,6 @@ void program_combine(const struct program *program, const struct op *op, const s
 
 /* Logs how such a call runs, once for each kind and power of two in size. */
 void program_log(struct program *program, const struct signature *signature);
-
-/* The combine_hints for the call's output. */
-unsigned program_output_hints(const struct program *program, const struct call *call);
 
 /* Has the program find its chunks `stride` elements apart, as a stage's batch holds them. It serves
  * no further call after this. */

@@ -2,11 +2,13 @@
 
 #include <stdlib.h>
 
+#include "base/digest.h"
+#include "base/error.h"
+
 /* Calls that differ only in their root get places side by side. */
 static struct program *place_for(struct shelf *shelf, const struct signature *signature)
 {
-    uint64_t golden_ratio = 0x9e3779b97f4a7c15;
-    uint64_t mixed = (signature->count ^ (signature->manner >> 32 << 32)) * golden_ratio >> 48;
+    size_t mixed = digest_place(signature->count ^ (signature->manner >> 32 << 32), 16);
     return &shelf->places[(mixed + (uint32_t)signature->root) % SHELF_PLACES];
 }
 
@@ -19,22 +21,21 @@ covey_status shelf_fetch(struct shelf *shelf, struct program *program, const str
         link_set_footprint(program->link, program->footprint);
         return COVEY_OK;
     }
-    program->workspace = shelf->spare;
-    covey_status status = program_bind(program, call);
-    shelf->spare = program->workspace;
-    if (status == COVEY_OK && program_serves(program, call) && !call->stage &&
+    TRY(program_bind(program, call, &shelf->spares));
+    if (program_serves(program, call) && !call->stage &&
         program->workspace.bytes <= WORKSPACE_SMALL) {
-        shelf->spare = place->workspace;
+        shelf->spares.small = place->workspace;
         *place = *program;
     }
-    return status;
+    return COVEY_OK;
 }
 
 void shelf_clear(struct shelf *shelf, struct program *program)
 {
     for (size_t i = 0; i < SHELF_PLACES; i++)
         free(shelf->places[i].workspace.start);
-    free(shelf->spare.start);
+    free(shelf->spares.small.start);
+    free(shelf->spares.large.start);
     *shelf = (struct shelf){0};
     program_forget(program);
 }

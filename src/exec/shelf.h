@@ -10,7 +10,7 @@
 
 struct shelf {
     struct program places[SHELF_PLACES];
-    struct workspace spare; /* for a program that is not kept */
+    struct spares spares; /* where a program that is not kept stays */
 };
 
 /* Makes `program`, which is always the same one, serve the call. */

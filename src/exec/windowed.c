@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "exec/caching.h"
 #include "exec/exposure.h"
 #include "exec/run_log.h"
 
@@ -277,7 +278,7 @@ covey_status windowed_start(struct run *run)
         .slices = slices,
         .shown = windowed_buffers(call->signature.kind) & WINDOWED_OUTPUT ? slices : 0,
         .distance = 1,
-        .hints = program_output_hints(&run->program, call),
+        .hints = caching_pick(caching_hints(&run->program.tuner->topo, call, STREAMING_AUTO), call),
         .inputs = tables,
         .outputs = tables + ranks,
         .sources = (const void **)tables + 2 * ranks,
