@@ -36,7 +36,7 @@ void logbook_open_on_host(covey_request *request)
     unsigned flags = (request->stream || call->stage ? CALL_ON_STREAM : 0) |
                      (call->is_replay ? CALL_REPLAYED : 0);
     uint8_t meter = is_message(call)
-                        ? recorder_meter(&engine->recorder, call->signature.kind, "mail",
+                        ? recorder_meter(&engine->recorder, call->signature.kind, recorder_mail,
                                          logbook_link(engine->member, call->peer))
                         : NO_METER;
     enum dump_stage stage = is_message(call) ? STAGE_RUNNING : STAGE_QUEUED;

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/digest.h"
 #include "base/error.h"
 #include "trace/origins.h"
 
@@ -41,12 +42,14 @@ void recorder_destroy(struct recorder *recorder)
 
 /* ---- Meters ---- */
 
+const char recorder_mail[] = "mail";
+
 uint8_t recorder_meter(struct recorder *recorder, enum call_kind kind, const char *algorithm,
                        enum dump_link link)
 {
     static_assert(CALL_KIND_END <= 32 && DUMP_LINKS <= 8, "both fit below an address");
     uint64_t key = (uint64_t)(uintptr_t)algorithm << 8 | (uint64_t)link << 5 | kind;
-    size_t first = key * UINT64_C(0x9E3779B97F4A7C15) >> 56;
+    size_t first = digest_place(key, 8);
     for (size_t i = 0; recorder->mask && i < METERS; i++) {
         size_t index = (first + i) % METERS;
         _Atomic uint64_t *slot = &recorder->meters[index].key;
@@ -130,7 +133,8 @@ void recorder_end(struct recorder *recorder, struct flight *flight, uint8_t mete
 struct hop recorder_hop_slowly(struct recorder *recorder, const struct signature *signature,
                                uint64_t bytes, int peer)
 {
-    uint8_t meter = recorder_meter(recorder, signature->kind, "direct", DUMP_LINK_SHM);
+    const char *algorithm = kind_is(signature->kind, KIND_ACCESS) ? "direct" : recorder_mail;
+    uint8_t meter = recorder_meter(recorder, signature->kind, algorithm, DUMP_LINK_SHM);
     FLIGHT_SET(recorder->at_once[signature->kind], meter);
     if (!FLIGHT_GET(recorder->owner))
         atomic_compare_exchange_strong(&recorder->owner, &(uintptr_t){0},

@@ -39,8 +39,8 @@ struct flight {
 enum ring_name {
     RING_COLLECTIVES, /* one thread at a time issues them */
     RING_REPLAYS,     /* those that graphs run between flags */
-    RING_TRANSFERS,   /* messages, and one-sided calls that are requests */
-    RING_AT_ONCE,     /* the other one-sided calls of the first thread to make one */
+    RING_TRANSFERS,   /* messages and one-sided calls */
+    RING_AT_ONCE,     /* those that need no request, of the first thread to make one */
     RINGS
 };
 
@@ -82,7 +82,10 @@ struct takeoff {
 covey_status recorder_init(struct recorder *recorder, int length);
 void recorder_destroy(struct recorder *recorder);
 
-/* `algorithm` is a constant string. NO_METER once all are taken. */
+/* The algorithm of all that goes by a mailbox. */
+extern const char recorder_mail[];
+
+/* `algorithm` is a constant string, and is known by its address. NO_METER once all are taken. */
 uint8_t recorder_meter(struct recorder *recorder, enum call_kind kind, const char *algorithm,
                        enum dump_link link);
 /* False if that meter is free. */
@@ -199,7 +202,7 @@ void recorder_fail(struct recorder *recorder, struct flight *flight, uint8_t met
 void recorder_end(struct recorder *recorder, struct flight *flight, uint8_t meter, uint64_t bytes,
                   covey_status status);
 
-/* A one-sided call that is done on the caller's thread. The flight is to be landed or cancelled. */
+/* A message or a one-sided call that needs no request. The flight is to be landed or cancelled. */
 struct hop {
     struct flight *flight;
     uint8_t meter;

@@ -131,24 +131,109 @@ static void messages_that_find_no_roomy_parcel_are_offered(void **state)
     }
 }
 
-/* Turns the parcel back to how a sender leaves it who has lost the core in the middle. */
+enum { ROOMY = 70001 };
+
+/* Leaves a parcel as a sender would who has lost the core after so many bytes, and gives it. */
+static char *send_in_part(uint32_t filled)
+{
+    const struct link *link = &comms[1]->engine.link;
+    assert_true(send_now(ROOMY, 1));
+    char *data = link_data_of(link, link_next_cell(&link_peer(link, 0)->message_in));
+    *area_filled_word(data) = filled;
+    memset(data + filled, 0, ROOMY - filled);
+    return data;
+}
+
+static void fill_up_to(char *data, uint32_t filled)
+{
+    uint32_t before = *area_filled_word(data);
+    memcpy(data + before, sent + 1 + before, filled - before);
+    *area_filled_word(data) = filled;
+}
+
 static void a_receive_waits_for_the_rest_of_a_roomy_parcel(void **state)
 {
     (void)state;
-    enum { BYTES = 70001, FILLED = 16 * KIB };
-    const struct link *link = &comms[1]->engine.link;
     covey_request *request;
-    assert_true(send_now(BYTES, 1));
-    char *data = link_data_of(link, link_next_cell(&link_peer(link, 0)->message_in));
-    *area_filled_word(data) = FILLED;
-    memset(data + FILLED, 0, BYTES - FILLED);
-    assert_false(receive_now(BYTES, 1));
-    OK(covey_recv(comms[1], got[1], BYTES, COVEY_UINT8, 0, 1, COVEY_OPTS(.request = &request)));
+    char *data = send_in_part(16 * KIB);
+    assert_false(receive_now(ROOMY, 1));
+    OK(covey_recv(comms[1], got[1], ROOMY, COVEY_UINT8, 0, 1, COVEY_OPTS(.request = &request)));
     assert_int_equal(covey_test(request), COVEY_PENDING);
-    memcpy(data + FILLED, sent + 1 + FILLED, BYTES - FILLED);
-    *area_filled_word(data) = BYTES;
+    fill_up_to(data, ROOMY);
     OK(covey_wait(request));
-    assert_memory_equal(got[1], sent + 1, BYTES);
+    assert_memory_equal(got[1], sent + 1, ROOMY);
+}
+
+static void a_parcel_that_stays_half_full_fails_its_receive(void **state)
+{
+    (void)state;
+    send_in_part(16 * KIB);
+    OK(covey_comm_destroy(comms[0]));
+    comms[0] = NULL;
+    assert_int_equal(covey_recv(comms[1], got[1], ROOMY, COVEY_UINT8, 0, 1, NULL),
+                     COVEY_ERR_PEER_LOST);
+}
+
+static struct batches lend_all(struct stage *stage, size_t done)
+{
+    (void)stage, (void)done;
+    return (struct batches){.output = got[1], .count = SIZE_MAX, .depth = 1, .ready = SIZE_MAX};
+}
+
+/* Half a slice would shift the later ones across the ends of its batches. */
+static void a_stage_takes_whole_slices_of_a_roomy_parcel(void **state)
+{
+    (void)state;
+    struct engine *engine = &comms[1]->engine;
+    covey_request *request = request_new(
+        engine,
+        &(struct call){
+            .signature = {.kind = CALL_RECV, .dtype = COVEY_UINT8, .count = ROOMY, .root = 1},
+            .output_layout = {.total = ROOMY, .stride = ROOMY},
+            .timeout = FOREVER,
+            .stage = &(struct stage){lend_all}});
+    char *data = send_in_part(MESSAGE_SLICE_BYTES / 2);
+    request_begin(request);
+    engine_submit(engine, request);
+    assert_int_equal(request->transfer.done, 0);
+    fill_up_to(data, 3 * MESSAGE_SLICE_BYTES / 2);
+    assert_true(engine_advance(engine));
+    assert_int_equal(request->transfer.done, MESSAGE_SLICE_BYTES);
+    fill_up_to(data, ROOMY);
+    assert_true(engine_advance(engine) && !request_running(request));
+    assert_memory_equal(got[1], sent + 1, ROOMY);
+    request_delete(request);
+}
+
+/* There must be just one. */
+static struct dump_meter meter_of(int rank, enum call_kind kind)
+{
+    struct sync sync = ticks_sync();
+    struct dump_meter meter, found = {0};
+    for (size_t i = 0; i < METERS; i++)
+        if (recorder_read_meter(&comms[rank]->engine.recorder, i, &sync, &meter) &&
+            meter.kind == kind) {
+            assert_string_equal(found.algorithm, "");
+            found = meter;
+        }
+    return found;
+}
+
+static void messages_are_metered_alike_on_either_way(void **state)
+{
+    (void)state;
+    assert_false(receive_now(ROOMY, 1));
+    assert_true(send_now(ROOMY, 1) && receive_now(ROOMY, 1));
+    assert_true(meter_of(0, CALL_SEND).nanoseconds && meter_of(1, CALL_RECV).nanoseconds);
+    assert_true(send_now(8, 1) && receive_now(8, 1));
+    OK(covey_send(comms[0], sent, 8, COVEY_UINT8, 1, 1, COVEY_OPTS(.timeout_ms = 20000)));
+    OK(covey_recv(comms[1], got[1], 8, COVEY_UINT8, 0, 1, COVEY_OPTS(.timeout_ms = 20000)));
+    for (int rank = 0; rank < 2; rank++) {
+        struct dump_meter meter = meter_of(rank, rank ? CALL_RECV : CALL_SEND);
+        assert_string_equal(meter.algorithm, "mail");
+        assert_int_equal(meter.calls, 3);
+        assert_int_equal(meter.bytes, ROOMY + 16);
+    }
 }
 
 static uint64_t answers(void)
@@ -251,6 +336,78 @@ static void calls_that_take_turns_are_bound_once(void **state)
         broadcast_from((int)(call % 2), 1 + call % (3 * (size_t)SHELF_PLACES) * 7);
 }
 
+/* Binds a call, or fetches it, and does not run it. */
+static struct program *program_for(enum call_kind kind, size_t bytes, bool in_place)
+{
+    struct run *run = &comms[0]->engine.run;
+    struct call call = {.signature = {.kind = kind, .dtype = COVEY_UINT8, .count = bytes},
+                        .input = got[in_place],
+                        .output = got[1],
+                        .input_layout = {.total = bytes, .stride = bytes},
+                        .output_layout = {.total = bytes, .stride = bytes}};
+    OK(shelf_fetch(&run->shelf, &run->program, &call));
+    return &run->program;
+}
+
+static bool streams(const struct program *program)
+{
+    for (const struct op *op = program->ops; op->code != OP_END_OF_LANE || !op->finish; op++)
+        if (op->code >= OP_COPY && op->code <= OP_SHARED && op->hints & COMBINE_STREAM_LAST)
+            return true;
+    return false;
+}
+
+static void a_call_streams_whatever_came_before(void **state)
+{
+    (void)state;
+    struct engine *engine = &comms[0]->engine;
+    int streamed = 0;
+    for (size_t bytes = 64 * KIB; bytes <= 256 * MIB; bytes += bytes / 4)
+        for (int i = 0; i < 4; i++) {
+            enum call_kind kind = i / 2 ? CALL_ALLREDUCE : CALL_REDUCE;
+            engine_retune(engine, NULL);
+            bool in_place = i % 2, alone = streams(program_for(kind, bytes, in_place));
+            engine_retune(engine, NULL);
+            program_for(kind, bytes, !in_place);
+            assert_int_equal(streams(program_for(kind, bytes, in_place)), alone);
+            streamed += alone;
+        }
+    assert_true(streamed > 0);
+}
+
+/* Uneven calls are never kept. Among so many ranks the root of a gatherv has a large program, and
+ * any other rank a small one. */
+static void large_and_small_programs_keep_their_workspaces(void **state)
+{
+    (void)state;
+    enum { RANKS = 64 };
+    static struct extent blocks[RANKS];
+    static struct link_peer peers[RANKS];
+    static struct run run;
+    struct link link = {.trace = &(struct trace){.size = RANKS}, .peers = peers};
+    struct remote remote = {0};
+    struct topo topo = topo_one_host(RANKS);
+    struct params params;
+    struct tuner tuner;
+    params_default(&params);
+    OK(tuner_init(&tuner, &topo, &params, engine_limits(&topo), 0));
+    OK(program_init(&run.program, &link, &remote, &tuner, reducer_get(VECTOR_AUTO)));
+    struct workspace first[2];
+    for (int i = 0; i < 6; i++) {
+        int root = i % 2;
+        struct call call = {.signature = {.kind = CALL_GATHERV, .dtype = COVEY_UINT8, .root = root},
+                            .output_layout.table = root ? NULL : blocks};
+        OK(shelf_fetch(&run.shelf, &run.program, &call));
+        first[root] = i < 2 ? run.program.workspace : first[root];
+        assert_ptr_equal(run.program.workspace.start, first[root].start);
+        assert_ptr_equal(run.shelf.spares.large.start, first[0].start);
+    }
+    assert_true(first[0].bytes > WORKSPACE_SMALL && first[1].bytes <= WORKSPACE_SMALL);
+    shelf_clear(&run.shelf, &run.program);
+    program_destroy(&run.program);
+    tuner_destroy(&tuner);
+}
+
 static void slots_for_a_far_reader_hold_the_same(void **state)
 {
     (void)state;
@@ -275,10 +432,15 @@ int main(void)
         ON_TWO_RANKS(tiny_messages_that_nobody_receives_are_bounded),
         ON_TWO_RANKS(messages_that_find_no_roomy_parcel_are_offered),
         ON_TWO_RANKS(a_receive_waits_for_the_rest_of_a_roomy_parcel),
+        ON_TWO_RANKS(a_parcel_that_stays_half_full_fails_its_receive),
+        ON_TWO_RANKS(a_stage_takes_whole_slices_of_a_roomy_parcel),
+        ON_TWO_RANKS(messages_are_metered_alike_on_either_way),
         ON_TWO_RANKS(a_posted_receive_spares_the_offer),
         ON_TWO_RANKS(an_invitation_ends_with_its_receive),
         ON_TWO_RANKS(a_send_wakes_the_proxy),
         ON_TWO_RANKS(calls_that_take_turns_are_bound_once),
+        ON_TWO_RANKS(a_call_streams_whatever_came_before),
+        cmocka_unit_test(large_and_small_programs_keep_their_workspaces),
         ON_TWO_RANKS(slots_for_a_far_reader_hold_the_same),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
