@@ -23,7 +23,13 @@ enum {
     SCRIPT_OPERANDS = 6 * SCRIPT_RANKS,
     SCRIPT_TRANSFERS = 4 * SCRIPT_RANKS,
     SCRIPT_ROUNDS = 4,
-    SCRIPT_THREADS = 512, /* per block */
+};
+
+/* The shape of every kernel's launch. */
+enum {
+    SCRIPT_THREADS = 512,                     /* per block */
+    SCRIPT_BLOCK_BYTES = 16 * SCRIPT_THREADS, /* one vector for each of those */
+    SCRIPT_RESIDENT_BLOCKS = 2,               /* that fit on a processor at once */
 };
 
 enum { SIGNATURE_WORDS = 3, SIGNATURE_COUNT_WORD = 1 };

@@ -116,7 +116,7 @@ static covey_status launch_boxes(const struct call *call, const struct chore *ch
             size_t own = box->count * box->rows * box->planes * (size_t)batch.width;
             if (own)
                 batch.at[batch.count++] = *box;
-            bytes += round_up(own, (size_t)SCRIPT_THREADS * 16);
+            bytes += round_up(own, SCRIPT_BLOCK_BYTES);
         }
         TRY(device_run_boxes(device, stream, &batch, enqueue_blocks(device, bytes)));
     }

@@ -93,7 +93,7 @@ static void begin(struct writer *w, size_t count, unsigned traits, int most_oper
     w->combine = &w->script.combines[number];
     *w->combine = (struct script_combine){number, (uint8_t)traits, .operands = w->n_operands};
     w->script.pieces[number] = count;
-    w->bytes += round_up(count * w->script.width, (size_t)SCRIPT_THREADS * 16);
+    w->bytes += round_up(count * w->script.width, SCRIPT_BLOCK_BYTES);
 }
 
 static void add_operand(struct writer *w, const void *buffer, struct extent block, unsigned traits)

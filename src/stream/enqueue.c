@@ -6,13 +6,13 @@
 #include "stream/windowed.h"
 
 #define SLOT_ALIGNMENT 256
-#define BYTES_PER_BLOCK ((size_t)SCRIPT_THREADS * 16) /* one vector for each thread */
 #define ONE_SHOT_BYTES (256 * KIB)
 #define BYTES_PER_TURN (96 * MIB) /* the extra reading that one context switch less pays for */
 
 size_t enqueue_blocks(const struct device *device, size_t bytes)
 {
-    return min_size(max_size(divide_up(bytes, BYTES_PER_BLOCK), 1), 2 * (size_t)device->processors);
+    return min_size(max_size(divide_up(bytes, SCRIPT_BLOCK_BYTES), 1),
+                    SCRIPT_RESIDENT_BLOCKS * (size_t)device->processors);
 }
 
 /* ---- The algorithm ---- */
@@ -40,8 +40,8 @@ static struct pick pick_algorithm(const struct seat *seat, const struct signatur
         return (struct pick){seat->path == PATH_TURNS ? &algorithm_star : &algorithm_two_shot,
                              "on a narrow wire one rank rounds each result"};
     size_t bytes = signature_bytes(signature);
-    if (seat->path == PATH_TURNS && ranks > 1 && algorithm_serves(&algorithm_star, kind, ranks) &&
-        bytes > BYTES_PER_TURN / (size_t)(ranks * (ranks - 1)))
+    if (seat->path == PATH_TURNS && algorithm_serves(&algorithm_star, kind, ranks) &&
+        bytes * (size_t)(ranks * (ranks - 1)) > BYTES_PER_TURN)
         return (struct pick){&algorithm_star, "each rank then needs the GPU once per slice"};
     if (seat->path != PATH_TURNS && ranks > 2 &&
         algorithm_serves(&algorithm_two_shot, kind, ranks) && bytes > ONE_SHOT_BYTES)
@@ -110,7 +110,7 @@ static void cut_fused(const struct seat *seat, struct script *script, size_t slo
     const struct pools *pools = &seat->pools;
     script->style = SCRIPT_FUSED;
     use_pool(script, &pools->small, pools_header_bytes(pools), pools->lanes, slots);
-    size_t even = round_up(divide_up(longest, pools->lanes), BYTES_PER_BLOCK / script->width);
+    size_t even = round_up(divide_up(longest, pools->lanes), SCRIPT_BLOCK_BYTES / script->width);
     if (!script->pairwise && even)
         script->slice = min_size(script->slice, even);
     for (int rank = 0; rank < script->ranks; rank++)
@@ -256,7 +256,7 @@ static struct lowered lower_windowed(struct seat *seat, struct script *script,
     }
     for (int rank = 0; sided && rank < script->ranks; rank++)
         script->pools[rank] += (size_t)side_of(script) * script->block_bytes;
-    script->slice = round_up(divide_up(longest, lanes), BYTES_PER_BLOCK / script->width);
+    script->slice = round_up(divide_up(longest, lanes), SCRIPT_BLOCK_BYTES / script->width);
     script->slices = divide_up(longest, script->slice);
     struct pick pick = {.reason = sided ? "one rank works for all, so none needs a second turn"
                                         : "every rank has mapped the window"};

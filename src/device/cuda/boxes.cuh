@@ -50,7 +50,7 @@ INLINE void box_get(const boxes &b, const covey_box &box, const work &w, worker 
 }
 
 /* Each box starts at another block, so that small ones run side by side. */
-extern "C" __global__ void __launch_bounds__(SCRIPT_THREADS, 2)
+extern "C" __global__ void __launch_bounds__(SCRIPT_THREADS, SCRIPT_RESIDENT_BLOCKS)
     covey_boxes(const __grid_constant__ boxes b)
 {
     __shared__ work w;

@@ -182,7 +182,7 @@ COVEY_DEVICE_FN void chore_run(const chore &c)
 
 } // namespace covey_detail
 
-extern "C" __global__ void __launch_bounds__(SCRIPT_THREADS, 2)
+extern "C" __global__ void __launch_bounds__(SCRIPT_THREADS, SCRIPT_RESIDENT_BLOCKS)
     covey_chore(const __grid_constant__ chore c)
 {
     covey_detail::chore_run(c);
