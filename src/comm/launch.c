@@ -41,7 +41,7 @@ static int device_of(const covey_request *request)
     for (size_t i = 0; i < LENGTH(addresses); i++) {
         struct location location = device_locate(addresses[i]);
         if (location.kind >= MEMORY_MANAGED)
-            return location.ordinal < 0 ? 0 : location.ordinal;
+            return location.ordinal;
     }
     if (!request->stream)
         return NO_DEVICE;
@@ -53,11 +53,9 @@ static COLD covey_status prepare_near_gpu(covey_request *request, const covey_op
     covey_comm *comm = comm_of(request->engine);
     launch_look_for_gpu();
     request->stream = opts->stream;
-    if (request->call.signature.op == COVEY_PREMUL_SUM &&
-        device_locate(opts->scale).kind >= MEMORY_MANAGED)
+    if (request->call.signature.op == COVEY_PREMUL_SUM && device_owns(opts->scale))
         request->far_scale = opts->scale;
-    if (signature_narrow(&request->call.signature) &&
-        device_locate(opts->seed_offset).kind >= MEMORY_MANAGED)
+    if (signature_narrow(&request->call.signature) && device_owns(opts->seed_offset))
         request->far_offset = opts->seed_offset;
     int ordinal = comm->seat ? NO_DEVICE : device_of(request);
     if (ordinal != NO_DEVICE)

@@ -17,7 +17,7 @@ covey_status window_check(const covey_window *window, const char *function) __at
 
 static inline bool window_is_host_memory(const void *memory)
 {
-    return launch_is_direct() || device_locate(memory).kind < MEMORY_MANAGED;
+    return launch_is_direct() || !device_owns(memory);
 }
 
 /* This rank's part. */

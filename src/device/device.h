@@ -1,7 +1,11 @@
 /* The one interface to a GPU. The driver is loaded on first need, so the library runs without one.
  *
  * Memory, streams and events belong to the device that the thread has entered. Addresses are the
- * same to the host and to every device. Everything is thread-safe. */
+ * same to the host and to every device. Everything is thread-safe.
+ *
+ * A vendor's folder has all these functions, the kernels behind device_run and its like, and a
+ * vendor.h. Its callers allow for a driver whose streams share hardware queues, whose launches may
+ * block, and whose frees wait for every stream. */
 #ifndef DEVICE_DEVICE_H
 #define DEVICE_DEVICE_H
 
@@ -43,7 +47,7 @@ void device_hold(struct device *device);
 void device_close(struct device *device);
 
 /* Makes the device current, and lets this thread work beside any capture. Scopes nest. */
-struct device_scope {
+struct device_scope { /* the vendor's own */
     int capture_mode;
     bool switched;
 };
@@ -63,6 +67,12 @@ struct location {
 /* Needs no device entered, and starts no driver. */
 struct location device_locate(const void *address);
 
+/* Whether it is a GPU's memory, which only the device may be asked to copy. */
+static inline bool device_owns(const void *address)
+{
+    return device_locate(address).kind >= MEMORY_MANAGED;
+}
+
 struct allocation {
     void *base;
     size_t bytes;
@@ -71,7 +81,8 @@ struct allocation {
 
 covey_status device_allocation_at(const void *address, struct allocation *out);
 
-/* Memory that other processes can import. Freeing waits for all streams of the device. */
+/* Memory that other processes can import, aligned to 256 bytes. Freeing waits for all streams of
+ * the device. */
 covey_status device_allocate(size_t bytes, void **out);
 void device_free(void *memory);
 
@@ -86,7 +97,7 @@ covey_status device_pin_view(void *shared, size_t bytes, void **out);
 void device_unpin(void *memory, size_t bytes);
 
 struct device_handle {
-    char bytes[64];
+    char bytes[GPU_HANDLE_BYTES];
 };
 
 covey_status device_export(void *memory, struct device_handle *out);

@@ -116,8 +116,7 @@ static struct batches lend_batches(struct stage *stage, size_t done)
 static void lay_out(struct stream_job *job, struct job_side *side, const void *buffer,
                     const void *first, struct layout layout)
 {
-    *side = (struct job_side){(char *)buffer, layout,
-                              .far = device_locate(first).kind >= MEMORY_MANAGED};
+    *side = (struct job_side){(char *)buffer, layout, .far = device_owns(first)};
     if (first)
         side->chunks =
             layout.table ? (size_t)job->seat->trace->size : divide_up(layout.total, layout.stride);

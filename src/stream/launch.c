@@ -112,8 +112,8 @@ static covey_status wait_here(struct order *order)
 static bool touches_device(const covey_request *request)
 {
     return request->far_scale || request->far_offset ||
-           device_locate(call_last_input(&request->call)).kind >= MEMORY_MANAGED ||
-           device_locate(call_last_output(&request->call)).kind >= MEMORY_MANAGED;
+           device_owns(call_last_input(&request->call)) ||
+           device_owns(call_last_output(&request->call));
 }
 
 /* The stream whose earlier work a driven job follows, or NULL. */

@@ -19,8 +19,6 @@
 /* Idle blocks: the pool's bytes, and how many are kept of this process's and of others'. */
 #define POOL_BYTES (256 * MIB)
 #define MOST_IDLE 64
-/* The driver packs smaller allocations together, and would export the neighbours too. */
-#define GPU_GRAIN (2 * MIB)
 
 /* The latest to have become idle is the last. This list and the holds change only while forks are
  * held. */

@@ -14,8 +14,9 @@ struct location device_locate(const void *address)
     if (!address || !driver_ready() ||
         driver.PointerGetAttributes(LENGTH(questions), questions, answers, address))
         return (struct location){MEMORY_PAGEABLE, NO_DEVICE};
-    if (managed || type == CUDA_TYPE_DEVICE)
-        return (struct location){managed ? MEMORY_MANAGED : MEMORY_DEVICE, ordinal};
+    if (managed || type == CUDA_TYPE_DEVICE) /* managed memory may belong to no GPU in particular */
+        return (struct location){managed ? MEMORY_MANAGED : MEMORY_DEVICE,
+                                 ordinal < 0 ? 0 : ordinal};
     bool pinned = type == CUDA_TYPE_HOST && on_device == address;
     return (struct location){pinned ? MEMORY_PINNED : MEMORY_PAGEABLE, NO_DEVICE};
 }

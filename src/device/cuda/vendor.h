@@ -8,6 +8,9 @@
 #define GPU_SHARING "CUDA IPC"
 #define GPU_LEGACY_STREAM ((void *)1)
 #define GPU_PCI_VENDOR 0x10de
+#define GPU_HANDLE_BYTES 64
+/* The driver packs smaller allocations together, and would export the neighbours too. */
+#define GPU_GRAIN ((size_t)2 << 20)
 
 /* For a NIC that reads the GPU's memory: libfabric's names, and the kernel's module. */
 #define GPU_FI_IFACE FI_HMEM_CUDA
