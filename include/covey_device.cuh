@@ -1,12 +1,16 @@
 /* Covey's one-sided calls inside kernels, for nvcc and NVRTC, on compute capability 7.0 and later.
  *
- * Each takes the pointer that covey_window_device gave, means what its namesake in covey.h means,
- * and pairs with host calls on the same window. None traps. A bad peer, signal or range changes
- * nothing and gives COVEY_ERR_ARGUMENT. docs/device.md has the rules.
+ * Each takes the pointer that covey_window_device gave, and pairs with host calls on the same
+ * window. covey_device_put means what covey_put means, covey_device_flush what covey_window_flush
+ * does, and so on, with the arguments in the same order. None traps. A bad peer, signal or range
+ * changes nothing and gives COVEY_ERR_ARGUMENT. docs/device.md has the rules.
  *
  * A call has a scope: COVEY_THREAD, the default, COVEY_WARP or COVEY_BLOCK. All threads of the
  * scope make it with the same arguments. It takes effect once, after all that they did before it
- * and before all that they do next, and they get the same status. */
+ * and before all that they do next, and they get the same status.
+ *
+ * The interface is the functions under "The calls" at the end, the scopes, covey_u64, and a
+ * window's `rank`, `ranks` and `bytes`. Every other name is internal, and may change. */
 #ifndef COVEY_DEVICE_CUH
 #define COVEY_DEVICE_CUH
 
@@ -33,10 +37,15 @@ enum covey_compare { COVEY_EQ, COVEY_NE, COVEY_LT, COVEY_LE, COVEY_GT, COVEY_GE 
 #include "covey.h"
 #endif
 
-/* ---- The layout: plain C, and part of the binary interface. Fields are only ever appended. ----
- */
-
+/* uint64_t and size_t, as `long` is int64_t, on every platform that Covey has. */
 typedef unsigned long covey_u64;
+
+/* ---- Internal: the layout, in plain C ----
+ *
+ * A compiled kernel has these offsets and values built in, and the protocol further down, so they
+ * are part of the binary interface although their names are not. A window, a panel and a desk may
+ * grow at the end, and the window's `struct_size` grows with any addition, so a kernel can tell
+ * what the library has. The other structs lie in arrays, and can only give up what is `unused`. */
 
 /* After the user's counters comes one for each round of the barrier. */
 #define COVEY_DEVICE_COUNTERS (COVEY_SIGNALS + 17)
@@ -110,8 +119,8 @@ struct covey_device_part {
 /* Constant, in device memory. */
 struct covey_device_window {
     covey_u64 struct_size;
-    int rank, ranks;
-    covey_u64 bytes;
+    int rank, ranks;                       /* as covey_rank and covey_size give them */
+    covey_u64 bytes;                       /* as covey_window_size does */
     long timeout;                          /* the communicator's, in nanoseconds */
     const struct covey_device_part *parts; /* by rank */
     const unsigned *status;                /* the communicator's, in pinned memory */
@@ -126,10 +135,14 @@ enum covey_scope { COVEY_THREAD, COVEY_WARP, COVEY_BLOCK };
 /* The rare paths too: a call to them would cost the kernel more registers than their code does. */
 #define COVEY_DEVICE_FN static __device__ __forceinline__
 
+/* ---- Internal: the protocol ---- */
+
 namespace covey_detail
 {
 
-/* ---- What needs a GPU. Every ordering is with the whole system. ---- */
+/* ---- What needs a GPU. Every ordering is with the whole system. ----
+ *
+ * A build for anything else defines COVEY_DEVICE_PRIMITIVES, and brings its own. */
 
 #ifndef COVEY_DEVICE_PRIMITIVES
 
@@ -521,7 +534,7 @@ COVEY_DEVICE_FN covey_status see_off(window w)
     return posted ? await_letter(w, posted - 1, COVEY_LETTER_ANSWERED) : COVEY_OK;
 }
 
-/* ---- The calls, once they are checked ---- */
+/* ---- What a call does, once it is checked ---- */
 
 template <covey_scope S>
 COVEY_DEVICE_FN covey_status move_far(window w, int verb, char *buffer, covey_u64 bytes, int peer,
@@ -616,7 +629,7 @@ COVEY_DEVICE_FN covey_status refuse(window w)
 
 } // namespace covey_detail
 
-/* ---- The calls. A kernel may also read `rank`, `ranks` and `bytes` of the window. ---- */
+/* ---- The calls ---- */
 
 /* A rank's part; NULL if there is no such rank, or only its proxy reaches it. */
 COVEY_DEVICE_FN void *covey_device_pointer(const covey_device_window *w, int rank)
