@@ -33,18 +33,13 @@ static size_t width_of(const struct stream_job *job)
 
 /* ---- The queue ---- */
 
-static bool awaits_signal(const struct call *call)
-{
-    return call->signature.kind == CALL_WAIT_SIGNAL || call->signature.kind == CALL_TAKE_SIGNAL;
-}
-
 /* Whether the order of two calls matters. */
 static bool compete(const struct call *a, const struct call *b)
 {
     if (!is_message(a) || !is_message(b))
         return is_message(a) == is_message(b);
     if (a->window || b->window)
-        return a->window == b->window && !awaits_signal(a) && !awaits_signal(b) &&
+        return a->window == b->window && !call_awaits_signal(a) && !call_awaits_signal(b) &&
                (a->peer == b->peer || a->peer == ANY_PEER || b->peer == ANY_PEER);
     return a->signature.kind == b->signature.kind && a->signature.root == b->signature.root &&
            (a->peer == b->peer || a->peer == ANY_PEER || b->peer == ANY_PEER);

@@ -117,6 +117,11 @@ static inline struct station *seat_station(const struct seat *seat)
     return &seat->commons->stations[seat->trace->rank];
 }
 
+static inline bool call_awaits_signal(const struct call *call)
+{
+    return call->signature.kind == CALL_WAIT_SIGNAL || call->signature.kind == CALL_TAKE_SIGNAL;
+}
+
 /* A seat for PATH_HOST, with one hold. Seats with the same `key` share a crew. */
 covey_status seat_open(struct engine *engine, const struct params *params, int ordinal,
                        const void *key, struct seat **out);

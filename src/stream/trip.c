@@ -30,18 +30,12 @@ struct trip {
 bool trip_waits(const struct call *call)
 {
     enum call_kind kind = call->signature.kind;
-    return kind == CALL_WAIT_SIGNAL || kind == CALL_TAKE_SIGNAL || kind == CALL_WINDOW_BARRIER ||
-           kind == CALL_WINDOW_ALLTOALLV;
-}
-
-static bool call_signals(const struct call *call)
-{
-    return call->signature.kind != CALL_WAIT_SIGNAL && call->signature.kind != CALL_TAKE_SIGNAL;
+    return call_awaits_signal(call) || kind == CALL_WINDOW_BARRIER || kind == CALL_WINDOW_ALLTOALLV;
 }
 
 bool trip_signals(const struct trip *trip)
 {
-    return call_signals(&trip->request->call);
+    return !call_awaits_signal(&trip->request->call);
 }
 
 /* ---- A trip's life ---- */
@@ -128,7 +122,7 @@ static covey_status launch_step(const struct trip *trip, struct stint step, void
 static covey_status launch_all(struct trip *trip, void *stream)
 {
     const struct call *call = &trip->request->call;
-    bool is_ordered = !trip->capture && call_signals(call);
+    bool is_ordered = !trip->capture && !call_awaits_signal(call);
     if (is_ordered)
         TRY(follow_earlier(trip->berth, call->peer, stream));
     course_plan(&trip->course, call, !sleeps_at_gates(trip->berth));
