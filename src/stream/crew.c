@@ -259,8 +259,10 @@ static void keepsake_release(void *keepsake)
 covey_status seat_keep(struct seat *seat, const struct capture *capture, void *stream)
 {
     struct keepsake *keepsake = malloc(sizeof *keepsake);
-    if (!keepsake)
+    if (!keepsake) {
+        device_stream_destroy(stream);
         return error_no_memory();
+    }
     *keepsake = (struct keepsake){.task.poll = keepsake_free, .seat = seat, .stream = stream};
     seat_hold(seat);
     return device_attach(capture, keepsake_release, keepsake);

@@ -288,9 +288,13 @@ static covey_status find_track(struct order *order, struct orders all)
     }
     if (!taken)
         return COVEY_OK;
-    TRY(device_stream_make(&order->track));
+    void *track = NULL;
+    TRY(device_stream_make(&track));
+    if (order->capture.id)
+        TRY(seat_keep(order->seat, &order->capture, track));
+    order->track = track;
     order->made_track = !order->capture.id;
-    return order->made_track ? COVEY_OK : seat_keep(order->seat, &order->capture, order->track);
+    return COVEY_OK;
 }
 
 static void fork_order(struct order *order, struct orders all)

@@ -159,7 +159,8 @@ void crews_end_sweep(void);
 void seat_owe(struct seat *seat, _Atomic int *counter);
 void seat_settle(struct seat *seat, _Atomic int *counter);
 
-/* Keeps the seat, and `stream` unless it is NULL, for as long as the graph lasts. */
+/* Keeps the seat, and `stream` unless it is NULL, for as long as the graph lasts. A failure
+ * destroys the stream. */
 covey_status seat_keep(struct seat *seat, const struct capture *capture, void *stream);
 
 /* Fails the communicator with the last error, unless `status` is COVEY_OK. Gives what holds. */

@@ -207,6 +207,35 @@ TEST(pageable_memory_cannot_be_captured)
     MODE_JOB(THREADS(2), .body = run_pageable);
 }
 
+/* The collective takes the one object. The message needs a second stream, and an object for that.
+ */
+static void run_out_of_objects(struct rank *self)
+{
+    if (!gpu_is_standin())
+        check_skip("only the stand-in refuses on cue");
+    CUstream stream = mode_use(self, true);
+    const covey_opts *opts = COVEY_OPTS(.stream = stream);
+    float *values = gpu_allocate(2 * sizeof(float));
+    if (self->rank == 0) {
+        gpu_capture(stream);
+        CHECK_OK(covey_group_begin());
+        CHECK_OK(covey_allreduce(self->comm, values, values, 1, COVEY_FLOAT32, COVEY_SUM, opts));
+        CHECK_OK(covey_send(self->comm, values + 1, 1, COVEY_FLOAT32, 1, 0, opts));
+        CHECK_OK(covey_group_end());
+        CHECK_STATUS(covey_comm_status(self->comm), COVEY_ERR_NO_MEMORY, "cuUserObjectCreate");
+        CUgraphExec graph = gpu_instantiate(stream);
+        CU(cuGraphLaunch, graph, stream);
+        gpu_drain(stream);
+        CU(cuGraphExecDestroy, graph);
+    }
+    job_meet(self);
+}
+
+TEST(a_graph_that_cannot_keep_a_stream_fails_cleanly)
+{
+    MODE_JOB(MODE(2, 1, "turns", "STANDIN_USER_OBJECTS=1"), .body = run_out_of_objects);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -218,6 +247,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_graph_outlives_its_communicator),
         cmocka_unit_test(a_process_exits_with_graph_and_communicator_alive),
         shm_test(pageable_memory_cannot_be_captured),
+        shm_test(a_graph_that_cannot_keep_a_stream_fails_cleanly),
     };
     return JOB_MAIN(tests, argc, argv);
 }

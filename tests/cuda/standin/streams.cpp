@@ -339,6 +339,9 @@ CUresult cuGraphLaunch(CUgraphExec graph, CUstream stream)
 
 CUresult cuUserObjectCreate(CUuserObject *out, void *argument, CUhostFn release, unsigned, unsigned)
 {
+    static std::atomic<int> made;
+    if (const char *most = getenv("STANDIN_USER_OBJECTS"); most && made++ >= atoi(most))
+        return CUDA_ERROR_OUT_OF_MEMORY;
     *out = new CUuserObject_st{{argument, release}};
     return CUDA_SUCCESS;
 }
