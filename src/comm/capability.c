@@ -86,8 +86,7 @@ void capability_log(const covey_comm *comm)
 
 covey_status covey_comm_supports(covey_comm *comm, covey_feature feature)
 {
-    if (!comm || engine_status(&comm->engine) == COVEY_ERR_STALE)
-        return comm_check(comm, __func__);
+    TRY(comm_check_handle(comm, __func__));
     if (feature < COVEY_WINDOWS || feature >= LENGTH(features))
         return error_set(COVEY_ERR_UNSUPPORTED, "%s: this version of Covey knows no feature %d",
                          __func__, (int)feature);

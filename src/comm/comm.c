@@ -309,6 +309,12 @@ covey_status comm_check(const covey_comm *comm, const char *function)
     return engine_report(&comm->engine);
 }
 
+covey_status comm_check_handle(const covey_comm *comm, const char *function)
+{
+    bool is_usable = comm && engine_status(&comm->engine) != COVEY_ERR_STALE;
+    return is_usable ? COVEY_OK : comm_check(comm, function);
+}
+
 int covey_rank(const covey_comm *comm)
 {
     return comm ? comm->member.trace.rank : -1;
@@ -326,8 +332,7 @@ covey_status covey_comm_status(covey_comm *comm)
 
 covey_status covey_comm_status_word(covey_comm *comm, const volatile uint32_t **out)
 {
-    if (!comm || engine_status(&comm->engine) == COVEY_ERR_STALE)
-        return comm_check(comm, __func__);
+    TRY(comm_check_handle(comm, __func__));
     if (!out)
         return error_set(COVEY_ERR_ARGUMENT, "%s: `out` is NULL", __func__);
     return launch_status_word(comm, out);

@@ -56,5 +56,7 @@ covey_status comm_confirm(covey_comm *comm);
 
 /* Refuses NULL and gives any failure of the communicator, with the last error set. */
 covey_status comm_check(const covey_comm *comm, const char *function);
+/* The same for a call that works after a failure: it refuses only NULL and a stale handle. */
+covey_status comm_check_handle(const covey_comm *comm, const char *function);
 
 #endif

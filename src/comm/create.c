@@ -172,13 +172,18 @@ covey_status covey_comm_from_store(const covey_store *store, const char *prefix,
 
 /* ---- At a place that the caller knows ---- */
 
+static covey_status create_placed(int rank, int size, const covey_config *config,
+                                  covey_comm **destination, struct creation **out)
+{
+    TRY(creation_new(sizeof **out, config, NULL, destination, out));
+    return take_place(&(*out)->founding, rank, size);
+}
+
 covey_status covey_comm_from_address(const char *address, const char *secret, int rank, int size,
                                      const covey_config *config, covey_comm **out)
 {
     struct creation *creation = NULL;
-    covey_status status = creation_new(sizeof *creation, config, NULL, out, &creation);
-    if (status == COVEY_OK)
-        status = take_place(&creation->founding, rank, size);
+    covey_status status = create_placed(rank, size, config, out, &creation);
     if (status == COVEY_OK)
         status = venue_from_address(address, secret, &creation->founding.venue);
     return creation_conclude(creation, status);
@@ -199,9 +204,7 @@ covey_status covey_comm_from_id(const covey_id *id, int rank, int size, const co
     if (!id)
         return error_set(COVEY_ERR_ARGUMENT, "%s: the id is NULL", __func__);
     struct creation *creation = NULL;
-    covey_status status = creation_new(sizeof *creation, config, NULL, out, &creation);
-    if (status == COVEY_OK)
-        status = take_place(&creation->founding, rank, size);
+    covey_status status = create_placed(rank, size, config, out, &creation);
     if (status == COVEY_OK)
         status = venue_from_id(id, NULL, &creation->founding.venue);
     return creation_conclude(creation, status);

@@ -26,8 +26,7 @@ static covey_status ask(covey_comm *comm, int rank, covey_health *out)
 
 covey_status covey_rank_health(covey_comm *comm, int rank, covey_health *out)
 {
-    if (!comm || engine_status(&comm->engine) == COVEY_ERR_STALE)
-        return comm_check(comm, __func__);
+    TRY(comm_check_handle(comm, __func__));
     if (!out)
         return error_set(COVEY_ERR_ARGUMENT, "%s: `out` is NULL", __func__);
     if (check_rank("rank", rank, comm->member.trace.size) != COVEY_OK)

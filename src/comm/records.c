@@ -8,8 +8,7 @@
 static covey_status portray(covey_comm *comm, bool has_visitor, const char *function,
                             size_t most_calls, struct dump_member *out)
 {
-    if (!comm || engine_status(&comm->engine) == COVEY_ERR_STALE)
-        return comm_check(comm, function);
+    TRY(comm_check_handle(comm, function));
     if (!has_visitor)
         return error_set(COVEY_ERR_ARGUMENT, "%s: `visit` is NULL", function);
     return witness_portray(&comm->subject, most_calls, out);

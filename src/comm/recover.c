@@ -6,8 +6,7 @@
 
 covey_status covey_comm_revoke(covey_comm *comm)
 {
-    if (!comm || engine_status(&comm->engine) == COVEY_ERR_STALE)
-        return comm_check(comm, __func__);
+    TRY(comm_check_handle(comm, __func__));
     engine_hold(&comm->engine); /* the thread that it wakes may destroy the communicator at once */
     trace_revoke(&comm->member.trace, "revoked it");
     engine_drop(&comm->engine);

@@ -155,7 +155,7 @@ static covey_status explain(struct lookout *lookout, const struct failure *own)
 static covey_status run_split(struct job *job)
 {
     struct split *split = CONTAINER(job, struct split, creation.job);
-    const struct member *parent = split->exchange->engine->member;
+    const struct member *parent = parent_of(split);
     waiter_wait(split->exchange);
     TRY(request_result(split->exchange));
     if (split->mine.color == COVEY_NO_COLOR) {

@@ -8,8 +8,7 @@
 
 covey_status succession_begin(covey_comm *comm, const char *function)
 {
-    if (!comm || engine_status(&comm->engine) == COVEY_ERR_STALE)
-        return comm_check(comm, function);
+    TRY(comm_check_handle(comm, function));
     int state = VOTE_FREE;
     if (!atomic_compare_exchange_strong(&comm->vote, &state, VOTE_TAKEN))
         return error_set(

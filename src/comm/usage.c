@@ -16,8 +16,7 @@ static covey_usage usage_of(const covey_comm *comm)
 
 covey_status covey_comm_usage(covey_comm *comm, covey_usage *out)
 {
-    if (!comm || engine_status(&comm->engine) == COVEY_ERR_STALE)
-        return comm_check(comm, __func__);
+    TRY(comm_check_handle(comm, __func__));
     if (!out || out->struct_size < sizeof out->struct_size)
         return error_set(COVEY_ERR_ARGUMENT, "%s: `out` must start from COVEY_USAGE_INIT",
                          __func__);
@@ -29,8 +28,7 @@ covey_status covey_comm_usage(covey_comm *comm, covey_usage *out)
 
 covey_status covey_comm_flush(covey_comm *comm)
 {
-    if (!comm || engine_status(&comm->engine) == COVEY_ERR_STALE)
-        return comm_check(comm, __func__);
+    TRY(comm_check_handle(comm, __func__));
     engine_hold(&comm->engine);
     while (engine_status(&comm->engine) == COVEY_OK && usage_of(comm).busy) {
         if (interrupt_requested(clock_now()))

@@ -57,7 +57,7 @@ static covey_status check_buffer_place(const covey_window *window, const char *n
                                        const void *buffer, size_t bytes, bool is_shared)
 {
     const struct exposure *exposure = &window->exposure;
-    size_t offset = (uintptr_t)buffer - (uintptr_t)exposure_own(exposure)->base;
+    size_t offset = (uintptr_t)buffer - (uintptr_t)window_base(window);
     if (!buffer || !bytes || exposure_has(exposure, offset, bytes))
         return COVEY_OK;
     if (is_shared)
@@ -65,7 +65,7 @@ static covey_status check_buffer_place(const covey_window *window, const char *n
             COVEY_ERR_ARGUMENT,
             "`%s` (%zu bytes at %p) does not lie within this rank's part of the window "
             "(%zu bytes at %p)",
-            name, bytes, buffer, exposure->bytes, (void *)exposure_own(exposure)->base);
+            name, bytes, buffer, exposure->bytes, (void *)window_base(window));
     return window_check_beside(window, name, buffer);
 }
 

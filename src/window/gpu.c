@@ -29,7 +29,7 @@ static covey_status make_blocks(struct block **own, const struct window_spec *sp
 
 static size_t counters_offset(const covey_window *window)
 {
-    struct block *const *own = window->holdings[window->exposure.mates.seat].layers;
+    struct block *const *own = window_own_layers(window);
     return own[LAYER_COUNTERS] == own[LAYER_DATA] ? round_up(window->exposure.bytes, CACHE_PAIR)
                                                   : 0;
 }
@@ -37,7 +37,7 @@ static size_t counters_offset(const covey_window *window)
 /* The zeroes must be there before any peer learns of the part. */
 static covey_status furnish(covey_window *window, const struct window_spec *spec)
 {
-    struct block **own = window->holdings[window->exposure.mates.seat].layers;
+    struct block **own = window_own_layers(window);
     TRY(make_blocks(own, spec));
     TRY(berth_new(spec->seat, &window->exposure, spec->timeout));
     TRY(berth_enter(window->exposure.berth, spec->engine->trace->rank,

@@ -13,16 +13,11 @@
 /* Making a window is where all ranks pause, so GPU memory beyond this is freed there. */
 #define MOST_LITTER (256 * MIB)
 
-static struct block **own_layers(const covey_window *window)
-{
-    return window->holdings[window->exposure.mates.seat].layers;
-}
-
 static covey_status prepare(struct window_opening *opening, const struct window_spec *spec)
 {
     TRY(window_new(spec, &opening->window));
     TRY(window_furnish(opening->window, spec));
-    struct block **own = own_layers(opening->window);
+    struct block **own = window_own_layers(opening->window);
     for (enum layer layer = 0; own[LAYER_DATA] && layer < LAYERS && own[layer]; layer++)
         opening->mine.labels[layer] = own[layer]->label;
     if (own[LAYER_DATA])
@@ -104,10 +99,10 @@ static void give(const struct window_opening *opening, int distance)
     const covey_window *window = opening->window;
     const struct mates *mates = &window->exposure.mates;
     int seat = (mates->seat + distance) % mates->count;
-    if (distance < mates->count && own_layers(window)[LAYER_DATA] &&
+    if (distance < mates->count && window_own_layers(window)[LAYER_DATA] &&
         card_at(opening, seat)->is_on_gpu == opening->mine.is_on_gpu &&
         !member_shares_process(window->engine->member, mates_rank(mates, seat)))
-        handover_give(&card_at(opening, seat)->address, mates->seat, own_layers(window));
+        handover_give(&card_at(opening, seat)->address, mates->seat, window_own_layers(window));
 }
 
 static void take(void *argument, int seat, enum layer layer, int socket)
@@ -208,7 +203,7 @@ covey_status opening_finish(struct window_opening *opening, struct engine *engin
     free(flags);
     TRY(status);
     for (enum layer layer = 0; layer < LAYERS; layer++)
-        block_seal(own_layers(opening->window)[layer]);
+        block_seal(window_own_layers(opening->window)[layer]);
     *out = opening->window;
     opening->window = NULL;
     return COVEY_OK;

@@ -70,10 +70,9 @@ static covey_status furnish_on_host(struct block **own, const struct window_spec
 
 covey_status window_furnish(covey_window *window, const struct window_spec *spec)
 {
-    int seat = window->exposure.mates.seat;
-    struct block **own = window->holdings[seat].layers;
+    struct block **own = window_own_layers(window);
     TRY(spec->seat ? gpu_furnish(window, spec) : furnish_on_host(own, spec));
-    enter(window, seat, spec->memory ? spec->memory : own[LAYER_DATA]->base);
+    enter(window, window->exposure.mates.seat, spec->memory ? spec->memory : own[LAYER_DATA]->base);
     engine_expose(window->engine, &window->exposure);
     return COVEY_OK;
 }

@@ -28,6 +28,11 @@ static inline covey_window *window_of(struct exposure *exposure)
     return CONTAINER(exposure, covey_window, exposure);
 }
 
+static inline struct block **window_own_layers(const covey_window *window)
+{
+    return window->holdings[window->exposure.mates.seat].layers;
+}
+
 struct window_spec {
     struct engine *engine;
     struct seat *seat; /* NULL on the host */

@@ -5,9 +5,8 @@
 #include "witness/inner.h"
 
 #define MOST_PEERS 64
-#define SLOW_RAIL                                                                  \
-    4 /* times behind the fastest; where a core is the limit, rails differ by less \
-       */
+/* Times behind the fastest. Where a core is the limit, rails differ by less. */
+#define SLOW_RAIL 4
 #define LEAST_SILENCE (3 * PULSE_PERIOD) /* less is only the gap between two signs of life */
 #define GPU_CLOCK_SLACK (2 * PULSE_PERIOD)
 
