@@ -1,9 +1,13 @@
 /* Writes the process's files, each whole or not at all, on a thread that lives while it has work.
  */
+#include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/files.h"
@@ -13,6 +17,10 @@
 #include "trace/metrics.h"
 #include "witness/inner.h"
 
+#define METRICS_SUFFIX ".prom"
+/* Long enough for any collector to have read a process's last values. */
+#define METRICS_LINGER (600 * SECOND)
+
 /* The lock is never held across anything that could wait. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
@@ -20,7 +28,7 @@ static struct scribe {
     char dumps[PATH_MAX], metrics[PATH_MAX];
     pthread_t thread;
     bool is_running, is_joinable;
-    int64_t waited_in_vain;
+    int64_t waited_in_vain, sweep_due;
     unsigned wanted, has_failed, waiters;
     uint64_t asked, done;
 } scribe;
@@ -74,7 +82,7 @@ static covey_status write_file(enum errand_for_scribe errand, const char *folder
     loop_leave();
     struct text text = TEXT(name);
     dump_name_file(&text, &dump.process);
-    text_add(&text, errand == SCRIBE_DUMP ? DUMP_SUFFIX : ".prom");
+    text_add(&text, errand == SCRIBE_DUMP ? DUMP_SUFFIX : METRICS_SUFFIX);
     if (status == COVEY_OK)
         status = render(errand, &dump, &bytes);
     dump_free(&dump);
@@ -105,6 +113,37 @@ covey_status covey_dump(const char *folder)
     return write_file(SCRIBE_DUMP, full);
 }
 
+/* ---- Sweeping ---- */
+
+#define HEX4 "[0-9a-f][0-9a-f][0-9a-f][0-9a-f]"
+
+/* The folder has other programs' files too, so the name must be all that dump_name_file gives. */
+static bool is_abandoned(DIR *folder, const char *name)
+{
+    struct stat file;
+    return fnmatch("covey-*-+([0-9])-" HEX4 HEX4 METRICS_SUFFIX, name, FNM_EXTMATCH) == 0 &&
+           fstatat(dirfd(folder), name, &file, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(file.st_mode) &&
+           file.st_mtime < (clock_wall() - METRICS_LINGER) / SECOND;
+}
+
+/* A collector would report an ended process's gauges for ever. One that is killed cannot remove its
+ * file, and one that exits would take its failure with it, so later processes do that. */
+static void sweep_metrics(const char *path)
+{
+    if (clock_now() < scribe.sweep_due)
+        return;
+    scribe.sweep_due = clock_now() + METRICS_LINGER;
+    DIR *folder = opendir(path);
+    if (!folder)
+        return;
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        if (is_abandoned(folder, entry->d_name))
+            unlinkat(dirfd(folder), entry->d_name, 0);
+    closedir(folder);
+}
+
+/* ---- The thread ---- */
+
 /* It warns once, until the errand has succeeded again. */
 static void run_errand(enum errand_for_scribe errand)
 {
@@ -116,9 +155,9 @@ static void run_errand(enum errand_for_scribe errand)
                  errand == SCRIBE_DUMP ? "COVEY_DUMP_DIR" : "COVEY_METRICS_DIR",
                  covey_last_error());
     scribe.has_failed = has_failed ? scribe.has_failed | errand : scribe.has_failed & ~errand;
+    if (errand == SCRIBE_METRICS && *folder)
+        sweep_metrics(folder);
 }
-
-/* ---- The thread ---- */
 
 static void *serve(void *unused)
 {
