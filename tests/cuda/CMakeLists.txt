@@ -54,9 +54,13 @@ add_custom_command(
           ${CMAKE_CURRENT_SOURCE_DIR}/window_kernels.cu -o ${window_kernels}
   DEPENDS window_kernels.cu window_kernels.h ${PROJECT_SOURCE_DIR}/include/covey_device.cuh
   VERBATIM)
-target_sources(cuda_window_test PRIVATE ${window_kernels})
-set_source_files_properties(window_test.c PROPERTIES
+add_library(cuda_stage STATIC stage.c ${window_kernels})
+target_link_libraries(cuda_stage PUBLIC cuda_test_support)
+set_source_files_properties(stage.c PROPERTIES
   OBJECT_DEPENDS ${window_kernels} COMPILE_DEFINITIONS KERNELS_FATBIN="${window_kernels}")
+foreach(stem window window_kernel window_failure)
+  target_link_libraries(cuda_${stem}_test PRIVATE cuda_stage)
+endforeach()
 
 # NVRTC needs no GPU. It is not built for sanitizers.
 find_library(COVEY_NVRTC nvrtc HINTS ${nvcc_folder}/../lib64 ${nvcc_folder}/../lib)
