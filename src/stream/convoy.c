@@ -276,7 +276,8 @@ void convoy_hold(struct list *jobs, void *stream, const struct capture *capture)
         poller_add(HELPER, &convoy->settling);
         return;
     }
-    fail_jobs(&convoy->jobs, enqueue_turns(convoy, stream));
-    fail_jobs(&convoy->jobs, device_attach(capture, orphan, convoy));
+    /* A graph that does not keep the convoy must not have its waits, which nobody would end. */
+    covey_status status = device_attach(capture, orphan, convoy);
+    fail_jobs(&convoy->jobs, status == COVEY_OK ? enqueue_turns(convoy, stream) : status);
     poller_add(WATCHER, &convoy->serving);
 }

@@ -207,7 +207,7 @@ TEST(pageable_memory_cannot_be_captured)
     MODE_JOB(THREADS(2), .body = run_pageable);
 }
 
-/* The collective takes the one object. The message needs a second stream, and an object for that.
+/* The collective takes the one object. The message needs one for its stream and one for itself.
  */
 static void run_out_of_objects(struct rank *self)
 {
@@ -231,9 +231,10 @@ static void run_out_of_objects(struct rank *self)
     job_meet(self);
 }
 
-TEST(a_graph_that_cannot_keep_a_stream_fails_cleanly)
+TEST(a_graph_that_cannot_keep_a_message_fails_and_still_drains)
 {
-    MODE_JOB(MODE(2, 1, "turns", "STANDIN_USER_OBJECTS=1"), .body = run_out_of_objects);
+    MODE_JOB(MODE(2, 1, "turns", "STANDIN_USER_OBJECTS=1"), .body = run_out_of_objects,
+             .hard_timeout_s = SCALED(20, 100));
 }
 
 int main(int argc, char **argv)
@@ -247,7 +248,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_graph_outlives_its_communicator),
         cmocka_unit_test(a_process_exits_with_graph_and_communicator_alive),
         shm_test(pageable_memory_cannot_be_captured),
-        shm_test(a_graph_that_cannot_keep_a_stream_fails_cleanly),
+        shm_test(a_graph_that_cannot_keep_a_message_fails_and_still_drains),
     };
     return JOB_MAIN(tests, argc, argv);
 }
