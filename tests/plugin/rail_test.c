@@ -1,10 +1,13 @@
 /* Devices of several NICs, between machines, and what they outlive. */
-#include <pthread.h>
+#include <linux/tcp.h>
+#include <netinet/in.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "plugin/crew.h"
 #include "plugin/traffic.h"
+#include "support/threads.h"
 
 #define TWO_RAILS job_network_with("1+1 rails=2")
 
@@ -113,11 +116,11 @@ static void lose_a_rail(struct rank *self)
     for (int rail = 0; rail < 2; rail++) {
         struct connection connection = connection_open(self, &net, 0);
         struct crew crew = crew_start(self, 15, 0);
-        pthread_t cutter;
+        pthread_t cutter = 0;
         traffic_run(&connection, 10, MIB, 1);
         crew_pass_round(self, &crew, 3, MIB);
         if (self->rank == 1)
-            CHECK_EQUAL(pthread_create(&cutter, NULL, cut_soon, &rail), 0);
+            cutter = start_thread(cut_soon, &rail);
         traffic_run(&connection, 80, MIB, 2);
         if (self->rank == 1)
             pthread_join(cutter, NULL);
@@ -138,12 +141,57 @@ TEST(a_cut_rail_costs_no_bit)
     job_assert_logged("rail eth1 to", "is dropped");
 }
 
+/* It is the one connection of this process that has carried next to nothing. */
+static void reset_control_connection(void)
+{
+    enum { ESTABLISHED = 1, MOST_DESCRIPTORS = 256 };
+    int resets = 0;
+    for (int fd = 0; fd < MOST_DESCRIPTORS; fd++) {
+        struct tcp_info info = {0};
+        if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) == 0 &&
+            info.tcpi_state == ESTABLISHED && info.tcpi_bytes_acked < 16 * KIB)
+            resets += connect(fd, &(struct sockaddr){AF_UNSPEC}, sizeof(struct sockaddr)) == 0;
+    }
+    CHECK_EQUAL(resets, 1);
+}
+
+/* The sender is late by more than the second in which a reset may be taken for a death. */
+static void lose_control(struct rank *self)
+{
+    struct net net = net_start(12);
+    struct connection connection = connection_open(self, &net, 0);
+    char byte;
+    void *memory = connection_register(&connection, &byte, 1);
+    for (int rail = 0; rail < 2; rail++)
+        network_shape_rail(rail, 400);
+    traffic_run(&connection, 60, MIB, 1);
+    if (connection.sends) {
+        reset_control_connection();
+        sleep_ms(1500);
+    }
+    traffic_run(&connection, 20, MIB, 2);
+    job_meet(self);
+    if (connection.sends)
+        raise(SIGKILL);
+    CHECK_EQUAL(connection_try(&connection, &byte, 1, memory), ncclRemoteError);
+    connection_close(&connection);
+    net_end(&net);
+}
+
+TEST(a_connection_outlives_a_reset_and_then_tells_a_death_by_silence)
+{
+    PLUGIN_JOB(.size = 2, .body = lose_control, .network = "1+1 rails=2", .killed = 1,
+               .env = SCALED("COVEY_SILENCE=2s", "COVEY_SILENCE=4s"));
+    job_assert_logged("has been silent for", "");
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_fused_device_uses_all_its_nics),
         cmocka_unit_test(a_device_keeps_to_its_own_nic),
         cmocka_unit_test(a_cut_rail_costs_no_bit),
+        cmocka_unit_test(a_connection_outlives_a_reset_and_then_tells_a_death_by_silence),
     };
     return PLUGIN_MAIN(tests, argc, argv);
 }
