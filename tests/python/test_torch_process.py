@@ -34,6 +34,14 @@ def test_import_torch_loads_nothing_of_covey():
     assert run.stdout == "covey gloo ['_covey_autoload'] False\n", run.stderr
 
 
+def test_the_example_in_the_help_works():
+    shown = python("-m", "covey.torch", "--help", CXX="no-such-c++")
+    assert shown.returncode == 0, shown.stderr
+    program, *arguments = shown.stdout.partition("example:")[2].split()
+    assert program == "python" and os.path.isfile(python(*arguments).stdout.strip())
+    assert python("-m", "covey.torch", "--force").returncode == 2
+
+
 def test_a_missing_compiler_gets_the_command_that_installs_it(tmp_path):
     run = python("-m", "covey.torch", CXX="no-such-c++", TORCH_EXTENSIONS_DIR=str(tmp_path))
     assert run.returncode == 1
