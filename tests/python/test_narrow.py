@@ -224,6 +224,24 @@ def check_fsdp_trains(device):
     assert_trains(wrap, device)
 
 
+def check_the_early_refusal_is_the_librarys(device):
+    def is_refused(call, *arguments, **keywords):
+        try:
+            call(*arguments, **keywords)
+        except (covey.ArgumentError, dist.DistBackendError) as error:
+            assert "cannot travel" in str(error)
+            return True
+        return False
+
+    others = torch.float32, torch.float64, torch.complex64, torch.complex128, torch.int32
+    with covey.Comm.from_id(covey.make_id(), rank=0, size=1) as alone:
+        for dtype in *SIGNIFICANT_BITS, *others:
+            for wire in SIGNIFICANT_BITS:
+                tensor = torch.ones(4).to(dtype)
+                early = is_refused(Wire("test", wire, 0).check, dist.group.WORLD, tensor)
+                assert early == is_refused(alone.allreduce, tensor, wire=wire), (dtype, wire)
+
+
 def check_refusals(device):
     model, refused = ddp_twins(device), dist.DistBackendError
     raises(covey.ArgumentError, "wire is 'bf16'", narrow_ddp, model, "bf16")

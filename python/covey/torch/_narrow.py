@@ -15,7 +15,8 @@ from covey._wire import Seeds, wire_code
 from covey.torch._backend import shim
 
 _FLOAT8 = torch.float8_e4m3fn, torch.float8_e5m2
-# What each type can travel as, besides itself. DDP reduces a complex number as two reals.
+# What each type can travel as, besides itself. DDP reduces a complex number as two reals. The
+# library tells only by refusing a collective, which is too late to name the weight.
 _WIRES = {
     torch.float32: (torch.bfloat16, torch.float16, *_FLOAT8),
     torch.complex64: (torch.bfloat16, torch.float16, *_FLOAT8),
