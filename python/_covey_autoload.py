@@ -4,7 +4,7 @@ from typing import Any
 
 
 def _create(options: Any, given: Any) -> Any:
-    from covey.torch import create_backend
+    from covey.torch._backend import create_backend
 
     return create_backend(options, given)
 

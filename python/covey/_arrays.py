@@ -56,7 +56,10 @@ _DTYPES = {
         (_COMPLEX, Dtype("complex128", 12, 128, 2)),
     ]
 }
-DTYPE_NAMES = {dtype.code: dtype.name for dtype in _DTYPES.values() if dtype.parts == 1}
+# As covey.h and the command spell them. Among arrays, a float8_e4m3 without "fn" is another type.
+DTYPE_NAMES = {
+    dtype.code: dtype.name.removesuffix("fn") for dtype in _DTYPES.values() if dtype.parts == 1
+}
 _BY_NAME = {dtype.name: dtype for dtype in _DTYPES.values()}
 
 _FORMATS = {

@@ -10,12 +10,12 @@ from typing import ClassVar
 from covey import _arrays, _native
 from covey._arrays import NOTHING, Array, Dtype, View
 from covey._errors import ArgumentError, Error
-from covey._options import Op, Options, integer, read_options
+from covey._options import OP_NAMES, Op, Options, integer, read_options
 from covey._recorder import origin
 from covey._wire import Seeds, wire_code
 
-_OPS = {"sum": 0, "prod": 1, "min": 2, "max": 3, "avg": 4, "and": 6, "or": 7, "xor": 8}
-_PREMUL_SUM = 5
+_OPS = {name: code for code, name in OP_NAMES.items()}
+_PREMUL_SUM = _OPS.pop("premul_sum")
 
 
 class Call:

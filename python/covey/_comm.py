@@ -121,10 +121,10 @@ class Comm(Operations):
                 raise ArgumentError("it cannot be in a group, since it returns its answer")
         return self._handle.agree(flags)
 
-    def shrink(self, exclude: Iterable[int] = (), **config: Unpack[Config]) -> Comm:
-        """A communicator without the lost ranks and those to `exclude`. Those who stay call it."""
-        excluded = array("i", [integer("an excluded rank", rank) for rank in exclude])
-        return Comm(self._handle.shrink(excluded.tobytes(), read_config(config)))
+    def shrink(self, excluded: Iterable[int] = (), **config: Unpack[Config]) -> Comm:
+        """A communicator without the lost ranks and the `excluded`. Those who stay call it."""
+        ranks = array("i", [integer("an excluded rank", rank) for rank in excluded])
+        return Comm(self._handle.shrink(ranks.tobytes(), read_config(config)))
 
     def grow(self, newcomers: int, id: bytes | None = None, **config: Unpack[Config]) -> Comm:
         """A collective. A communicator of these ranks and, after them, `newcomers` more.

@@ -68,3 +68,7 @@ class SystemFailureError(Error):
 
 
 BY_STATUS = {kind.status: kind for kind in Error.__subclasses__()}
+
+# Tracebacks and pickles name them as users do.
+for _kind in Error, *BY_STATUS.values():
+    _kind.__module__ = "covey"

@@ -9,6 +9,8 @@ from covey._arrays import LEGACY_STREAM
 from covey._errors import ArgumentError
 
 Op: TypeAlias = Literal["sum", "prod", "min", "max", "avg", "and", "or", "xor"]
+# By covey_op. A caller asks for premul_sum by giving a scale.
+OP_NAMES = dict(enumerate(["sum", "prod", "min", "max", "avg", "premul_sum", "and", "or", "xor"]))
 
 _NEVER = _OFF = -1
 _HOST, _CUDA_0 = 1, 0x100

@@ -4,19 +4,20 @@ import contextlib
 import functools
 import os
 import sys
+from dataclasses import dataclass
 from types import FrameType
-from typing import NamedTuple
 
 from covey import _native
 from covey._arrays import DTYPE_NAMES
-
-_OP_NAMES = dict(enumerate(["sum", "prod", "min", "max", "avg", "premul_sum", "and", "or", "xor"]))
+from covey._options import OP_NAMES
 
 # The beginnings of the paths whose frames are never a call's origin.
 LIBRARIES = (os.path.dirname(__file__) + os.sep, contextlib.__file__)
 
 
-class Counter(NamedTuple):
+# Neither is a tuple, since both may get more fields.
+@dataclass(frozen=True, slots=True)
+class Counter:
     """This rank's calls of one kind since the communicator was made."""
 
     operation: str
@@ -31,7 +32,8 @@ class Counter(NamedTuple):
     failures: int
 
 
-class Record(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Record:
     """One of this rank's latest calls. None stands for what it lacks, or has not come to yet."""
 
     operation: str
@@ -41,7 +43,7 @@ class Record(NamedTuple):
     """Such as "/job/train.py:41 in step"."""
     sequence: int | None
     """A communicator's first collective is 1. Messages have none."""
-    elements: int
+    count: int
     bytes: int
     dtype: str | None
     op: str | None
@@ -56,7 +58,7 @@ class Record(NamedTuple):
 
 
 def read_record(fields: "_native._Record") -> Record:
-    operation, algorithm, link, origin, sequence, elements, size = fields[:7]
+    operation, algorithm, link, origin, sequence, count, size = fields[:7]
     dtype, op, peer, status, issued, started, ended = fields[7:]
     return Record(
         operation,
@@ -64,10 +66,10 @@ def read_record(fields: "_native._Record") -> Record:
         link or None,
         origin or None,
         sequence or None,
-        elements,
+        count,
         size,
         DTYPE_NAMES.get(dtype),
-        _OP_NAMES.get(op),
+        OP_NAMES.get(op),
         peer if peer >= 0 else None,
         status,
         issued,

@@ -6,7 +6,7 @@ from covey._arrays import DTYPE_NAMES
 from covey._errors import ArgumentError
 
 _CODES = {name: code for code, name in DTYPE_NAMES.items()}
-_CODES["float8_e4m3"] = _CODES["float8_e4m3fn"]
+_CODES["float8_e4m3fn"] = _CODES["float8_e4m3"]
 
 # 2^64 over the golden ratio. Its multiples lie far apart, so a caller's seed_offset that counts
 # steps does not lead from one call's seed to another's.

@@ -162,7 +162,7 @@ def check_revoke_agree_shrink_and_grow(comm):
         if comm.rank == 1:
             grown = covey.Comm.from_id(bytes(id), rank=2, size=3, timeout=20)
         else:
-            with old.shrink([1]) as shrunk:
+            with old.shrink(excluded=[1]) as shrunk:
                 assert (shrunk.rank, shrunk.size) == (comm.rank // 2, 2)
                 grown = shrunk.grow(1, bytes(id))
     with grown:

@@ -33,6 +33,13 @@ def test_ml_dtypes(comms, name):
     rows = numpy.array([[0.5, -3], [2, 1]], getattr(ml_dtypes, name))
     allreduce(comms, rows)
     assert rows.astype(float).tolist() == [[2.5, -2]] * 2
+    assert comms[0].records()[-1].dtype == name.removesuffix("fn")
+
+
+def test_the_float8_with_infinities_is_another_type(comms):
+    ml_dtypes, numpy = pytest.importorskip("ml_dtypes"), pytest.importorskip("numpy")
+    with pytest.raises(covey.ArgumentError, match="float8_e4m3, which Covey does not know"):
+        comms[0].send(numpy.ones(2, ml_dtypes.float8_e4m3), 1)
 
 
 @pytest.mark.parametrize("name", [*NARROW, "float16", "complex64"])

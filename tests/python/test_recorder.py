@@ -54,7 +54,7 @@ def test_records_and_counters():
         counter = next(each for each in comm.counters() if each.operation == "allreduce")
     assert first.origin == f"{__file__}:{line_of('binding')} in test_records_and_counters"
     assert (first.operation, first.sequence, first.status) == ("allreduce", 1, "COVEY_OK")
-    assert (first.elements, first.bytes, first.dtype) == (5, 20, "float32")
+    assert (first.count, first.bytes, first.dtype) == (5, 20, "float32")
     assert (first.op, first.peer) == ("max", None)
     assert abs(first.issued_ns - before) < 5e9
     assert (rooted.sequence, rooted.dtype, rooted.op, rooted.peer) == (4, "int64", None, 0)
@@ -263,8 +263,11 @@ def test_the_worker_server_agrees_with_the_command(seen):
     for traces in seen.traces, pickles:
         sound, faulty = analyse(traces)
         assert len(sound) > 10 and not faulty
+    assert seen.counters["version"] == 1
     (counter,) = [
-        c for c in seen.counters if (c["comm"], c["operation"]) == (seen.pair, "allreduce")
+        c
+        for c in seen.counters["counters"]
+        if (c["comm"], c["operation"]) == (seen.pair, "allreduce")
     ]
     assert (counter["calls"], counter["bytes"]) == (1, 24)
 

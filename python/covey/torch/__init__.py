@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from _covey_autoload import register
-from covey.torch._backend import create_backend, shim
+import _covey_autoload
+from covey.torch import _backend
 from covey.torch._elastic import Elastic
 from covey.torch._narrow import narrow_ddp, narrow_fsdp
 from covey.torch._symmetric import Exchange, all_to_all_nd, on_window, reduce_scatter_offset
@@ -12,18 +12,17 @@ __all__ = [
     "Elastic",
     "Exchange",
     "all_to_all_nd",
-    "create_backend",
     "narrow_ddp",
     "narrow_fsdp",
     "on_window",
     "reduce_scatter_offset",
 ]
 
-register()
+_covey_autoload.register()
 
 
 def __getattr__(name: str) -> Any:
     """`Backend` is compiled when it is first needed."""
     if name == "Backend":
-        return shim().Backend
+        return _backend.shim().Backend
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -8,6 +8,8 @@ from typing import Any
 
 from torch.distributed.debug import _debug_handlers, _frontend
 
+__all__ = ["handlers"]
+
 
 class Pages(_debug_handlers.FlightRecorderHandler):
     """PyTorch's flight recorder tables, filled from Covey's records, and Covey's counters."""

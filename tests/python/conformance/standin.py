@@ -16,10 +16,6 @@ def load_covey():
     """Builds and loads the shim before the fork, so that no test's time goes on it."""
     import covey.torch
 
-    if "covey" not in dist.Backend.backend_list:  # a source tree has no entry points
-        dist.Backend.register_backend(
-            "covey", covey.torch.create_backend, extended_api=True, devices=["cpu", "cuda"]
-        )
     return covey.torch.Backend
 
 

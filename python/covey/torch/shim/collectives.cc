@@ -48,9 +48,7 @@ static void expect_blocks(const Operation &op, const Tensor &whole, const Tensor
     if (whole.numel() != block.numel() * count)
         op.refuse(c10::str("a tensor of shape ", whole.sizes(), " does not hold ",
                            count == 1 ? "just" : c10::str(count, " times"),
-                           " the elements of one "
-                           "of shape ",
-                           block.sizes()));
+                           " the elements of one of shape ", block.sizes()));
 }
 
 /* ---- Reductions and broadcast ---- */

@@ -210,7 +210,7 @@ static std::string json_counters()
                               R"(,"nanoseconds":)", counter.nanoseconds, R"(,"failures":)",
                               counter.failures, "}"));
         });
-    return "[" + items + "]";
+    return R"({"version":1,"counters":[)" + items + "]}";
 }
 
 static void offer_json(const char *name, std::string (*make)())
