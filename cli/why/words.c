@@ -86,7 +86,7 @@ size_t ranks_end_of_range(struct ranks ranks, size_t first)
     return end;
 }
 
-void say_ranges(struct text *text, struct ranks ranks)
+static void say_ranges(struct text *text, struct ranks ranks)
 {
     size_t first = 0;
     ranks_sort(ranks);

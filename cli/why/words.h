@@ -32,8 +32,7 @@ void ranks_sort(struct ranks ranks);
 /* Of sorted ranks: the index after the last of those that follow each other from `first` on. */
 size_t ranks_end_of_range(struct ranks ranks, size_t first);
 
-/* Both sort them: "0-3, 7 and 12 more", and the same after "rank" or "ranks". */
-void say_ranges(struct text *text, struct ranks ranks);
+/* Sorts them: "rank 3", or "ranks 0-3, 7 and 12 more". */
 void say_ranks(struct text *text, struct ranks ranks);
 
 /* "allreduce #7 (64 x float32, sum)", "send (...) to rank 3" */
