@@ -7,6 +7,7 @@ project(covey VERSION ${version} LANGUAGES C
         DESCRIPTION "Collective communication on host and CUDA memory")
 
 set(COVEY_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
+option(COVEY_COVERAGE "Count the lines of src/ that run, for gcov" OFF)
 option(COVEY_CUDA "Build the CUDA kernels, if nvcc is found" ON)
 option(COVEY_TESTS "Build the tests" ON)
 option(COVEY_WERROR "Treat warnings as errors" OFF)
@@ -47,7 +48,8 @@ file(GLOB_RECURSE COVEY_SOURCES CONFIGURE_DEPENDS src/*.c)
 add_library(covey_objects OBJECT ${COVEY_SOURCES})
 target_include_directories(covey_objects PUBLIC include src)
 target_compile_options(covey_objects PRIVATE -fvisibility=hidden -fno-semantic-interposition)
-target_link_libraries(covey_objects PUBLIC Threads::Threads OpenSSL::Crypto ${CMAKE_DL_LIBS} m)
+set(COVEY_DEPENDENCIES Threads::Threads OpenSSL::Crypto ${CMAKE_DL_LIBS} m)
+target_link_libraries(covey_objects PUBLIC ${COVEY_DEPENDENCIES})
 
 # Two fresh 8-byte stores read back by one 16-byte load stall the small path.
 file(GLOB small_path_sources src/comm/*.c src/exec/*.c)
@@ -56,6 +58,9 @@ set_source_files_properties(${small_path_sources} PROPERTIES COMPILE_OPTIONS -fn
 include(cmake/rails.cmake)
 if(COVEY_CUDA)
   include(cmake/cuda.cmake)
+endif()
+if(COVEY_COVERAGE)
+  include(cmake/coverage.cmake)
 endif()
 
 # The same code with its inner symbols reachable, for the command and the tests.
@@ -74,6 +79,7 @@ add_executable(covey_command)
 set_target_properties(covey_command PROPERTIES OUTPUT_NAME covey)
 target_link_libraries(covey_command PRIVATE command_objects)
 
+include(cmake/package.cmake)
 if(SKBUILD)
   include(cmake/python.cmake)
   return()

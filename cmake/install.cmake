@@ -1,6 +1,9 @@
 include(GNUInstallDirs)
 
-install(TARGETS covey covey_static covey_command)
+install(TARGETS covey EXPORT shared INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS covey_static EXPORT static INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install_cmake_package(${CMAKE_INSTALL_LIBDIR} shared static)
+install(TARGETS covey_command)
 install(TARGETS covey_nccl LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/covey)
 install(TARGETS covey_plugin LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(DIRECTORY include/ TYPE INCLUDE)

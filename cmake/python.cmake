@@ -3,7 +3,9 @@
 
 # A wheel cannot hold links, so the library is one file under the name that the loader looks for.
 set_target_properties(covey PROPERTIES VERSION ${PROJECT_VERSION_MAJOR})
-install(TARGETS covey LIBRARY DESTINATION covey/lib NAMELINK_SKIP)
+install(TARGETS covey EXPORT shared LIBRARY DESTINATION covey/lib NAMELINK_SKIP
+        INCLUDES DESTINATION covey/include)
+install_cmake_package(covey/lib shared)
 install(TARGETS covey_nccl LIBRARY DESTINATION covey/lib/covey NAMELINK_SKIP)
 install(TARGETS covey_plugin LIBRARY DESTINATION covey/lib)
 install(DIRECTORY include/ DESTINATION covey/include)
