@@ -2,6 +2,8 @@
 # What the project hands to its users, and the rules of its source tree.
 # shellcheck source=../harness.sh
 . "$SOURCE/tests/harness.sh"
+# shellcheck source=planting.sh
+. "$SOURCE/tests/project/planting.sh"
 
 user=$SOURCE/tests/project/user.c
 
@@ -13,6 +15,44 @@ test_libraries_export_what_the_header_declares() {
     has wanted '^covey_allreduce$'
     exported -D "$BUILT/lib/libcovey.so" | diff wanted -
     exported -g "$BUILT/lib/libcovey.a" | diff wanted -
+}
+
+need_abigail() { command -v abidiff >/dev/null || skip 'libabigail is missing'; }
+
+test_abi_holds() {
+    need_abigail
+    "$SOURCE/scripts/abi" check "$BUILT/lib/libcovey.so" "$SOURCE/include" "$SOURCE/tests/project/abi"
+}
+
+test_abi_check_finds_breaks() {
+    need_abigail
+    local grow='s/^\} covey_opts;/uint64_t novelty; &/'
+    breaks 'Removed function' covey.h '/^int covey_rank\(/d'
+    breaks 'covey_size' covey.h 's/^int (covey_size\()/long \1/'
+    breaks 'covey_allreduce' covey.h '/ covey_allreduce\(/s/size_t count/int count/'
+    breaks 'COVEY_ERR_SYSTEM' covey.h 's/(COVEY_ERR_SYSTEM = )/\1100 + /'
+    breaks 'COVEY_NO_COLOR' covey.h 's/^(#define COVEY_NO_COLOR) .*/\1 (-2)/'
+    breaks 'COVEY_CUDA\(0\)' covey.h 's/\(0x100 \+/(0x200 +/'
+    breaks 'COVEY_OPTS_INIT' covey.h '/^#define COVEY_OPTS_INIT/d'
+    breaks 'covey_opts.seed' covey.h 's/uint64_t seed;/uint64_t salt;/'
+    breaks 'offset changed' covey.h 's/uint64_t seed;/uint64_t novelty; &/'
+    breaks 'seed' covey.h "s/uint64_t seed;/double seed;/; $grow"
+    breaks 'covey_box' covey.h 's/^\} covey_box;/size_t novelty; &/'
+    breaks 'covey_device_part' covey_device.cuh 's/^struct covey_device_part \{/& long novelty;/'
+    judged 1 breaks renew
+}
+
+test_abi_check_allows_growth() {
+    need_abigail
+    holds covey.h 's/^\} covey_(opts|config|record);/uint64_t novelty; &/'
+    holds covey.h 's/^\} covey_status;/, COVEY_ERR_NOVELTY &\n#define COVEY_NOVELTY 1/'
+    holds covey_device.cuh '/^struct covey_device_window \{/,/^\};/s/^\};/long novelty; &/'
+
+    plant covey.h 's/^int covey_rank\(/int covey_novelty(void); &/'
+    judged 1 'covey_novelty is new'
+    echo 'COVEY_1.99 { global: covey_novelty; } COVEY_1.0;' >>covey.map
+    judged 0 Wrote renew
+    breaks 'covey_novelty' covey.h 's/^(#define COVEY_VERSION_PATCH) .*/\1 99/'
 }
 
 test_header_is_pedantic_c_and_cxx() {

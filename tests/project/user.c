@@ -22,5 +22,5 @@ int main(void)
         return 1;
     }
     printf("%d\n", sum);
-    return covey_comm_destroy(comm);
+    return covey_comm_destroy(comm) != COVEY_OK;
 }
