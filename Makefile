@@ -9,6 +9,12 @@
 #   make test-python    the Python package's tests, in a venv with the newest torch (a 3 GB download);
 #                       TORCH=2.11.0 picks another, VENV=folder installs into that venv instead,
 #                       and PYTEST="-m slow" passes arguments
+#   make test-packages  builds the sdist, the wheel, `make install` and a cross build for AArch64,
+#                       and uses each with its sources gone; TESTS=regex picks some
+#   make coverage       the tests and the fabric's slice under gcov; fails if less than 90% of the
+#                       lines of src/ ran, the GPU's aside; TESTS=regex picks some
+#   make abi-check      fails if libcovey.so or its headers break programs built for the baseline
+#   make abi-baseline   at a release, adds what is new to that baseline
 #   make bench          what plans cost, windows, memory and spare cores; RANKS="8 16" picks ranks
 #   make bench-peers    every operation and size beside four MPIs, Gloo and NCCL, as pages in
 #                       build/speed; RANKS="8 2:tcp 2:gpu" picks settings, and PEERS="intel gloo" peers
@@ -19,6 +25,7 @@
 #   make launchers      jobs under real Slurm and torchrun (a 3 GB download); LAUNCHERS=slurm picks
 #   make fuzz           each fuzz target for FUZZ_SECONDS (60); FUZZ_SEED=1 fixes where it starts
 #   make soak           the long tests that `make test` leaves out
+#   make endure         MINUTES (30) of mixed calls, in which memory and descriptors must stay flat
 #   make chaos          CHAOS_RUNS (2000) jobs whose ranks are killed, frozen and cut off,
 #                       CHAOS_JOBS at a time; CHAOS_SEED=n starts at that seed, and alone replays
 #                       it; CHAOS_AIM=split aims at that call alone; CHAOS_NETWORK="ofi rails=2"
@@ -51,12 +58,14 @@ VENV = $(BUILD)/venv$(if $(TORCH),-$(TORCH))
 PYTEST =
 SLICE =
 PEERS =
+MINUTES = 30
 PAGES = $(BUILD)/speed
 
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
 .PHONY: all install demo bench bench-peers bench-network bench-recovery bench-narrow bench-why test soak chaos \
-	simulate launchers test-fabric test-python fuzz sanitize asan tsan lint lint-shim docs clean help
+	endure simulate launchers test-fabric test-python test-packages coverage abi-check abi-baseline fuzz \
+	sanitize asan tsan lint lint-shim docs clean help
 
 # Only what `make` was given, never a variable of the same name in the environment.
 given = $(if $(filter command line,$(origin $(1))),-DCOVEY_$(1)=$($(1)))
@@ -139,6 +148,31 @@ test-python:
 	@CMAKE_ARGS="$(call given,CUDA) $(call given,WERROR)" CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
 		scripts/test-python "$(VENV)" "$(BUILD)/wheel" "$(TORCH)" $(PYTEST)
 
+test-packages:
+	@scripts/need build python packages
+	@cmake -S tests/package -B "$(BUILD)-packages" --log-level=WARNING
+	@CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) scripts/run-tests "$(BUILD)-packages" -R '$(TESTS)'
+
+coverage:
+	@scripts/need build test coverage
+	@$(call configure,$(BUILD)-$@,-DCOVEY_TESTS=ON -DCOVEY_CUDA=off -DCOVEY_COVERAGE=ON)
+	@$(call build,$(BUILD)-$@,all)
+	@scripts/coverage "$(BUILD)-$@" '$(TESTS)'
+
+abi-check: ACTION = check
+abi-baseline: ACTION = renew
+abi-check abi-baseline:
+	@scripts/need build abi
+	@$(call configure,$(BUILD),-DCOVEY_TESTS=OFF)
+	@$(call build,$(BUILD),covey)
+	@scripts/abi $(ACTION) "$(BUILD)/lib/libcovey.so" include tests/project/abi
+
+endure:
+	@scripts/need build test
+	@$(call configure,$(BUILD),-DCOVEY_TESTS=ON)
+	@$(call build,$(BUILD),endurance)
+	@"$(BUILD)/bin/endurance" $(MINUTES)
+
 chaos:
 	@scripts/need build test
 	@$(call configure,$(BUILD),-DCOVEY_TESTS=ON)
@@ -193,7 +227,7 @@ docs: all
 	@cp "$(BUILD)/parameters.md" docs/parameters.md
 
 clean:
-	@for folder in "$(BUILD)" "$(BUILD)-asan" "$(BUILD)-tsan" "$(BUILD)-fuzz"; do \
+	@for folder in "$(BUILD)" $(foreach kind,asan tsan fuzz coverage packages,"$(BUILD)-$(kind)"); do \
 		if [ -e "$$folder/CMakeCache.txt" -o -d "$$folder/wheel/covey" ] && \
 			[ ! -e "$$folder/CMakeLists.txt" ]; then \
 			rm -rf "$$folder"; fi; done
