@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "base/escape.h"
 
+#define JSON_VERSION 1
 #define MESSAGE_MAX 1500
 
 static _Atomic int current_level = LOG_WARN, current_format = LOG_TEXT;
@@ -102,7 +103,8 @@ static const char *without_voice(const char *message, struct voice voice)
 static void open_json(struct text *text, const char *level, struct voice voice)
 {
     int64_t now = clock_wall();
-    text_add(text, "{\"time\":%" PRId64 ".%06d,\"level\":\"%s\",\"pid\":%d,", now / SECOND,
+    text_add(text, "{\"version\":%d,", JSON_VERSION);
+    text_add(text, "\"time\":%" PRId64 ".%06d,\"level\":\"%s\",\"pid\":%d,", now / SECOND,
              (int)(now % SECOND / MICROSECOND), level, (int)getpid());
     add_voice(text, voice);
     text_add(text, "\"message\":\"");

@@ -67,6 +67,7 @@ static void print_gauges(FILE *file, const struct dump *dump)
 
 void metrics_print(const struct dump *dump, FILE *file)
 {
+    fputs("# Covey's metrics, version 1\n", file);
     print_counter(file, dump, "calls_total", offsetof(struct dump_meter, calls),
                   "Calls that have succeeded.");
     print_counter(file, dump, "bytes_total", offsetof(struct dump_meter, bytes),

@@ -196,6 +196,7 @@ TEST(names_stay_text_in_logs_metrics_reports_and_traces)
     JOB(2, disagree, .prepare = take_odd_name, .threads = 2, .env = dumping_into(folder, more));
     assert_has(job_log(), "comm \"a\"b\\c\\n\\u001b[2J\\xff caf\xc3\xa9\", rank 1: ");
     const char *metrics = read_only_file(folder, "new/metrics/*.prom");
+    assert_has(metrics, "# Covey's metrics, version 1\n");
     assert_has(
         metrics,
         "\ncovey_calls_total{comm=\"a\\\"b\\\\c\\n\\\\x1b[2J\xef\xbf\xbd caf\xc3\xa9\",id=\"");
@@ -223,6 +224,7 @@ TEST(a_json_log_has_the_rank_and_the_communicator_on_each_line)
     job_assert_logged("\"level\":\"warning\"",
                       "\"rank\":1,\"comm\":\"a\\\"b\\\\c\\n\\u001b[2J\xef\xbf\xbd "
                       "caf\xc3\xa9\",\"message\":\"allreduce #1");
+    job_assert_logged("{\"version\":1,\"time\":", "\"message\":");
     job_assert_not_logged("\"comm\":null");
     job_assert_not_logged("covey info:");
 }
