@@ -190,11 +190,27 @@ void params_default(struct params *out)
     }
 }
 
-/* Texts are never freed, since a reader takes no lock. Each points to the one that it replaced. */
+/* Texts are never freed, since a reader takes no lock. So one that comes again is used again. */
 struct preset {
-    struct preset *replaced;
+    struct preset *older;
     char text[];
 };
+
+/* NULL if memory is short. */
+static struct preset *preset_for(const char *text)
+{
+    static struct preset *_Atomic newest;
+    struct preset *preset = newest;
+    while (preset && strcmp(preset->text, text) != 0)
+        preset = preset->older;
+    if (preset || !(preset = malloc(sizeof *preset + strlen(text) + 1)))
+        return preset;
+    memcpy(preset->text, text, strlen(text) + 1);
+    preset->older = newest;
+    while (!atomic_compare_exchange_weak(&newest, &preset->older, preset))
+        continue;
+    return preset;
+}
 
 #define PARAM_ONE(...) +1 /* NOLINT: a term of a sum */
 static struct preset *_Atomic presets[0 PARAMS(PARAM_ONE)];
@@ -210,11 +226,10 @@ covey_status covey_set_default(const char *name, const char *value)
     const char *text = parse_is_blank(value) ? param->fallback : value;
     struct params scratch;
     TRY(param_parse(param, text, &scratch));
-    struct preset *preset = malloc(sizeof *preset + strlen(text) + 1);
+    struct preset *preset = preset_for(text);
     if (!preset)
         return error_no_memory();
-    memcpy(preset->text, text, strlen(text) + 1);
-    preset->replaced = atomic_exchange(&presets[param - param_table], preset);
+    presets[param - param_table] = preset;
     return COVEY_OK;
 }
 

@@ -1,4 +1,5 @@
 /* The settings of a process, and what a communicator says that it holds. */
+#include <malloc.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -49,6 +50,22 @@ TEST(a_default_holds_until_it_is_restored_and_the_variable_wins)
     job_assert_logged("\"restored\"", "link shm");
     JOB(2, run_defaults, .bare = true, .env = "COVEY_DEBUG=info COVEY_LINKS=auto");
     job_assert_logged("\"replaced\"", "link shm");
+}
+
+static void alternate(UNUSED struct rank *self)
+{
+    enum { TIMES = 10000 };
+    size_t before = mallinfo2().uordblks;
+    for (int i = 0; i < TIMES; i++)
+        CHECK_OK(covey_set_default("COVEY_LINKS", i % 2 ? NULL : "tcp"));
+    CHECK(mallinfo2().uordblks < before + TIMES);
+}
+
+TEST(a_default_that_is_set_again_takes_no_more_memory)
+{
+    if (SCALED(false, true))
+        skip(); /* a sanitizer's heap is not counted */
+    JOB(1, alternate, .bare = true);
 }
 
 static void run_log(struct rank *self)
@@ -147,6 +164,7 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_default_holds_until_it_is_restored_and_the_variable_wins),
+        cmocka_unit_test(a_default_that_is_set_again_takes_no_more_memory),
         cmocka_unit_test(the_log_goes_to_a_function_one_line_at_a_time),
         cmocka_unit_test(a_communicator_is_busy_while_a_call_has_yet_to_end),
         cmocka_unit_test(a_flush_waits_for_a_late_rank_and_ends_with_a_failure),
