@@ -5,6 +5,7 @@
 
 #include "comm/comm.h"
 #include "exec/access.h"
+#include "exec/packet.h"
 #include "fuzz.h"
 
 #define MOST_INPUT (16 * KIB) /* which a fresh connection takes at once */
@@ -70,10 +71,10 @@ static covey_status start(covey_comm *comm, covey_window *window, enum errand ca
 
 static struct signature message_like(const uint8_t *data)
 {
-    return (struct signature){
-        .sequence = data[1] % 4,
-        .count = lengths[data[2] % LENGTH(lengths)],
-        .manner = signature_manner(CALL_SEND, COVEY_UINT8, data[0] % 7, data[3] % 3)};
+    return (struct signature){.sequence = data[1] % 4,
+                              .count = lengths[data[2] % LENGTH(lengths)],
+                              .manner = signature_manner(CALL_SEND, COVEY_UINT8,
+                                                         data[0] % (PACKET_END + 1), data[3] % 3)};
 }
 
 static struct signature access_like(const uint8_t *data)
