@@ -22,6 +22,6 @@ if(COVEY_LIBFABRIC_INCLUDE)
   list(FILTER ofi_sources INCLUDE REGEX "/absent.c$")
 else()
   message(STATUS "rdma/fabric.h was not found, so this build has no ofi link")
-  list(FILTER ofi_sources EXCLUDE REGEX "/(absent|ids|process).c$")
+  list(FILTER ofi_sources EXCLUDE REGEX "/(absent|process).c$")
 endif()
 set_source_files_properties(${ofi_sources} PROPERTIES HEADER_FILE_ONLY ON) # left out
