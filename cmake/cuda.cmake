@@ -32,7 +32,7 @@ message(STATUS "CUDA kernels: ${COVEY_NVCC}, for ${archs}")
 
 set(COVEY_KERNELS ${PROJECT_SOURCE_DIR}/src/device/cuda/kernels.cu)
 set(fatbin ${PROJECT_BINARY_DIR}/kernels.fatbin)
-file(GLOB kernel_headers CONFIGURE_DEPENDS include/*.cuh src/device/*.h src/device/cuda/*.cuh)
+file(GLOB kernel_headers CONFIGURE_DEPENDS include/* src/device/*.h src/device/cuda/*.cuh)
 foreach(arch ${archs})
   list(APPEND COVEY_CUDA_TARGETS -gencode=arch=compute_${arch},code=sm_${arch})
   set(kernel_ptx -gencode=arch=compute_${arch},code=compute_${arch})
