@@ -9,10 +9,11 @@
 #   make test-python    the Python package's tests, in a venv with the newest torch (a 3 GB download);
 #                       TORCH=2.11.0 picks another, VENV=folder installs into that venv instead,
 #                       and PYTEST="-m slow" passes arguments
+#   make test-manual    runs the code in the README and docs/, after `make test-python`
 #   make test-packages  builds the sdist, the wheel, `make install` and a cross build for AArch64,
 #                       and uses each with its sources gone; TESTS=regex picks some
 #   make coverage       the tests and the fabric's slice under gcov; fails if less than 90% of the
-#                       lines of src/ ran, the GPU's aside; TESTS=regex picks some
+#                       lines of src/ ran, CUDA's folder aside; TESTS=regex picks some
 #   make abi-check      fails if libcovey.so or its headers break programs built for the baseline
 #   make abi-baseline   at a release, adds what is new to that baseline
 #   make bench          what plans cost, windows, memory and spare cores; RANKS="8 16" picks ranks
@@ -64,7 +65,7 @@ PAGES = $(BUILD)/speed
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
 .PHONY: all install demo bench bench-peers bench-network bench-recovery bench-narrow bench-why test soak chaos \
-	endure simulate launchers test-fabric test-python test-packages coverage abi-check abi-baseline fuzz \
+	endure simulate launchers test-fabric test-python test-manual test-packages coverage abi-check abi-baseline fuzz \
 	sanitize asan tsan lint lint-shim docs clean help
 
 # Only what `make` was given, never a variable of the same name in the environment.
@@ -148,6 +149,12 @@ test-python:
 	@CMAKE_ARGS="$(call given,CUDA) $(call given,WERROR)" CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
 		scripts/test-python "$(VENV)" "$(BUILD)/wheel" "$(TORCH)" $(PYTEST)
 
+test-manual:
+	@scripts/need build
+	@$(call configure,$(BUILD))
+	@$(call build,$(BUILD),product train elastic)
+	@BUILT="$(BUILD)" "$(VENV)/bin/python" -B -m pytest -p no:cacheprovider tests/manual $(PYTEST)
+
 test-packages:
 	@scripts/need build python packages
 	@cmake -S tests/package -B "$(BUILD)-packages" --log-level=WARNING
@@ -155,7 +162,7 @@ test-packages:
 
 coverage:
 	@scripts/need build test coverage
-	@$(call configure,$(BUILD)-$@,-DCOVEY_TESTS=ON -DCOVEY_CUDA=off -DCOVEY_COVERAGE=ON)
+	@$(call configure,$(BUILD)-$@,-DCOVEY_TESTS=ON -DCOVEY_CUDA_ARCHS=90 -DCOVEY_COVERAGE=ON)
 	@$(call build,$(BUILD)-$@,all)
 	@scripts/coverage "$(BUILD)-$@" '$(TESTS)'
 
