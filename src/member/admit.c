@@ -84,8 +84,11 @@ static bool answer(struct admission *admission, const struct guest *guest)
     struct text cause = TEXT(packet.verdict.cause);
     if (!good)
         text_add(&cause, "%s", trace_failure(trace)->cause);
-    fail_with(admission, auth_sign(admission->spec->venue.key, AUTH_LISTENER, &guest->nonces,
-                                   &packet.verdict, sizeof packet.verdict, packet.proof));
+    covey_status status = auth_sign(admission->spec->venue.key, AUTH_LISTENER, &guest->nonces,
+                                    &packet.verdict, sizeof packet.verdict, packet.proof);
+    fail_with(admission, status);
+    if (status != COVEY_OK) /* an unsigned answer would pass for one under another secret */
+        return false;
     if (socket_send(guest->socket, &packet, sizeof packet, good ? segment->fd : -1))
         return good;
     if (errno != EPIPE && errno != ECONNRESET)
@@ -151,11 +154,16 @@ static void hear_knock(struct admission *admission, struct guest *guest)
         return;
     }
     memcpy(guest->nonces.caller, knock.nonce, AUTH_BYTES);
-    if (auth_verify(admission->spec->venue.key, AUTH_CALLER, &guest->nonces, &knock.hello,
-                    sizeof knock.hello, knock.proof))
+    covey_status status = auth_check(admission->spec->venue.key, AUTH_CALLER, &guest->nonces,
+                                     &knock.hello, sizeof knock.hello, knock.proof);
+    if (status == COVEY_OK) {
         greet(admission, guest, &knock.hello);
-    else
+    } else if (status == COVEY_ERR_MISMATCH) {
         refuse_secret(admission, guest);
+    } else {
+        fail_with(admission, status);
+        guest_put_off(guest); /* to hear of that failure */
+    }
 }
 
 /* A rank hangs up once it has its seat, and from then on its lock tells whether it lives. */

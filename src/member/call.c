@@ -81,20 +81,23 @@ static covey_status hear_answer(const struct call *call, struct join_answer *ans
     const struct venue *venue = &call->spec->venue;
     TRY(await_packet(call));
     ssize_t length = socket_peek(call->socket, answer, sizeof *answer);
-    if (length <= 0)
-        return error_set(COVEY_ERR_PEER_LOST, JOINING " failed: rank %d has died",
+    if (length < 0)
+        return error_system("cannot receive from rank %d", first_rank(call->spec));
+    if (length == 0)
+        return error_set(COVEY_ERR_PEER_LOST, JOINING " failed: rank %d has died or given up",
                          first_rank(call->spec));
     if (length == 1)
         return COVEY_PENDING;
     if (length != sizeof *answer)
         return refuse_stranger(call);
-    if (!auth_verify(venue->key, AUTH_LISTENER, &call->nonces, &answer->verdict,
-                     sizeof answer->verdict, answer->proof))
+    covey_status status = auth_check(venue->key, AUTH_LISTENER, &call->nonces, &answer->verdict,
+                                     sizeof answer->verdict, answer->proof);
+    if (status == COVEY_ERR_MISMATCH)
         return error_set(COVEY_ERR_MISMATCH,
                          "rank %d has another secret than the rank %d that listens at @%s; give "
                          "all ranks the same secret, and each job its own port",
                          call->spec->rank, first_rank(call->spec), venue->name);
-    return COVEY_OK;
+    return status;
 }
 
 static covey_status converse(struct call *call, struct member *member)

@@ -66,6 +66,16 @@ static covey_status visit_desk(struct join *join)
     return status;
 }
 
+/* After a loss. A desk in this process may know that there was none. */
+static covey_status consult_desk(const struct join *join)
+{
+    bool may_have_desk = join->venue->kind == VENUE_DESK || join->entrance.owns_desk;
+    covey_status status = may_have_desk ? desk_report_shortage(join->venue->name) : COVEY_OK;
+    if (status == COVEY_OK)
+        return COVEY_ERR_PEER_LOST;
+    return error_set(status, "comm \"%s\": %s", join->spec.name, covey_last_error());
+}
+
 static void leave_desk(struct join *join, bool met)
 {
     const struct entrance *entrance = &join->entrance;
@@ -213,6 +223,8 @@ covey_status member_join(struct member *member, const struct member_spec *spec)
         patience_begin(join.spec.name, JOINING, spec->size, spec->timeout, spec->warn_after);
     join.patience.lookout = &join.both;
     covey_status status = run_join(member, &join);
+    if (status == COVEY_ERR_PEER_LOST)
+        status = consult_desk(&join);
     leave_desk(&join, status == COVEY_OK);
     roster_free(&join.roster);
     if (status != COVEY_OK)

@@ -84,11 +84,11 @@ covey_status auth_sign(const unsigned char key[AUTH_BYTES], enum auth_role role,
     return hmac(key, AUTH_BYTES, &transcript, offsetof(struct transcript, words) + bytes, proof);
 }
 
-bool auth_verify(const unsigned char key[AUTH_BYTES], enum auth_role role,
-                 const struct auth_nonces *nonces, const void *words, size_t bytes,
-                 const unsigned char proof[AUTH_BYTES])
+covey_status auth_check(const unsigned char key[AUTH_BYTES], enum auth_role role,
+                        const struct auth_nonces *nonces, const void *words, size_t bytes,
+                        const unsigned char proof[AUTH_BYTES])
 {
     unsigned char expected[AUTH_BYTES];
-    return auth_sign(key, role, nonces, words, bytes, expected) == COVEY_OK &&
-           CRYPTO_memcmp(expected, proof, AUTH_BYTES) == 0;
+    TRY(auth_sign(key, role, nonces, words, bytes, expected));
+    return CRYPTO_memcmp(expected, proof, AUTH_BYTES) == 0 ? COVEY_OK : COVEY_ERR_MISMATCH;
 }

@@ -36,9 +36,10 @@ covey_status auth_sign(const unsigned char key[AUTH_BYTES], enum auth_role role,
                        const struct auth_nonces *nonces, const void *words, size_t bytes,
                        unsigned char proof[AUTH_BYTES]);
 
-/* Its time does not depend on where the proof is wrong. */
-bool auth_verify(const unsigned char key[AUTH_BYTES], enum auth_role role,
-                 const struct auth_nonces *nonces, const void *words, size_t bytes,
-                 const unsigned char proof[AUTH_BYTES]);
+/* A wrong proof gives COVEY_ERR_MISMATCH and no sentence, in a time that does not depend on where
+ * it is wrong. Any other error is this process's own, and says nothing of the proof. */
+covey_status auth_check(const unsigned char key[AUTH_BYTES], enum auth_role role,
+                        const struct auth_nonces *nonces, const void *words, size_t bytes,
+                        const unsigned char proof[AUTH_BYTES]);
 
 #endif

@@ -118,6 +118,15 @@ static void take_answer(struct dial_attempt *attempt)
     dial->done(dial, socket);
 }
 
+/* The listener may have welcomed this caller, so no address may knock again. */
+static void miss_answer(struct dial_attempt *attempt)
+{
+    struct dial *dial = attempt->dial;
+    attempt->state = DIAL_UNCHECKED;
+    dial_cancel(dial);
+    dial->done(dial, -1);
+}
+
 static void go_on(struct source *source)
 {
     struct dial_attempt *attempt = CONTAINER(source, struct dial_attempt, source);
@@ -131,6 +140,8 @@ static void go_on(struct source *source)
         note_hang_up(attempt);
     } else if (hearing == HEARD_PROOF) {
         (knocked ? take_answer : knock)(attempt);
+    } else if (hearing == HEARD_UNCHECKED) {
+        (knocked ? miss_answer : note_hang_up)(attempt);
     } else if (hearing != HEARD_PART) {
         give_up(attempt, hearing == HEARD_STRANGER ? DIAL_STRANGER : DIAL_WRONG_KEY);
     }
@@ -182,6 +193,10 @@ void dial_start(struct dial *dial, const struct interfaces *own)
 bool dial_went_short(const struct dial *dial)
 {
     static const int shortages[] = {EMFILE, ENFILE, ENOMEM, ENOBUFS, ENOSPC};
+    if (dial_met(dial, DIAL_UNCHECKED)) {
+        error_describe("cannot open a connection: libcrypto cannot check the other side's proof");
+        return true;
+    }
     for (size_t i = 0; i < LENGTH(shortages); i++)
         if (dial_met(dial, shortages[i])) {
             errno = shortages[i];
@@ -203,6 +218,7 @@ static const char *describe_state(int state)
         [-DIAL_STRANGER] = "something else listens there",
         [-DIAL_WRONG_KEY] = "another secret",
         [-DIAL_OWN_ADDRESS] = "also this machine's address",
+        [-DIAL_UNCHECKED] = "libcrypto failed",
     };
     return state > 0 ? strerror(state) : states[-state];
 }

@@ -19,6 +19,7 @@ enum {
     DIAL_STRANGER = -6,
     DIAL_WRONG_KEY = -7,
     DIAL_OWN_ADDRESS = -8,
+    DIAL_UNCHECKED = -9, /* libcrypto failed at the answer */
 };
 
 struct dial {

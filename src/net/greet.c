@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <sys/socket.h>
 
+#include "net/socket.h"
+
 bool greet_say(int socket, struct handshake *handshake, enum auth_role role, const void *words)
 {
     struct greeting greeting;
@@ -15,5 +17,5 @@ bool greet_hear(int socket, struct handshake *handshake, enum auth_role role, en
     ssize_t got = recv(socket, (char *)&handshake->heard + handshake->n_heard,
                        sizeof handshake->heard - handshake->n_heard, 0);
     *out = got > 0 ? handshake_hear(handshake, role, (size_t)got) : HEARD_PART;
-    return got > 0 || (got < 0 && errno == EAGAIN);
+    return got > 0 || (got < 0 && socket_may_retry(errno));
 }

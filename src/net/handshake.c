@@ -55,8 +55,9 @@ enum hearing handshake_hear(struct handshake *handshake, enum auth_role role, si
         return HEARD_PART;
     handshake->n_heard = 0;
     keep_nonce(handshake, role, heard);
-    return auth_verify(handshake->key, role, &handshake->nonces, heard->bytes, sizeof heard->bytes,
-                       heard->proof)
-               ? HEARD_PROOF
-               : HEARD_WRONG_KEY;
+    covey_status status = auth_check(handshake->key, role, &handshake->nonces, heard->bytes,
+                                     sizeof heard->bytes, heard->proof);
+    if (status == COVEY_OK)
+        return HEARD_PROOF;
+    return status == COVEY_ERR_MISMATCH ? HEARD_WRONG_KEY : HEARD_UNCHECKED;
 }

@@ -58,7 +58,13 @@ struct handshake {
     size_t n_heard; /* bytes of it so far */
 };
 
-enum hearing { HEARD_PART, HEARD_PROOF, HEARD_STRANGER, HEARD_WRONG_KEY };
+enum hearing {
+    HEARD_PART,
+    HEARD_PROOF,
+    HEARD_STRANGER,
+    HEARD_WRONG_KEY,
+    HEARD_UNCHECKED /* libcrypto has failed on this side */
+};
 
 /* Makes the packet of that role. `words` is a knock's hello or an answer's verdict. */
 covey_status handshake_say(struct handshake *handshake, enum auth_role role, const void *words,

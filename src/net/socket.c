@@ -83,6 +83,11 @@ void socket_close(int socket)
     forks_release();
 }
 
+bool socket_may_retry(int code)
+{
+    return code == EAGAIN || code == EINTR || code == ENOBUFS || code == ENOMEM;
+}
+
 bool socket_poll(struct pollfd *sockets, size_t count, int64_t deadline)
 {
     for (;;) {

@@ -22,6 +22,10 @@ bool socket_is_own_users(int socket);
 int socket_accept(int listener);
 void socket_close(int socket);
 
+/* Whether a send or a receive that failed with this errno has left the connection as it was, and
+ * may just be made again. A kernel that is short of memory for a moment fails them so. */
+bool socket_may_retry(int code);
+
 /* Waits for an event, through any signals. False if the deadline came first. */
 bool socket_poll(struct pollfd *sockets, size_t count, int64_t deadline);
 /* The same for a packet or a hang-up on one socket. */

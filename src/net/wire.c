@@ -35,7 +35,7 @@ static void flush(struct wire *wire)
     ssize_t sent = send(wire->source.fd, buffer_front(out), buffer_length(out), MSG_NOSIGNAL);
     if (sent >= 0)
         buffer_drop(out, (size_t)sent);
-    bool failed = sent < 0 && errno != EAGAIN;
+    bool failed = sent < 0 && !socket_may_retry(errno);
     wire->broken |= failed && errno != EPIPE; /* that one comes only after the peer's close */
     if (wire_is_flushed(wire) || failed)
         buffer_free(out);
@@ -52,8 +52,11 @@ void wire_send(struct wire *wire, uint32_t type, const void *data, size_t bytes)
     assert(bytes <= WIRE_FRAME_MAX);
     struct frame_header header = {type, (uint32_t)bytes};
     bool was_flushed = wire_is_flushed(wire);
-    if (buffer_length(&wire->out) > WIRE_BACKLOG_MAX ||
-        !buffer_room(&wire->out, sizeof header + bytes)) {
+    if (wire->starved) /* no frame may follow one that was lost */
+        return;
+    bool overflows = buffer_length(&wire->out) > WIRE_BACKLOG_MAX;
+    if (overflows || !buffer_room(&wire->out, sizeof header + bytes)) {
+        wire->starved = !overflows;
         wire_break(wire);
         return;
     }
@@ -71,7 +74,8 @@ static bool read_frames(struct wire *wire)
 {
     char *room = buffer_room(&wire->in, READ_BYTES);
     ssize_t got = room ? recv(wire->source.fd, room, READ_BYTES, 0) : 0;
-    bool again = got < 0 && errno == EAGAIN;
+    bool again = got < 0 && socket_may_retry(errno);
+    wire->starved |= !room;
     wire->broken |= !room || (got < 0 && !again);
     if (got <= 0)
         return again;

@@ -22,8 +22,9 @@ enum wire_cut wire_cut(struct buffer *in, struct wire_frame *out);
 struct wire {
     struct source source;
     struct buffer in, out;
-    bool busy;   /* in a handler, so that closing must not free it yet */
-    bool broken; /* it ends otherwise than by the peer's close, so frames may have been lost */
+    bool busy;    /* in a handler, so that closing must not free it yet */
+    bool broken;  /* it ends otherwise than by the peer's close, so frames may have been lost */
+    bool starved; /* it is broken, because this process had no memory for a frame */
     void *owner;
     /* Gets each frame, and at the connection's end NULL, upon which it must close the wire. */
     void (*hear)(struct wire *wire, const struct wire_frame *frame);

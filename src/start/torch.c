@@ -51,7 +51,7 @@ static covey_status transmit(struct torch *torch, const struct request *request)
             send(torch->socket, request->bytes + done, request->length - done, MSG_NOSIGNAL);
         if (sent >= 0)
             done += (size_t)sent;
-        else if (errno != EAGAIN && errno != EINTR)
+        else if (!socket_may_retry(errno))
             return error_set(COVEY_ERR_PEER_LOST, "it has hung up: %s", strerror(errno));
         else if (!socket_poll(&(struct pollfd){torch->socket, POLLOUT, 0}, 1, deadline))
             return error_set(COVEY_ERR_TIMEOUT, "it took no request before the deadline");
@@ -71,7 +71,7 @@ static covey_status receive(struct torch *torch, enum torch_query query, int64_t
             recv(torch->socket, torch->in + torch->received, sizeof torch->in - torch->received, 0);
         if (got > 0)
             torch->received += (size_t)got;
-        else if (got == 0 || (errno != EAGAIN && errno != EINTR))
+        else if (got == 0 || !socket_may_retry(errno))
             return error_set(COVEY_ERR_PEER_LOST, "it has hung up");
     }
     if (status == COVEY_OK && out->length != torch->received)

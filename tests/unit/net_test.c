@@ -126,11 +126,13 @@ static void a_proof_depends_on_every_byte_and_the_role(void **state)
     } a;
     assert_int_equal(auth_random(&a, sizeof a), COVEY_OK);
     assert_int_equal(auth_sign(a.key, AUTH_CALLER, &a.nonces, a.words, 20, a.proof), COVEY_OK);
-    assert_true(auth_verify(a.key, AUTH_CALLER, &a.nonces, a.words, 20, a.proof));
-    assert_false(auth_verify(a.key, AUTH_LISTENER, &a.nonces, a.words, 20, a.proof));
+    assert_int_equal(auth_check(a.key, AUTH_CALLER, &a.nonces, a.words, 20, a.proof), COVEY_OK);
+    assert_int_equal(auth_check(a.key, AUTH_LISTENER, &a.nonces, a.words, 20, a.proof),
+                     COVEY_ERR_MISMATCH);
     for (size_t i = 0; i < sizeof a; i++) {
         ((unsigned char *)&a)[i] ^= 1;
-        assert_false(auth_verify(a.key, AUTH_CALLER, &a.nonces, a.words, 20, a.proof));
+        assert_int_equal(auth_check(a.key, AUTH_CALLER, &a.nonces, a.words, 20, a.proof),
+                         COVEY_ERR_MISMATCH);
         ((unsigned char *)&a)[i] ^= 1;
     }
 }

@@ -128,6 +128,13 @@ static void fail(struct desk *desk, covey_status status)
         fail_by(desk, &failure);
 }
 
+/* For a cause in the desk's own process, which the last error has. */
+static void fail_of_own(struct desk *desk, covey_status status)
+{
+    if (status != COVEY_OK)
+        fail(desk, error_set(status, "%s: %s", seek_desk_owner(&desk->venue), covey_last_error()));
+}
+
 static void end_excuses(struct alarm *excuse)
 {
     struct desk *desk = CONTAINER(excuse, struct desk, excuse);
@@ -273,6 +280,8 @@ static void hear(struct wire *wire, const struct wire_frame *heard)
     if (heard && (desk->concluded || (frame_read(heard, desk->size, &frame) &&
                                       serve(guest, (enum frame_type)heard->type, &frame))))
         return;
+    if (wire->starved)
+        fail_of_own(desk, error_no_memory());
     covey_status status = patience_report_loss(guest->rank, guest->pid);
     if (heard || guest->stage != GUEST_NEW) {
         fail(desk, status);
@@ -357,7 +366,7 @@ static void take(struct gate *gate, const struct hello *hello, int socket)
 {
     struct desk *desk = CONTAINER(gate, struct desk, gate);
     if (!desk->size && !desk->concluded)
-        fail(desk, set_size(desk, hello->size, hello->rank));
+        fail_of_own(desk, set_size(desk, hello->size, hello->rank));
     if (desk->callers++ == 0 && !desk->concluded) {
         alarm_set(&desk->alarm, desk->warn_after);
         alarm_set(&desk->tick, echo_period(desk->silence));
@@ -373,7 +382,7 @@ static void take(struct gate *gate, const struct hello *hello, int socket)
     struct guest *guest = malloc(sizeof *guest);
     struct wire *wire = wire_open(socket, hear, guest);
     if (!guest || !wire) {
-        fail(desk, wire ? error_no_memory() : COVEY_ERR_SYSTEM);
+        fail_of_own(desk, wire ? error_no_memory() : COVEY_ERR_SYSTEM);
         wire_close(wire);
         free(guest);
         return;
@@ -505,6 +514,22 @@ void desk_fail(const char *name, covey_status status)
         end_if_all_know(desk);
     }
     loop_leave();
+}
+
+covey_status desk_report_shortage(const char *name)
+{
+    covey_status status = COVEY_OK;
+    loop_enter();
+    struct desk *desk = find(name);
+    if (desk) {
+        list_each (const struct guest, guest, &desk->guests, node)
+            if (guest->wire->starved)
+                fail_of_own(desk, error_no_memory());
+        if (desk->failure.status == COVEY_ERR_SYSTEM || desk->failure.status == COVEY_ERR_NO_MEMORY)
+            status = error_set((covey_status)desk->failure.status, "%s", desk->failure.cause);
+    }
+    loop_leave();
+    return status;
 }
 
 void desk_close(const char *name)

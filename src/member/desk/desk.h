@@ -35,5 +35,8 @@ void desk_sign_name(const struct venue *venue, char name[VENUE_NAME_MAX + 8]);
 void desk_await(const char *name, bool met);
 void desk_fail(const char *name, covey_status status);
 void desk_close(const char *name);
+/* If that desk has failed for want of memory or the like, it gives that and sets the last error. It
+ * may have lost its connection to a rank of its own process, which then takes it for dead. */
+covey_status desk_report_shortage(const char *name);
 
 #endif

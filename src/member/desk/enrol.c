@@ -101,6 +101,16 @@ static void complain_of_own(struct enrolment *e, covey_status status)
                               covey_last_error()));
 }
 
+/* At a wire's end. If that is this rank's own doing, the others can only take it for a death, and
+ * their verdict is not to hide the cause. */
+static void check_starvation(struct enrolment *e, const struct wire *wire)
+{
+    if (!wire->starved)
+        return;
+    complain_of_own(e, error_no_memory());
+    fail_by(e, &e->failure);
+}
+
 /* The finder is named too, since it may be the one that is cut off. */
 static covey_status report_silence(const struct enrolment *e, const char *who)
 {
@@ -154,6 +164,7 @@ static void hear_child(struct wire *wire, const struct wire_frame *heard)
         tell_above(e, heard->type, heard->data, heard->bytes);
         return;
     }
+    check_starvation(e, wire);
     wire_close(wire);
     child->wire = NULL;
     pthread_cond_signal(&e->changed);
@@ -281,6 +292,7 @@ static void hear_above(struct wire *wire, const struct wire_frame *heard)
     bool from_desk = wire == e->desk;
     if (echo_hear(&e->echo, wire, heard) || (heard && obey(e, wire, heard)))
         return;
+    check_starvation(e, wire);
     wire_close(wire);
     *(from_desk ? &e->desk : &e->above) = NULL;
     pthread_cond_signal(&e->changed);

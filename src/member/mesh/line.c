@@ -51,7 +51,7 @@ static size_t count_moved(struct line *line, ssize_t moved)
 {
     if (moved > 0)
         return (size_t)moved;
-    if ((moved == 0 || (errno != EAGAIN && errno != EINTR)) && !line->broken_at)
+    if ((moved == 0 || !socket_may_retry(errno)) && !line->broken_at)
         line->broken_at = clock_now();
     return 0;
 }
@@ -145,7 +145,7 @@ static void spill(struct source *source)
                      ? buffer_room(&line->spill, SPILL_READ_BYTES)
                      : NULL;
     ssize_t got = room ? recv(source->fd, room, SPILL_READ_BYTES, 0) : 0;
-    bool ended = got == 0 || (got < 0 && errno != EAGAIN);
+    bool ended = got == 0 || (got < 0 && !socket_may_retry(errno));
     line->spill.end += got > 0 ? (size_t)got : 0;
     if (buffer_length(&line->spill) == 0)
         buffer_free(&line->spill);
