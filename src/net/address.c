@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <netdb.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/error.h"
@@ -76,38 +77,44 @@ covey_status address_parse(const char *typed, struct address *out)
     return COVEY_OK;
 }
 
-static int look_up(const struct address *address, int flags, struct endpoint *out)
+/* In the spellings that the resolver takes. To ask that could fail for want of memory, and a job
+ * that was to stay on its machine would then listen on the network. */
+static bool read_digits(const struct address *address, struct in6_addr *out)
 {
-    struct addrinfo hints = {.ai_flags = flags, .ai_socktype = SOCK_STREAM}, *answers;
-    int code = getaddrinfo(address->host, NULL, &hints, &answers);
-    *out = (struct endpoint){.port = address->port};
-    if (code != 0)
-        return code;
-    struct in6_addr ip;
-    for (const struct addrinfo *each = answers; each; each = each->ai_next)
-        if (ip_from_socket_address(each->ai_addr, &ip))
-            endpoint_add(out, &ip);
-    freeaddrinfo(answers);
-    return 0;
+    char unscoped[sizeof address->host];
+    struct in_addr v4;
+    if (inet_aton(address->host, &v4)) {
+        *out = ip_from_v4(&v4);
+        return true;
+    }
+    snprintf(unscoped, sizeof unscoped, "%.*s", (int)strcspn(address->host, "%"), address->host);
+    return inet_pton(AF_INET6, unscoped, out) == 1;
 }
 
 bool address_is_loopback(const struct address *address, struct in6_addr *out)
 {
-    struct endpoint found = endpoint_loopback(address->port);
+    struct in6_addr ip = endpoint_loopback(0).ips[0];
     if (strcasecmp(address->host, "localhost") != 0 &&
-        (look_up(address, AI_NUMERICHOST, &found) != 0 || !ip_is_loopback(&found.ips[0])))
+        (!read_digits(address, &ip) || !ip_is_loopback(&ip)))
         return false;
-    *out = found.ips[0];
+    *out = ip;
     return true;
 }
 
 covey_status address_resolve(const struct address *address, struct endpoint *out)
 {
-    int code = look_up(address, 0, out);
+    struct addrinfo hints = {.ai_socktype = SOCK_STREAM}, *answers;
+    int code = getaddrinfo(address->host, NULL, &hints, &answers);
+    *out = (struct endpoint){.port = address->port};
     if (code == EAI_SYSTEM)
         return error_system("cannot resolve the host \"%s\"", address->host);
     if (code != 0)
         return error_set(COVEY_ERR_SYSTEM, "cannot resolve the host \"%s\": %s", address->host,
                          gai_strerror(code));
+    struct in6_addr ip;
+    for (const struct addrinfo *each = answers; each; each = each->ai_next)
+        if (ip_from_socket_address(each->ai_addr, &ip))
+            endpoint_add(out, &ip);
+    freeaddrinfo(answers);
     return COVEY_OK;
 }

@@ -68,8 +68,10 @@ static void bad_addresses_get_a_sentence(void **state)
 static void only_loopback_keeps_a_job_off_the_network(void **state)
 {
     (void)state;
-    const char *here[] = {"LocalHost:80", "127.0.1.1:80", "[::1]:80", "[::ffff:127.0.0.1]:80"};
-    const char *open[] = {"203.0.113.77:80", "[2001:db8::77]:80", "0.0.0.0:80", "node7:80"};
+    const char *here[] = {"LocalHost:80",          "127.0.1.1:80", "[::1]:80",
+                          "[::ffff:127.0.0.1]:80", "127.1:80",     "[::1%lo]:80"};
+    const char *open[] = {"203.0.113.77:80", "[2001:db8::77]:80",    "0.0.0.0:80",
+                          "node7:80",        "127.0.0.1.example:80", "[fe80::1%lo]:80"};
     struct address address;
     struct in6_addr ip;
     for (size_t i = 0; i < LENGTH(here); i++) {
