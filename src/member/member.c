@@ -155,8 +155,7 @@ static covey_status meet(struct member *member, const struct member_spec *spec,
  * like the cause. So the join, with its lookouts, lasts until each has heard from all. */
 static covey_status await_meshes(struct member *member, struct patience *patience)
 {
-    if (mesh_agree_on_rails(member->mesh, patience) != COVEY_OK)
-        return trace_report(&member->trace);
+    TRY(mesh_agree_on_rails(member->mesh, patience));
     uint32_t mbit = rails_mbit(mesh_rails(member->mesh));
     if (mbit)
         member->place.link_mbit = mbit;

@@ -56,6 +56,18 @@ covey_status mesh_find_rails(struct mesh *mesh, const struct params *params)
     return rails_open(&spec, &mesh->rails);
 }
 
+/* Each rank finds its own reason. A faster one may know only that this one has no fabric, and its
+ * word is not to hide why. */
+static covey_status report_disagreement(const struct trace *trace, covey_status status,
+                                        const char *reason)
+{
+    char who[TRACE_CAUSE_MAX / 2];
+    struct text text = TEXT(who);
+    trace_describe_rank(&text, trace, trace->rank);
+    (void)trace_report(trace);
+    return error_set(status, "comm \"%s\": %s: %s", trace->name, who, reason);
+}
+
 covey_status mesh_agree_on_rails(struct mesh *mesh, struct patience *patience)
 {
     const struct trace *trace = mesh->trace;
@@ -63,9 +75,12 @@ covey_status mesh_agree_on_rails(struct mesh *mesh, struct patience *patience)
     struct rail_card *cards = malloc((size_t)trace->size * sizeof *cards);
     covey_status status =
         cards ? mesh_allgather(mesh, patience, &mine, sizeof mine, cards) : error_no_memory();
+    char reason[TRACE_CAUSE_MAX] = "";
+    struct text text = TEXT(reason);
     loop_enter();
-    if (status == COVEY_OK)
-        status = rails_agree(mesh->rails, cards, trace->size, trace->rank);
+    if (status == COVEY_OK &&
+        (status = rails_agree(mesh->rails, cards, trace->size, trace->rank)) != COVEY_OK)
+        text_add(&text, "%s", covey_last_error());
     if (status == COVEY_OK) {
         mesh->cards = cards;
     } else {
@@ -73,7 +88,9 @@ covey_status mesh_agree_on_rails(struct mesh *mesh, struct patience *patience)
         free(cards);
     }
     loop_leave();
-    return status;
+    if (status == COVEY_OK)
+        return status;
+    return text.length ? report_disagreement(trace, status, reason) : trace_report(trace);
 }
 
 const struct rails *mesh_rails(const struct mesh *mesh)

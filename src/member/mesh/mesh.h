@@ -24,7 +24,8 @@ struct line;
 /* Takes over the roster and begins to connect; it waits for nobody. */
 covey_status mesh_open(struct trace *trace, struct roster *roster, const struct member_spec *spec,
                        struct mesh **out);
-/* The first allgather, and before any line. A failure fails the communicator. */
+/* The first allgather, and before any line. A failure fails the communicator, and sets the last
+ * error. */
 covey_status mesh_agree_on_rails(struct mesh *mesh, struct patience *patience);
 const struct rails *mesh_rails(const struct mesh *mesh);
 
