@@ -7,9 +7,8 @@
 /* Asking the kernel about a rank costs a system call, so each look asks about a few. The waiters
  * start at different ranks, and together they cover all at once. */
 #define PROBES_PER_LOOK 8
-#define STOOD_STILL                                                               \
-    (500 * MILLISECOND) /* a look that is so late was missed by the whole process \
-                         */
+/* A look that is so late was missed by the whole process. */
+#define STOOD_STILL (500 * MILLISECOND)
 #define CANVASS_EVERY (4 * SECOND)
 
 enum presence watch_presence(const struct member *member, int rank)

@@ -55,7 +55,8 @@ void council_greet(struct council *council, int rank)
 
 /* ---- The rank's own vote ---- */
 
-void council_promise(struct council *council, uint64_t wave)
+/* Ends all waves below this one. */
+static void council_promise(struct council *council, uint64_t wave)
 {
     struct relay *relay = &council->relay;
     if (wave <= council->state.promised)

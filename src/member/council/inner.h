@@ -14,8 +14,6 @@ static inline bool council_has_dropped(const struct council *council, int rank)
 /* One of that kind with the council's state, and nothing else. */
 struct letter council_letter(const struct council *council, enum letter_kind kind);
 void council_tell(struct council *council, int rank, enum letter_kind kind);
-/* Ends all waves below this one. */
-void council_promise(struct council *council, uint64_t wave);
 /* Each makes it known to all. The first takes the accepted proposal as the round's decree. */
 void council_decide(struct council *council, struct stamp stamp);
 void council_deny(struct council *council, uint64_t wave, int missed);
