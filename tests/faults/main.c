@@ -25,6 +25,7 @@
 #define MOST_WAYS 32
 #define MOST_OCCURRENCES 4 /* of one path; beyond that it is a wait's loop */
 #define CENSUSES 2         /* of each victim, since some paths depend on timing */
+#define CHASES 10          /* of a trial whose site no other has reached */
 
 static struct trial trials[MOST_TRIALS];
 static size_t n_trials;
@@ -39,15 +40,17 @@ static struct board {
 
 /* ---- Planning ---- */
 
-static bool is_planned(const struct trial *trial)
+/* Its place in the plan, or else the plan's end. */
+static size_t place_of(const struct trial *trial)
 {
-    for (const struct trial *other = trials; other < trials + n_trials; other++)
+    const struct trial *other = trials;
+    for (; other < trials + n_trials; other++)
         if (other->fault.call.path == trial->fault.call.path &&
             other->fault.occurrence == trial->fault.occurrence &&
             (trial->way->flags & ONLY_NEW ||
              (other->way == trial->way && other->victim == trial->victim)))
-            return true;
-    return false;
+            break;
+    return (size_t)(other - trials);
 }
 
 static void plan_path(struct trial trial, const struct fault *last)
@@ -55,9 +58,12 @@ static void plan_path(struct trial trial, const struct fault *last)
     trial.fault.call = last->call;
     while (trial.fault.occurrence < last->occurrence && trial.fault.occurrence < MOST_OCCURRENCES) {
         trial.fault.occurrence++;
-        CHECK(n_trials < MOST_TRIALS);
-        if (!is_planned(&trial))
+        size_t at = place_of(&trial);
+        CHECK(at < MOST_TRIALS);
+        if (at == n_trials)
             trials[n_trials++] = trial;
+        else
+            trials[at].is_usual = true;
     }
 }
 
@@ -79,9 +85,8 @@ static bool is_available(const struct way *way)
     return !(is_slice && way->network) && stage_prepare_for(way);
 }
 
-static void plan(void)
+static void plan(struct stage *stage)
 {
-    struct stage *stage = stage_open(!is_slice);
     int censuses = is_slice ? 1 : CENSUSES;
     CHECK(n_ways <= MOST_WAYS);
     for (size_t way = 0; way < n_ways; way++)
@@ -151,8 +156,6 @@ static void run_side_by_side(uint64_t jobs)
         CHECK_EQUAL(status, 0);
 }
 
-/* ---- Summing up ---- */
-
 static bool has_sprung_at(uint64_t site, size_t among)
 {
     for (size_t i = 0; i < among; i++)
@@ -160,6 +163,17 @@ static bool has_sprung_at(uint64_t site, size_t among)
             return true;
     return false;
 }
+
+/* Alone, as in the census. */
+static void chase_unreached_sites(struct stage *stage)
+{
+    for (size_t i = 0; i < n_trials; i++)
+        for (int round = 0; round < CHASES && !has_sprung_at(trials[i].fault.call.site, n_trials);
+             round++)
+            board->results[i] = trial_run(&trials[i], stage);
+}
+
+/* ---- Summing up ---- */
 
 static void print_row(const char *name, const struct way *way, size_t counts[RESULTS])
 {
@@ -172,7 +186,7 @@ static void print_row(const char *name, const struct way *way, size_t counts[RES
 }
 
 /* A trial is missed if timing kept the victim from its path. The whole campaign must still have
- * reached every site, and any part of it most of its paths. */
+ * reached every usual site, and any part of it most of its paths. */
 static bool sum_up(bool is_whole)
 {
     size_t counts[RESULTS], sites = 0, unreached = 0;
@@ -184,8 +198,9 @@ static bool sum_up(bool is_whole)
         const struct call *call = &trials[i].fault.call;
         sites += board->results[i] != MISSED && !has_sprung_at(call->site, i);
         if (is_whole && !has_sprung_at(call->site, n_trials) && trials[i].fault.occurrence == 1) {
-            printf("never made to fail: %s at %#lx\n", call->name, code_offset(call->frames[0]));
-            unreached++;
+            printf("never made to fail: %s at %#lx%s\n", call->name, code_offset(call->frames[0]),
+                   trials[i].is_usual ? "" : ", which only a race has reached");
+            unreached += trials[i].is_usual;
         }
     }
     printf("%zu trials; a call failed in %zu of them, at %zu call sites\n", n_trials,
@@ -211,12 +226,16 @@ int main(void)
     forget_environment();
     calls_prepare();
     trap_prepare();
-    plan();
+    struct stage *stage = stage_open(!is_slice);
+    plan(stage);
     if (only)
         keep_named(only);
     draw(count, seed); /* all of them too, so that those which wait overlap with the rest */
     if (lists)
         return list();
     run_side_by_side(jobs);
-    return sum_up(!only && !is_slice) ? EXIT_SUCCESS : EXIT_FAILURE;
+    bool is_whole = !only && !is_slice;
+    if (is_whole)
+        chase_unreached_sites(stage);
+    return sum_up(is_whole) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -22,6 +22,7 @@ struct trial {
     int victim;
     struct fault fault;          /* zeroes for a census */
     const struct tally *allowed; /* by attempt; NULL in a census */
+    bool is_usual;               /* more than one census has seen its path */
 };
 
 /* What a trial's processes share. */
