@@ -172,6 +172,9 @@ static covey_status read_file(const char *origin, const char *path, char *text, 
     int code = errno;
     if (file >= 0)
         close(file);
+    errno = code;
+    if (got < 0 && (code == EMFILE || code == ENFILE || code == ENOMEM || code == EIO))
+        return error_system("%s cannot be read", origin);
     if (got < 0)
         return error_set(COVEY_ERR_ARGUMENT, "%s cannot be read: %s", origin, strerror(code));
     if (bytes > PROFILE_MOST_BYTES)
