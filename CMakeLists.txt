@@ -26,9 +26,9 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 add_compile_definitions(_GNU_SOURCE GPU_VENDOR_HEADER="device/cuda/vendor.h")
-# No fused multiply-add: results must not depend on the processor.
+# No fused multiply-add, whatever CFLAGS says: results must not depend on the processor or the build.
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
-                    -ffp-contract=off $<$<BOOL:${COVEY_WERROR}>:-Werror>)
+                    -fno-fast-math -ffp-contract=off $<$<BOOL:${COVEY_WERROR}>:-Werror>)
 if(COVEY_SANITIZE)
   add_compile_options(-fsanitize=${COVEY_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${COVEY_SANITIZE})

@@ -13,7 +13,7 @@
 static ALWAYS_INLINE size_t piece_length(const struct program *program, const struct op *op,
                                          size_t first)
 {
-    if (__builtin_constant_p(first) && first == WHOLE)
+    if (first == WHOLE)
         return op->length;
     return op->length > first ? min_size(op->length - first, program->slice) : 0;
 }

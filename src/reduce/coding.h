@@ -15,9 +15,9 @@ static inline struct codes codes_after(struct codes codes, size_t count)
 }
 
 /* Where element `at` lies in an operand that holds `count` of them in codes. */
-static inline struct codes codes_at(covey_dtype wire, const void *operand, size_t count, size_t at)
+static inline struct codes codes_at(covey_dtype wire, void *operand, size_t count, size_t at)
 {
-    char *start = (char *)operand;
+    char *start = operand;
     uint8_t *floors = wire_has_blocks(wire) ? (uint8_t *)start + count : NULL;
     return codes_after((struct codes){start, floors}, at);
 }

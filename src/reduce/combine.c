@@ -55,7 +55,8 @@ _Static_assert(BLOCK_BYTES / sizeof(float) == CODING_MOST, "a block is coded at 
 
 static struct codes codes_of(const struct pass *pass, const void *operand)
 {
-    return codes_at(pass->combine->narrowing.wire, operand, pass->combine->count, pass->first);
+    return codes_at(pass->combine->narrowing.wire, (void *)operand, pass->combine->count,
+                    pass->first);
 }
 
 static struct dice dice_for(const struct pass *pass, uint32_t hop)

@@ -1,6 +1,7 @@
 #!/bin/bash
 # Each way to install Covey. A test builds from a copy of the checkout, deletes the copy, and then
-# uses what it has installed. Each build also varies the compiler, the user or the processor.
+# uses what it has installed. Each build also varies the compiler, its options, the user or
+# the processor.
 # shellcheck source=../harness.sh
 . "$SOURCE/tests/harness.sh"
 here=$SOURCE/tests/package
@@ -75,7 +76,8 @@ test_git_url_as_an_ordinary_user_without_cuda() {
     leave_root
     copy_checkout
     make_venv
-    COVEY_CUDA=off pip_install --no-cache-dir "git+file://$PWD/copy"
+    # Unoptimised too: no result may rest on what the compiler folds.
+    COVEY_CUDA=off SKBUILD_CMAKE_BUILD_TYPE=Debug pip_install --no-cache-dir "git+file://$PWD/copy"
     rm -rf copy
     lacks_kernels || fail 'COVEY_CUDA=off was ignored'
     uses_the_wheel
@@ -112,6 +114,7 @@ test_cross_build_for_aarch64() {
     unpack_arm64 "$root" || skip "apt cannot get OpenSSL for arm64"
     copy_checkout
     exits 0 cmake -S copy -B copy/build -DCOVEY_TESTS=off -DCOVEY_CUDA=off -DCOVEY_WERROR=on \
+        -DCMAKE_BUILD_TYPE=Release \
         -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_C_COMPILER="$cc" \
         -DCMAKE_FIND_ROOT_PATH="$root" -DCMAKE_FIND_ROOT_PATH_MODE_{INCLUDE,LIBRARY}=ONLY \
         -DCMAKE_C_FLAGS="-isystem '$root/usr/include/$triple'" -DCMAKE_INSTALL_LIBDIR=lib \
