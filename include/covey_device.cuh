@@ -86,7 +86,7 @@ struct covey_device_desk {
     struct covey_device_notice notices[COVEY_DEVICE_COUNTERS];
 };
 
-enum { COVEY_DEVICE_TAKE = 255 };
+enum { COVEY_DEVICE_TAKE = COVEY_GE + 1 };
 
 /* A call between a kernel and the proxy, in a ring in pinned memory. The n-th letter's `state` is
  * 3 * (n / COVEY_DEVICE_LETTERS) plus its stage. */

@@ -75,6 +75,7 @@ static void what_lies_in_arrays_keeps_its_size_too(void **state)
     FIELD(letter, data, 64, 32768);
 }
 
+/* A new covey_compare must skip the value that a notice has for a take. */
 static void values_stay(void **state)
 {
     (void)state;
@@ -82,12 +83,12 @@ static void values_stay(void **state)
                           COVEY_LETTER_STAGES};
     const int verbs[] = {COVEY_LETTER_PUT, COVEY_LETTER_ADD, COVEY_LETTER_FETCH_ADD,
                          COVEY_LETTER_GET, COVEY_LETTER_FLUSH};
-    const int hows[] = {COVEY_EQ, COVEY_NE, COVEY_LT, COVEY_LE, COVEY_GT, COVEY_GE};
-    const int from_zero[] = {0, 1, 2, 3, 4, 5};
+    const int hows[] = {COVEY_EQ, COVEY_NE, COVEY_LT,         COVEY_LE,
+                        COVEY_GT, COVEY_GE, COVEY_DEVICE_TAKE};
+    const int from_zero[] = {0, 1, 2, 3, 4, 5, 6};
     assert_memory_equal(stages, from_zero, sizeof stages);
     assert_memory_equal(verbs, from_zero, sizeof verbs);
     assert_memory_equal(hows, from_zero, sizeof hows);
-    assert_int_equal(COVEY_DEVICE_TAKE, 255);
     assert_int_equal(COVEY_SIGNALS, 1024);
     assert_int_equal(COVEY_DEVICE_LETTERS, 32);
     assert_true(_Generic((covey_u64 *)0, uint64_t * : 1, default : 0));
