@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "net/socket.h"
 #include "plugin/porter.h"
 #include "plugin/transfer.h"
 #include "rail/ordered.h"
@@ -64,7 +65,7 @@ static size_t count_moved(struct tie *tie, ssize_t moved)
 {
     if (moved > 0 && !tie->leads) /* the kernel takes data for a frozen peer too */
         tie->has_moved = true;
-    if (moved == 0 || (moved < 0 && errno != EAGAIN && errno != EINTR))
+    if (moved == 0 || (moved < 0 && !socket_may_retry(errno)))
         tie->has_ended = true;
     return moved > 0 ? (size_t)moved : 0;
 }
