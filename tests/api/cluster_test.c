@@ -268,7 +268,7 @@ static void furnish_with_a_one_way_firewall(int machine)
     if (machine == 0)
         network_ip("neighbour add " NETWORK_IPV4 "99 lladdr 02:00:00:00:00:99 dev eth0\n"
                    "route add default via " NETWORK_IPV4 "99 table 7\n"
-                   "rule add ipproto tcp dport 5000 table 7\n");
+                   "rule add ipproto 6 dport 5000 table 7\n");
 }
 
 static void join_on_one_port(struct rank *self)

@@ -637,7 +637,7 @@ static void call_from_ports(const char *ports)
 static void barred(struct rank *self)
 {
     job_meet(self);
-    network_ip("rule add ipproto tcp dport 5000 sport 40000-50000 prohibit");
+    network_ip("rule add ipproto 6 dport 5000 sport 40000-50000 prohibit");
     call_from_ports("40000 50000");
     job_meet(self);
     CHECK_STATUS(TRY(self->comm, DO_SEND + self->rank, .count = LARGE, .peer = 1 - self->rank),
