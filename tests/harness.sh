@@ -45,6 +45,13 @@ eventually() {
     fail "never true: $*"
 }
 
+# copy_command FOLDER: with an empty library, since a sanitized one could not be preloaded.
+copy_command() {
+    mkdir -p "$1/bin" "$1/lib/covey"
+    cp "$BUILT/bin/covey" "$1/bin"
+    "$CC" -shared -x c /dev/null -o "$1/lib/covey/libnccl.so.2"
+}
+
 run_test() {
     folder=$(mktemp -d)
     trap 'jobs -p | xargs -r kill -KILL 2>/dev/null || true; rm -rf "$folder"' EXIT

@@ -29,6 +29,7 @@ test_help() {
 test_every_example_works() {
     local program command example
     mkdir bin
+    copy_command tree
     for program in train elastic bin/python bin/torchfrtrace; do echo '#!/bin/sh' >$program; done
     cat >bin/srun <<'END'
 #!/bin/sh
@@ -41,7 +42,7 @@ case \$1 in
 bench) set -- "\$@" -b 64 -e 64 -i 1 ;;
 why | top | trace | tune) set -- "\$@" --help ;;
 esac
-exec "$BUILT/bin/covey" "\$@"
+exec "$PWD/tree/bin/covey" "\$@"
 END
     chmod +x train elastic bin/*
     covey --help | grep '^   *covey ' >examples

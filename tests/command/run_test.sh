@@ -189,13 +189,6 @@ test_most_ranks_with_few_descriptors() {
     same "$(sort -k2n out)" "$(seq 0 1023 | sed 's/.*/[&] &/')"
 }
 
-# copy_command FOLDER: with an empty library, since a sanitized one could not be preloaded.
-copy_command() {
-    mkdir -p "$1/bin" "$1/lib/covey"
-    cp "$BUILT/bin/covey" "$1/bin"
-    "$CC" -shared -x c /dev/null -o "$1/lib/covey/libnccl.so.2"
-}
-
 test_nccl_is_preloaded_before_the_users_libraries() {
     local library show='echo "$LD_PRELOAD|$VLLM_NCCL_SO_PATH"'
     library=$(pwd -P)/tree/lib/covey/libnccl.so.2
