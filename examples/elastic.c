@@ -108,7 +108,7 @@ int main(int argc, char **argv)
     setlinebuf(stdout); /* or a killed rank's last lines would be lost */
     check(covey_comm_from_env(COVEY_CONFIG(.name = "elastic"), &comm));
     uint64_t seed = (uint64_t)getpid(); /* covey_rank changes, and a replacement takes a used one */
-    if (!getenv("COVEY_NEWCOMER")) {
+    if (!covey_is_newcomer(comm)) {
         model_initialise(&state.model, &(uint64_t){1});
         state.full_size = covey_size(comm);
     }

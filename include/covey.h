@@ -222,6 +222,9 @@ covey_status covey_comm_destroy(covey_comm *comm);
 /* Both give -1 for NULL. */
 int covey_rank(const covey_comm *comm);
 int covey_size(const covey_comm *comm);
+/* 1 if covey_comm_from_env gave `comm` to a process that has COVEY_NEWCOMER on, so that its peers
+ * are already at work. Otherwise 0, for NULL too. */
+int covey_is_newcomer(const covey_comm *comm);
 
 /* COVEY_OK, or the failure that ended the communicator, which also becomes the last error. */
 covey_status covey_comm_status(covey_comm *comm);
@@ -289,7 +292,7 @@ covey_status covey_comm_shrink(covey_comm *comm, const int *excluded, int n_excl
 /* A collective. `comm` must be healthy. Makes a communicator of these ranks, with their numbers,
  * and `newcomers` more after them. Only rank 0 uses `id`, a fresh one that the newcomers give to
  * covey_comm_from_id. If it is NULL, the newcomers are those that wait in covey_comm_from_env with
- * COVEY_NEWCOMER set, as the replacements of `covey run --restart` do. If they do not come in time,
+ * COVEY_NEWCOMER on, as the replacements of `covey run --restart` do. If they do not come in time,
  * `comm` stays usable. A grow that fails spends its id too. */
 covey_status covey_comm_grow(covey_comm *comm, const covey_id *id, int newcomers,
                              const covey_config *config, covey_comm **out);

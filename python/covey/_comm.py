@@ -48,7 +48,12 @@ class Comm(Operations):
         self._handle, self._seeds = handle, Seeds()
         _alive.add(self)
         if not _native.in_group():
-            self.rank, self.size = handle.place()
+            self.rank, self.size, _ = handle.place()
+
+    @property
+    def is_newcomer(self) -> bool:
+        """Whether `from_env` has brought this process into a job that was already running."""
+        return bool(self._handle.place()[2])
 
     @classmethod
     def from_env(cls, **config: Unpack[Config]) -> Comm:

@@ -38,7 +38,7 @@ class Request:
 
 @final
 class Handle:
-    def place(self) -> tuple[int, int]: ...
+    def place(self) -> tuple[int, int, int]: ...
     def issue(
         self,
         kind: int,

@@ -152,7 +152,8 @@ static PyObject *handle_place(PyObject *self, PyObject *Py_UNUSED(unused))
     struct handle *handle = (struct handle *)self;
     if (!handle_check(handle))
         return NULL;
-    return Py_BuildValue("ii", covey_rank(handle->comm), covey_size(handle->comm));
+    return Py_BuildValue("iii", covey_rank(handle->comm), covey_size(handle->comm),
+                         covey_is_newcomer(handle->comm));
 }
 
 /* For calls that never wait. Keeping the GIL keeps the communicator. */

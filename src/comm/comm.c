@@ -325,6 +325,11 @@ int covey_size(const covey_comm *comm)
     return comm ? comm->member.trace.size : -1;
 }
 
+int covey_is_newcomer(const covey_comm *comm)
+{
+    return comm && comm->is_newcomer;
+}
+
 covey_status covey_comm_status(covey_comm *comm)
 {
     return comm_check(comm, __func__);

@@ -18,6 +18,7 @@ struct covey_comm {
     _Atomic uint32_t windows_opened; /* those of them that are made, or have failed */
     uint64_t id; /* the same on all ranks, and all but surely no other communicator's */
     struct subject subject;
+    bool is_newcomer;
     bool has_come_too_late; /* see issue_too_late */
     _Atomic int vote;       /* see succession.h */
 };

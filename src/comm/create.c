@@ -94,9 +94,10 @@ static covey_status run_newcomer(struct job *job)
         status = accept_invitation(started, &invitation);
     } while (status == COVEY_ERR_PEER_LOST || status == COVEY_ERR_TIMEOUT ||
              status == COVEY_ERR_REVOKED);
-    if (status == COVEY_OK)
-        check_in(params->ticket);
-    return status;
+    TRY(status);
+    (*started->creation.out)->is_newcomer = true;
+    check_in(params->ticket);
+    return COVEY_OK;
 }
 
 static covey_status join_started(struct start *start, const struct venue *venue,

@@ -242,7 +242,7 @@ static void null_handles(struct rank *self)
     trial_conclude(&trial);
     CHECK_OK(covey_comm_destroy(NULL));
     CHECK_OK(covey_request_free(NULL));
-    CHECK(covey_rank(NULL) == -1 && covey_size(NULL) == -1);
+    CHECK(covey_rank(NULL) == -1 && covey_size(NULL) == -1 && !covey_is_newcomer(NULL));
 }
 
 TEST(null_handles_are_refused_or_accepted_as_promised)

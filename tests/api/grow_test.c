@@ -117,6 +117,7 @@ static void check_taken_in(struct rank *self, uint64_t members)
     CHECK_EQUAL(covey_size(self->comm), kept + self->size - MEMBERS);
     CHECK(is_member(self) ? rank == __builtin_popcountll(members & FIRST(self->rank))
                           : rank >= kept);
+    CHECK_EQUAL(covey_is_newcomer(self->comm), !is_member(self));
     RUN(self->comm, DO_ALLTOALL, .count = 5000);
 }
 

@@ -187,7 +187,7 @@ print("done")
 SURVIVES = """
 import os, covey
 comm = covey.Comm.from_env(timeout=20)
-if "COVEY_NEWCOMER" not in os.environ:
+if not comm.is_newcomer:
     comm.agree(1)
     if comm.rank == 0:
         os._exit(1)

@@ -1,13 +1,11 @@
 """Training that loses ranks gives the losses of one process that loses nothing."""
 
 import re
-import subprocess
 
 import pytest
 import torch
 
-from covey.torch._elastic import _is_newcomer
-from jobs import covey_command, run_job
+from jobs import run_job
 from test_training import ENVIRONMENT, EXAMPLES, LR, TOLERANCE, example_module
 from torch_checks import DEVICES
 
@@ -57,15 +55,6 @@ def test_rank_0_is_killed_and_the_others_wait_for_its_replacement(device):
 def test_the_survivor_trains_on_until_the_replacement_comes():
     sizes, finishers = train(150, "--kill", "1@2", "--pause", 1, ranks=2)
     assert (sizes[:3], sizes[-1], finishers) == ([2, 2, 1], 2, [0, 1])
-
-
-@pytest.mark.parametrize(
-    "value", ["1", "on", " TRUE\r", '"yes"', "Enabled", "", "0", "off", "False", "no", "disable"]
-)
-def test_a_newcomer_is_one_to_the_library_too(value, monkeypatch):
-    monkeypatch.setenv("COVEY_NEWCOMER", value)
-    info = subprocess.check_output([covey_command(), "info"], text=True)
-    assert f"COVEY_NEWCOMER = {'on' if _is_newcomer() else 'off'} " in info
 
 
 @pytest.mark.slow

@@ -3,8 +3,6 @@
 import contextlib
 import io
 import logging
-import os
-import string
 import time
 from collections.abc import Iterator
 from datetime import timedelta
@@ -26,12 +24,6 @@ _SUCCEEDED, _NOT_YET_TIME_TO_LOOK = 1, 2
 _FIRST_INTERVAL, _LONGEST_INTERVAL = 2.0, 60.0
 
 _MOST_FRUITLESS_REPAIRS = 3
-
-
-def _is_newcomer() -> bool:
-    """The library has refused any value that is neither on nor off, so its beginning tells."""
-    value = os.environ.get("COVEY_NEWCOMER", "").strip(string.whitespace + "\"'").lower()
-    return value.startswith(("on", "1", "t", "y", "e"))
 
 
 class Stateful(Protocol):
@@ -78,7 +70,7 @@ class Elastic:
         self._interval, self._look_at, self._is_time_to_look = _FIRST_INTERVAL, 0.0, False
         self._is_broken, self._fruitless_repairs, self._last_failure = False, 0, ""
         self._backend: Any = shim().Backend.from_env(timeout)
-        is_newcomer = _is_newcomer()
+        is_newcomer = self._backend.is_newcomer
         self._full_size = 0 if is_newcomer else self._backend.size()
         if is_newcomer:
             self._regroup()

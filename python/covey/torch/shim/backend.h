@@ -106,6 +106,7 @@ class Backend : public c10d::Backend
     /* ---- membership.cc ---- */
 
     static Handle from_env(milliseconds timeout);
+    bool is_newcomer() const;
     bool supportsSplitting() const override;
     c10::intrusive_ptr<c10d::Backend> split(const Store &store, const std::vector<int> &members,
                                             const Settings &settings) override;

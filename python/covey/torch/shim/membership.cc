@@ -30,6 +30,11 @@ Backend::Handle Backend::from_env(milliseconds timeout)
     return c10::make_intrusive<Backend>(Communicator::make(join, {}), name, timeout);
 }
 
+bool Backend::is_newcomer() const
+{
+    return covey_is_newcomer(host()->lease().get());
+}
+
 bool Backend::supportsSplitting() const
 {
     return true;

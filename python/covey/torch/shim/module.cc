@@ -41,6 +41,7 @@ PYBIND11_MODULE(covey_shim, module)
         .def("revoke", &Backend::revoke, unlocked())
         .def("synchronize", &Backend::synchronize, unlocked())
         .def("_set_default_timeout", &Backend::setTimeout)
+        .def_property_readonly("is_newcomer", &Backend::is_newcomer)
         .def_property_readonly("has_failed", &Backend::has_failed)
         .def_property_readonly("options", &Backend::getBackendOptions)
         /* new_group calls it on those who are not members, but new groups meet through the store.
