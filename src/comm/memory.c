@@ -1,16 +1,13 @@
 /* The public calls on memory for windows. */
 #include "base/error.h"
-#include "base/gpu.h"
+#include "comm/options.h"
 #include "window/block.h"
 
 covey_status covey_mem_alloc(int device, size_t bytes, void **out)
 {
     if (!out)
         return error_set(COVEY_ERR_ARGUMENT, "%s: `out` is NULL", __func__);
-    if (device != COVEY_HOST && !device_is_gpu(device))
-        return error_set(COVEY_ERR_ARGUMENT,
-                         "%s: device is %d; give COVEY_HOST or " GPU_MACRO_NAME "(n)", __func__,
-                         device);
+    TRY(options_check_device(device));
     return blocks_lend(device, bytes, out);
 }
 

@@ -62,16 +62,22 @@ covey_status options_read_opts(const covey_opts *given, covey_opts *out)
     return check_timeout(out->timeout_ms);
 }
 
+covey_status options_check_device(int device)
+{
+    if (device != COVEY_HOST && !device_is_gpu(device))
+        return error_set(COVEY_ERR_ARGUMENT,
+                         "device is %d; give COVEY_HOST or " GPU_MACRO_NAME "(n)", device);
+    return COVEY_OK;
+}
+
 covey_status options_read_config(const covey_config *given, covey_config *out)
 {
     TRY(read_struct(given, out, sizeof *out, "covey_config", "COVEY_CONFIG"));
     if (out->name && strnlen(out->name, TRACE_NAME_MAX) == TRACE_NAME_MAX)
         return error_set(COVEY_ERR_ARGUMENT, "the communicator's name is longer than %d bytes",
                          TRACE_NAME_MAX - 1);
-    if (out->device && out->device != COVEY_HOST && !device_is_gpu(out->device))
-        return error_set(COVEY_ERR_ARGUMENT,
-                         "device is %d; give COVEY_HOST or " GPU_MACRO_NAME "(n)",
-                         (int)out->device);
+    if (out->device)
+        TRY(options_check_device(out->device));
     if (out->reproducible < COVEY_OFF || out->reproducible > 1)
         return error_set(COVEY_ERR_ARGUMENT, "reproducible is %d; give 1, COVEY_OFF or 0",
                          (int)out->reproducible);
