@@ -12,6 +12,7 @@ struct convoy {
     struct errand *errand;
     bool held, captured;
     bool bans_sweeps;      /* later calls on streams wait for what the helper has yet to launch */
+    bool lacks_errand;     /* the device refused to enqueue one */
     size_t turns;          /* errands that the stream has enqueued; one more wait follows them */
     _Atomic bool orphaned; /* no stream will come to it any more */
     _Atomic bool served;   /* the watcher has let go */
@@ -164,7 +165,7 @@ static enum pace settle(struct task *task, int64_t now)
         return pace;
     }
     /* A copy that never ran is no success. */
-    if (convoy->orphaned)
+    if (convoy->orphaned || convoy->lacks_errand)
         list_each (struct stream_job, job, &convoy->jobs, aboard)
             job->status = engine_status(job->seat->engine);
     if (convoy->bans_sweeps)
@@ -246,7 +247,9 @@ void convoy_drive(struct stream_job *job, void *stream)
     poller_add(HELPER, &convoy->settling);
 }
 
-static covey_status enqueue_turns(const struct convoy *convoy, void *stream)
+/* A refused errand fails the jobs, but all waits still follow. The watcher then sees the stream
+ * through those that it already has, before their memory is given back. */
+static covey_status enqueue_turns(struct convoy *convoy, void *stream)
 {
     uint32_t *state = &convoy->errand->state;
     struct flag_step steps[] = {{FLAG_WRITE, state, ERRAND_IDLE},
@@ -254,7 +257,11 @@ static covey_status enqueue_turns(const struct convoy *convoy, void *stream)
                                 {FLAG_WRITE, state, ERRAND_AWAY}};
     for (size_t turn = 0; turn < convoy->turns; turn++) {
         TRY(device_flags(stream, steps, 2));
-        TRY(device_run_errand(convoy->seat->device, stream, convoy->errand));
+        if (convoy->lacks_errand)
+            continue;
+        covey_status status = device_run_errand(convoy->seat->device, stream, convoy->errand);
+        fail_jobs(&convoy->jobs, status);
+        convoy->lacks_errand = status != COVEY_OK;
     }
     return device_flags(stream, steps, 3);
 }

@@ -9,9 +9,13 @@
 
 /* Processes that share a GPU pay context switches for each batch. But a message keeps its memory
  * until it is matched, so the later ones of many get less. */
-static const struct {
+static const struct room {
     size_t lent, bytes; /* until so much is lent, a batch may have so much */
-} message_rooms[] = {{24 * MIB, 4 * MIB}, {64 * MIB, MIB}, {SIZE_MAX, 64 * KIB}};
+    bool overlaps, overlaps_on_network;
+} message_rooms[] = {{24 * MIB, 4 * MIB, true, true},
+                     {64 * MIB, MIB, false, true},
+                     {SIZE_MAX, 64 * KIB, false, false}};
+static const struct room collective_room = {SIZE_MAX, PANTRY_COMMON_BYTES, false, true};
 
 /* The executor straddles two batches, while the device empties and refills a third. */
 #define PIPELINE_DEPTH 3
@@ -137,34 +141,34 @@ static covey_status cut(struct stream_job *job, size_t *slice)
     return COVEY_OK;
 }
 
-static size_t message_room(const struct pantry *pantry)
+static const struct room *message_room(const struct pantry *pantry)
 {
     size_t lent = pantry->lent, i = 0;
     while (lent >= message_rooms[i].lent)
         i++;
-    return message_rooms[i].bytes;
+    return &message_rooms[i];
 }
 
 static covey_status find_memory(struct stream_job *job, size_t slice)
 {
     struct pantry *pantry = &job->seat->pantry;
     bool message = is_message(&job->inner->call);
-    size_t room = message ? message_room(pantry) : PANTRY_COMMON_BYTES;
+    const struct room *room = message ? message_room(pantry) : &collective_room;
     size_t row = (job->input.chunks + job->output.chunks) * width_of(job);
     assert(row > 0 && slice > 0);
-    job->batch = max_size(room / row / slice, 1) * slice;
+    job->batch = max_size(room->bytes / row / slice, 1) * slice;
     job->stride = min_size(job->batch, round_up(job->longest, PLAN_SHARE_UNIT));
-    bool overlaps = (message && room > MIB) || (job->seat->engine->member->mesh && room >= MIB);
+    bool overlaps = job->seat->engine->member->mesh ? room->overlaps_on_network : room->overlaps;
     size_t depth = overlaps ? PIPELINE_DEPTH : 1;
     job->batches = max_size(divide_up(job->longest, job->batch), 1);
     job->depth = min_size(depth, job->batches);
     job->gap = row * job->stride;
     struct jar *jar = NULL;
-    if (message || job->gap > room) {
+    if (message || job->gap > room->bytes) {
         TRY(pantry_take(pantry, job->depth * job->gap, &job->jar));
         jar = job->jar;
     } else {
-        TRY(pantry_common(pantry, depth * room, &jar));
+        TRY(pantry_common(pantry, depth * room->bytes, &jar));
     }
     job->input.staged = jar->memory;
     job->output.staged = jar->memory + job->input.chunks * job->stride * width_of(job);
@@ -335,7 +339,8 @@ static bool fill_all_places(struct stream_job *job, struct errand *errand)
 static bool serve(struct stream_job *job, struct errand *errand)
 {
     size_t ready = job->loaded && job->loaded == job->batches ? SIZE_MAX : job->loaded;
-    if (job->granted != ready) {
+    /* After a failure the copies may not have run, and no peer must get what lies there. */
+    if (job->granted != ready && engine_status(job->seat->engine) == COVEY_OK) {
         job->granted = ready;
         bell_ring(&job->seat->trace->mine->bell);
         return true;

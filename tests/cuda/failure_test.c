@@ -325,6 +325,69 @@ TEST(a_rank_falls_silent)
     MODE_JOB(PROCESSES(2), .body = run_freeze, .killed = 2, .env = "COVEY_SILENCE=1s");
 }
 
+enum { LONG_BYTES = 24 << 20, REFUSAL_ROUNDS = 3 };
+
+/* The gate holds the stream back until all is enqueued, so every wait before the refused launch is
+ * still to come. Among threads it would hold the call too. What succeeds must have the right bytes.
+ */
+static void refuse_a_launch(struct rank *self, bool is_message)
+{
+    if (!gpu_is_standin())
+        check_skip("only the stand-in refuses on cue");
+    CUstream stream = mode_use(self, true);
+    const struct mode *mode = self->argument;
+    const covey_opts *opts = COVEY_OPTS(.stream = stream);
+    uint8_t *bytes = stream ? gpu_allocate(LONG_BYTES) : gpu_allocate_pinned(LONG_BYTES);
+    covey_status status = COVEY_OK;
+    for (int round = 1; round <= REFUSAL_ROUNDS && status == COVEY_OK; round++) {
+        volatile uint32_t *gate = stream && mode->threads == 1 ? gpu_gate(stream) : NULL;
+        if (self->rank == 1)
+            gpu_fill(bytes, round, LONG_BYTES, stream);
+        if (!is_message)
+            status = covey_broadcast(self->comm, bytes, bytes, LONG_BYTES, COVEY_UINT8, 1, opts);
+        else if (self->rank == 1)
+            status = covey_send(self->comm, bytes, LONG_BYTES, COVEY_UINT8, 0, 0, opts);
+        else
+            status = covey_recv(self->comm, bytes, LONG_BYTES, COVEY_UINT8, 1, 0, opts);
+        if (gate)
+            gpu_open_gate(gate);
+        if (stream) {
+            gpu_drain(stream);
+            status = covey_comm_status(self->comm);
+        }
+        for (size_t at = 0; status == COVEY_OK && at < LONG_BYTES; at += 1 << 19)
+            CHECK_EQUAL(gpu_byte(bytes + at), round);
+        if (status == COVEY_OK)
+            status = covey_barrier(self->comm, NULL);
+    }
+    CHECK_STATUS(status, COVEY_ERR_NO_MEMORY, "cuLaunchKernel");
+    job_meet(self);
+}
+
+static void run_refused_message(struct rank *self)
+{
+    refuse_a_launch(self, true);
+}
+
+static void run_refused_broadcast(struct rank *self)
+{
+    refuse_a_launch(self, false);
+}
+
+TEST(a_refused_launch_fails_the_call_and_the_stream_drains)
+{
+    static const char *const refusals[] = {"STANDIN_REFUSED_LAUNCH=1", "STANDIN_REFUSED_LAUNCH=3"};
+    for (size_t i = 0; i < 2; i++) {
+        MODE_JOB(PROCESSES(2), .body = run_refused_message, .env = refusals[i]);
+        MODE_JOB(WITH_A_CPU(2), .body = run_refused_broadcast, .env = refusals[i]);
+        SHM_JOB(WITH_A_CPU(2), .body = run_refused_message, .env = refusals[i]);
+        SHM_JOB(THREADS(2), .body = run_refused_message, .env = refusals[i]);
+        SHM_JOB(THREADS(2), .body = run_refused_broadcast, .env = refusals[i]);
+        SHM_JOB(PROCESSES(2), .body = run_refused_broadcast, .env = refusals[i]);
+        SHM_JOB(PEER_PROCESSES(2), .body = run_refused_broadcast, .env = refusals[i]);
+    }
+}
+
 static void run_without_gpu(struct rank *self)
 {
     covey_comm *comm = NULL;
@@ -352,6 +415,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_failed_rank_passes_on_nothing),
         cmocka_unit_test(a_rank_dies),
         cmocka_unit_test(a_rank_falls_silent),
+        cmocka_unit_test(a_refused_launch_fails_the_call_and_the_stream_drains),
         cmocka_unit_test(every_rank_learns_of_a_missing_gpu),
     };
     return JOB_MAIN(tests, argc, argv);

@@ -259,9 +259,14 @@ CUresult cuStreamBatchMemOp(CUstream stream, unsigned count, CUstreamBatchMemOpP
     });
 }
 
+/* STANDIN_REFUSED_LAUNCH is the number of the one launch of a process that finds no memory. */
 CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned, unsigned, unsigned,
                         unsigned, unsigned, unsigned, CUstream stream, void **arguments, void **)
 {
+    static std::atomic<int> launches;
+    if (const char *refused = getenv("STANDIN_REFUSED_LAUNCH");
+        refused && ++launches == atoi(refused))
+        return CUDA_ERROR_OUT_OF_MEMORY;
     return enqueue(stream, ((standin::kernel *)function)(blocks, arguments[0]));
 }
 
