@@ -54,8 +54,10 @@ static void blame_absent(const struct analysis *a, const struct gap *gap, const 
     struct text *text = finding_begin(out, CAUSE_ABSENT, first->band);
     finding_accuse_all(out, who_of(a->scene, first), all);
     if (sort_of(wanted) == SORT_MESSAGE)
-        text_add(text, " is absent: it is alive but has made no such %s",
-                 wanted->signature.kind == CALL_SEND ? "recv" : "send");
+        text_add(
+            text,
+            " is absent: it is alive but has made no such %s, or its stream has not come to it",
+            wanted->signature.kind == CALL_SEND ? "recv" : "send");
     else if (is_only_enqueued(first, wanted))
         text_add(text, " is absent: it has enqueued the call, but its stream has not come to it");
     else
@@ -173,6 +175,16 @@ static bool is_harmless(const struct analysis *a, const struct gap *gap)
            is_anybody_busy(a, gap->wait.view->band);
 }
 
+/* Any rank might have answered, so one that has fallen silent is the likeliest cause. */
+static bool blame_any_silent(const struct analysis *a, const struct gap *gap, struct finding *out)
+{
+    EACH_OF (sighting, gap->wait.view->band->sightings)
+        if (sighting->peer.fate == FATE_IS_SILENT && sighting->peer.silent_for &&
+            blame_fate(a, gap, sighting->peer.rank, out))
+            return true;
+    return false;
+}
+
 /* A wait that leads to no rank which could tell more. */
 static void blame_end(const struct analysis *a, const struct gap *gap, struct finding *out)
 {
@@ -190,6 +202,8 @@ static void blame_end(const struct analysis *a, const struct gap *gap, struct fi
         say_need(a, gap, text);
         return;
     }
+    if (is_open_ended && blame_any_silent(a, gap, out))
+        return;
     struct text *text = finding_begin(out, is_open_ended ? CAUSE_UNANSWERED : CAUSE_STALLED, band);
     finding_accuse(out, who_of(a->scene, wait->view));
     text_add(text, " has waited ");

@@ -27,7 +27,7 @@ struct plot {
 struct fault {
     void (*plant)(struct plot *plot);
     const char *phrase;
-    enum { FAILS = 1, HANGS = 2, KILLS = 4, RUNS = 8, NEEDS_GRID = 16 } traits;
+    enum { FAILS = 1, HANGS = 2, KILLS = 4, RUNS = 8, NEEDS_GRID = 16, NEEDS_SHM = 32 } traits;
     const char *env;
 };
 
@@ -140,6 +140,13 @@ static void wait_for_no_signal(struct plot *plot)
     covey_window_free(window);
 }
 
+static void freeze_before_sending(struct plot *plot)
+{
+    if (plot->is_victim)
+        raise(SIGSTOP);
+    covey_recv_any(plot->self->comm, plot->data, 1, COVEY_FLOAT32, NULL, 0, &plot->opts);
+}
+
 static void revoke_it(struct plot *plot)
 {
     if (plot->is_victim)
@@ -219,6 +226,8 @@ static const struct fault faults[] = {
     {dawdle_as_root, "is steadily late", RUNS, "COVEY_RECORDS=64"},
     {revoke_it, "it has revoked it", FAILS},
     {behave, "none of its", RUNS},
+    /* Over TCP a dump may lack the silence of a rank that no call names. */
+    {freeze_before_sending, ") is frozen", HANGS | KILLS | NEEDS_SHM},
 };
 
 /* ---- Planting them ---- */
@@ -276,10 +285,9 @@ static void play(struct rank *self)
                         .opts = COVEY_OPTS_INIT};
     int others = self->size - (fault->traits & KILLS ? 1 : 0);
     bool watches = self->rank == 0 && !trial->times_out;
+    bool freezes = fault->traits & HANGS && fault->traits & KILLS;
     pthread_t watcher, follower;
-    plot.opts.timeout_ms = !trial->times_out        ? 0
-                           : fault->plant == freeze ? 1500
-                                                    : SCALED(500, 1500);
+    plot.opts.timeout_ms = !trial->times_out ? 0 : freezes ? 1500 : SCALED(500, 1500);
     prepare(&plot);
     CHECK_EQUAL(pthread_create(&follower, NULL, follow_suit, &plot), 0);
     if (fault->traits & RUNS) {
@@ -297,7 +305,7 @@ static void play(struct rank *self)
     else if (self->rank == 0)
         job_post(self, SEEN);
     pthread_join(follower, NULL);
-    if (self->rank == 0 && fault->plant == freeze)
+    if (self->rank == 0 && freezes)
         kill(plot.victim_pid, SIGKILL);
     if (fault->traits & RUNS)
         CHECK_OK(covey_dump(NULL));
@@ -308,6 +316,10 @@ static void play(struct rank *self)
 static void try_fault(const struct fault *fault, bool times_out, int threads)
 {
     int size = (int)setting_number("FAULT_RANKS", 4, 4, JOB_MAX_RANKS);
+    if (fault->traits & NEEDS_SHM && job_network_has_tcp()) {
+        print_message("%s: skipped over TCP\n", fault->phrase);
+        return;
+    }
     const char *folder = fresh_folder();
     print_message("%s%s\n", fault->phrase, times_out ? ", by a timeout" : "");
     JOB(size, play, &(struct trial){fault, times_out}, threads,
