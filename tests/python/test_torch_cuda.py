@@ -1,10 +1,13 @@
 """NCCL's conventions for streams, and graphs."""
 
+import contextlib
+import time
+
 import pytest
 import torch
 import torch.distributed as dist
 
-from torch_checks import assert_passed, fails, needs_gpu, same, serve
+from torch_checks import assert_passed, fails, meet, needs_gpu, same, serve
 
 RANKS = 2
 LONG = 1 << 22
@@ -95,6 +98,67 @@ def check_a_barrier_waits_for_the_gpu(device):
     assert work.is_completed()
 
 
+def exchange(outbox, inbox):
+    peer = 1 - dist.get_rank()
+    batch = [dist.P2POp(dist.isend, outbox, peer), dist.P2POp(dist.irecv, inbox, peer)]
+    return dist.batch_isend_irecv(batch)
+
+
+def check_a_barrier_waits_for_a_batch_behind_a_later_call(device):
+    warm_up(device)
+    outbox, inbox = torch.ones(16 * LONG, device=device), torch.zeros(16 * LONG, device=device)
+    small = torch.ones(1, device=device)
+    works = exchange(outbox, inbox)
+    dist.all_reduce(small)
+    dist.barrier()
+    assert all(work.is_completed() for work in works)
+    assert inbox.min().item() == 1
+
+
+def check_a_failed_batch_is_raised_by_the_next_collective(device):
+    warm_up(device)
+    outbox, inbox = torch.ones(8, device=device), torch.zeros(4, device=device)
+    earlier = dist.all_reduce(torch.ones(1, device=device), async_op=True)
+    torch.cuda.synchronize()
+    meet(store, "summed")
+    with contextlib.suppress(dist.DistBackendError):  # the peer's half may have failed already
+        exchange(outbox, inbox)
+    while not dist.group.WORLD._get_backend(device).has_failed:
+        time.sleep(0.01)
+    with pytest.raises(dist.DistBackendError):
+        earlier.wait()
+    with pytest.raises(dist.DistBackendError):
+        dist.all_reduce(inbox)
+    dist.distributed_c10d._abort_process_group()
+
+
+def check_strided_messages_pass_a_pending_collective(device):
+    """There are more of them than PyTorch's pool has streams."""
+    rank, tensor = dist.get_rank(), torch.ones(1, device=device)
+    letter = torch.zeros(8, 4, device=device).t()
+
+    def pass_letter():
+        (dist.recv if rank == 0 else dist.send)(letter, 1 - rank)
+
+    warm_up(device)
+    pass_letter()
+    work = dist.all_reduce(tensor, async_op=True) if rank == 0 else None
+    for _ in range(40):
+        pass_letter()
+    (work or dist.all_reduce(tensor, async_op=True)).wait()
+    assert tensor.item() == 2
+
+
+def check_destroying_waits_for_a_late_peer(device):
+    warm_up(device)
+    tensor = torch.ones(1, device=device)
+    if dist.get_rank() == 1:
+        time.sleep(11)  # longer than unawaited work on the host gets
+    dist.all_reduce(tensor)
+    dist.destroy_process_group()
+    assert tensor.item() == 2
+
+
 def check_graphs(device):
     warm_up(device)
     rank, graph = dist.get_rank(), torch.cuda.CUDAGraph()
@@ -106,8 +170,7 @@ def check_graphs(device):
         dist.all_reduce(summed)
         dist.all_reduce(summed.t(), async_op=True).wait()
         dist.all_gather_into_tensor(gathered, given)
-        batch = [dist.P2POp(dist.isend, given, 1 - rank), dist.P2POp(dist.irecv, inbox, 1 - rank)]
-        for work in dist.batch_isend_irecv(batch):
+        for work in exchange(given, inbox):
             work.wait()
         return summed
 

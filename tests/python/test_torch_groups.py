@@ -165,6 +165,49 @@ def check_abort_from_another_thread(device):
         dist.recv(torch.ones(1, device=device), tag=5)
 
 
+def check_a_list_that_one_rank_refuses_is_not_paired_with_its_next(device):
+    assert sum_of_ranks(device) == 3
+    meet(store, "summed")
+    outputs = [torch.ones(4, device=device) for _ in range(RANKS)]
+    if dist.get_rank() == 0:
+        with pytest.raises(dist.DistBackendError, match="a list has 2 items"):
+            dist.all_gather(outputs[:2], torch.ones(4, device=device))
+    with fails("do not match"):
+        dist.all_gather(outputs, torch.ones(4, device=device))
+
+
+def check_the_work_of_an_aborted_group_has_failed(device):
+    assert sum_of_ranks(device) == 3
+    meet(store, "summed")
+    if dist.get_rank() == 0:
+        work = dist.all_reduce(torch.ones(4, device=device), async_op=True)
+        dist.distributed_c10d._abort_process_group()
+        with pytest.raises(dist.DistBackendError, match="revoked|destroyed"):
+            work.wait()
+    meet(store, "aborted")
+
+
+def check_callbacks_run_in_order_whoever_waits(device):
+    calls = []
+    for turn in range(30):
+        if dist.get_rank() != 0:
+            store.wait([f"attached {turn}"])
+        works = [dist.all_reduce(torch.ones(4), async_op=True) for _ in range(2)]
+        futures = [work.get_future() for work in works]
+        chained = [
+            future.then(lambda _, i=i: calls.append((i, threading.get_ident())))
+            for i, future in enumerate(futures)
+        ]
+        if dist.get_rank() == 0:
+            store.set(f"attached {turn}", "1")
+        works[1].wait()
+        assert futures[1].done()
+        torch.futures.wait_all(chained)
+    if dist.get_rank() == 0:
+        assert [i for i, _ in calls] == [0, 1] * 30
+        assert threading.get_ident() not in {thread for _, thread in calls}
+
+
 def check_a_future_carries_the_failure(device):
     with pytest.raises(RuntimeError, match="do not match"):
         dist.all_reduce(torch.ones(1 + dist.get_rank()), async_op=True).get_future().wait()

@@ -73,7 +73,7 @@ def _end_spoilt_batches(backend_class: type) -> None:
                 group = group or dist.group.WORLD
                 for backend in backends_of(group, backend_class):
                     noted = c10d._world.pg_coalesce_state.pop(group, [])
-                    backend.drop_batch(bool(noted), any(call.tensor.is_cuda for call in noted))
+                    backend.drop_batch(bool(noted))
                 raise
 
     for module in (dist, c10d):

@@ -32,7 +32,7 @@ class _Call:
 
     def refuse(self, why: str) -> None:
         """A refused collective takes its turn, so that the ranks that made it learn of it."""
-        self.backend.drop_batch(True, self.device.type == "cuda")
+        self.backend.drop_batch(True)
         raise dist.DistBackendError(f"{self.name}: {why}")
 
     def window(self, tensor: Tensor) -> Any:

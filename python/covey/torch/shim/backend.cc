@@ -146,7 +146,7 @@ bool Backend::drain(Waiting &waiting)
     c10::Stream current = cuda().getStream(*now.device);
     if (is_capturing(current))
         return true;
-    for (const auto &end : {now.last_on_stream, mark(current)})
+    for (const auto &end : {now.last_asynchronous, now.last_synchronous, mark(current)})
         while (end && !end->query())
             if (!waiting.pause())
                 return false;
@@ -185,28 +185,30 @@ void Backend::abort()
     shutdown();
 }
 
-/* Collectives that nobody has waited for get some time, since peers may need them. A failure on a
- * stream may have spoilt results with no call having raised it, and this is the last chance. */
+/* Collectives on the host that nobody has waited for get some time, since peers may need them.
+ * Calls on streams have returned as if done, so they get their whole deadlines. A failure there may
+ * have spoilt results with no call having raised it, and this is the last chance. */
 void Backend::shutdown()
 {
     constexpr milliseconds patience(10000);
     State now = state();
-    Waiting waiting(patience);
+    Waiting briefly(patience);
     for (const WorkHandle &work : remembered())
-        while (!work->isCompleted() && waiting.pause())
+        while (!work->isCompleted() && briefly.pause())
             continue;
+    Waiting waiting;
     std::exception_ptr unreported;
     for (const auto &comm : now.streaming()) {
-        if (comm->has_reported() || unreported)
+        if (comm->has_reported() || unreported || briefly.is_interrupted())
             continue;
         drain(waiting);
-        covey_status status = comm->status();
-        if (status != COVEY_OK && status != COVEY_ERR_REVOKED)
-            unreported = comm->failure(status);
+        if (comm->status() != COVEY_ERR_REVOKED)
+            unreported = comm->find_failure();
     }
     for (const auto &comm : {now.gpu, now.host})
         if (comm)
             comm->close();
+    briefly.rethrow();
     waiting.rethrow();
     if (unreported)
         std::rethrow_exception(unreported);

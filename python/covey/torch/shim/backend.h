@@ -73,7 +73,7 @@ class Backend : public c10d::Backend
     void startCoalescing() override;
     WorkHandle endCoalescing() override;
     /* The arguments tell of a call that is given up beside those of the batch. */
-    void drop_batch(bool with_collective, bool on_gpu);
+    void drop_batch(bool with_collective);
     void eagerConnectSingleDevice(at::Device device) override;
     /* The one for tensors on `device`. The first makes it if it has to, and the second gives null.
      */
@@ -132,7 +132,7 @@ class Backend : public c10d::Backend
         std::shared_ptr<Communicator> host, gpu;
         std::optional<at::Device> device;  /* the GPU that the group uses */
         std::optional<c10::Stream> stream; /* for asynchronous calls */
-        std::shared_ptr<c10::Event> last_on_stream;
+        std::shared_ptr<c10::Event> last_asynchronous, last_synchronous;
         bool has_streamed_messages = false;
 
         /* Those whose failure may have spoilt results on a stream. */

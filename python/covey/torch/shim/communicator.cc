@@ -169,6 +169,8 @@ void Communicator::close()
     Lease last;
     std::lock_guard lock(mutex_);
     last.swap(comm_);
+    if (last && (final_status_ = covey_comm_status(last.get())) != COVEY_OK)
+        final_failure_ = backend_error(in_global_ranks(covey_last_error(), ranks));
 }
 
 void Communicator::close_all()
@@ -237,12 +239,22 @@ void Communicator::check(covey_status status) const
 covey_status Communicator::status() const
 {
     Lease comm = try_lease();
-    return comm ? covey_comm_status(comm.get()) : COVEY_OK;
+    return comm ? covey_comm_status(comm.get()) : final_status_;
+}
+
+std::exception_ptr Communicator::find_failure(const std::string &remark) const
+{
+    Lease comm = try_lease();
+    if (!comm)
+        return final_failure_;
+    covey_status status = covey_comm_status(comm.get());
+    return status == COVEY_OK ? nullptr : failure(status, remark);
 }
 
 void Communicator::verify() const
 {
-    check(status());
+    if (std::exception_ptr found = find_failure())
+        std::rethrow_exception(found);
 }
 
 bool Communicator::has_reported() const

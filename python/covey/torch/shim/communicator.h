@@ -57,7 +57,9 @@ class Communicator
     /* This thread's last error. `remark` is added to a mismatch. */
     std::exception_ptr failure(covey_status status, const std::string &remark = "") const;
     void check(covey_status status) const;
+    /* These three still tell of a failure once it is closed. */
     covey_status status() const;
+    std::exception_ptr find_failure(const std::string &remark = "") const;
     /* Throws if it has failed. */
     void verify() const;
     /* Whether the user has been given its failure. */
@@ -73,6 +75,8 @@ class Communicator
     mutable std::mutex mutex_;
     mutable std::atomic<bool> reported_{false};
     Lease comm_;
+    covey_status final_status_ = COVEY_OK;
+    std::exception_ptr final_failure_;
     std::weak_ptr<covey_comm> lent_; /* which outlives `close` while a call has a lease */
 };
 

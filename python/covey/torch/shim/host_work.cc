@@ -60,6 +60,8 @@ class Concluder
         for (;; unfinished_--) {
             c10::intrusive_ptr<HostWork> work = take();
             work->drive(std::unique_lock(work->driving_), HostWork::Manner::WAIT);
+            if (Future future = work->pending_future())
+                work->settle(future);
         }
     }
 
@@ -135,22 +137,16 @@ bool HostWork::drive(std::unique_lock<std::mutex> driving, Manner manner)
     Tensors inputs = std::move(operation_.inputs), held = std::move(operation_.held);
     auto forerunners = std::move(operation_.forerunners);
     finish(failure_);
-    std::unique_lock lock(mutex_);
-    Future future = has_settled_ ? Future() : future_;
-    has_settled_ = true;
-    lock.unlock();
     driving.unlock();
-    if (future)
-        settle(future);
     return true;
 }
 
 /* The result is in place for every stream once the work has ended. */
 void HostWork::deliver()
 {
-    if (!operation_.is_on_gpu() || operation_.held.empty())
+    if (!operation_.is_on_gpu() || !operation_.has_copies())
         return operation_.copy_out();
-    c10::Stream stream = side_stream(*operation_.device);
+    c10::Stream stream = delivery_stream(*operation_.device);
     c10::StreamGuard guard(stream);
     operation_.copy_out();
     stream.synchronize();
@@ -164,12 +160,19 @@ void HostWork::settle(const Future &future)
         future->markCompleted(operation_.results);
 }
 
+Future HostWork::pending_future() const
+{
+    std::lock_guard lock(mutex_);
+    return is_future_early_ && !future_->completed() ? future_ : Future();
+}
+
 Future HostWork::getFuture()
 {
     std::lock_guard lock(mutex_);
     if (!future_) {
         future_ = make_future();
-        if (has_settled_)
+        is_future_early_ = !completed_;
+        if (completed_)
             settle(future_);
     }
     return future_;
@@ -198,6 +201,10 @@ bool HostWork::wait(milliseconds timeout)
     }
     if (failure_)
         std::rethrow_exception(failure_);
+    if (!on_concluding_thread && pending_future())
+        for (Waiting waiting(timeout); pending_future();)
+            if (!waiting.pause())
+                give_up(waiting, timeout);
     return true;
 }
 

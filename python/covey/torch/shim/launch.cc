@@ -27,19 +27,21 @@ static bool has_collectives(const Operation &operation)
 
 /* PyTorch never ends a batch in which something has raised. Collectives that are given up here take
  * a number, as those that Covey refuses do. Otherwise this rank's next call would be paired with
- * the one that its peers are in. */
-void Backend::drop_batch(bool with_collective, bool on_gpu)
+ * the one that its peers are in. Wrong tensors do not tell on which communicator that is. */
+void Backend::drop_batch(bool with_collective)
 {
     std::optional<Operation> batch;
     if (std::lock_guard lock(mutex_); is_batching())
         batch.swap(batch_);
-    State now = state();
-    auto comm = (on_gpu || (batch && batch->is_on_gpu())) && now.gpu ? now.gpu : now.host;
-    if (!(with_collective || (batch && has_collectives(*batch))) || !comm || !comm->is_open())
+    if (!with_collective && !(batch && has_collectives(*batch)))
         return;
+    State now = state();
     Waiting without_gil;
-    std::lock_guard issuing(comm->issuing);
-    covey_allreduce(comm->lease().get(), nullptr, nullptr, 0, covey_dtype(), COVEY_SUM, nullptr);
+    for (const auto &comm : {now.gpu, now.host})
+        if (Communicator::Lease lease = comm ? comm->try_lease() : nullptr) {
+            std::lock_guard issuing(comm->issuing);
+            covey_allreduce(lease.get(), nullptr, nullptr, 0, covey_dtype(), COVEY_SUM, nullptr);
+        }
 }
 
 WorkHandle Backend::run(Operation &&operation, c10::function_ref<void(Operation &)> build)
@@ -54,7 +56,7 @@ WorkHandle Backend::run(Operation &&operation, c10::function_ref<void(Operation 
             return nullptr;
         }
     } catch (...) {
-        drop_batch(!c10d::isP2POp(operation.type), operation.is_on_gpu());
+        drop_batch(!c10d::isP2POp(operation.type));
         throw;
     }
     return launch(std::move(operation));
@@ -284,6 +286,14 @@ WorkHandle Backend::launch_on_stream(Operation &&operation, c10::Stream current)
                              "the capture, or give init_process_group a device_id");
         comm = now.gpu ? now.gpu : connect(current.device());
     }
+    /* Its failure may have spoilt this call's input. Peers must not wait for the call. */
+    std::shared_ptr<Communicator> other = comm == messages            ? now.gpu
+                                          : now.has_streamed_messages ? messages
+                                                                      : nullptr;
+    if (std::exception_ptr failure = other ? other->find_failure() : nullptr) {
+        comm->revoke();
+        std::rethrow_exception(failure);
+    }
     c10::Stream side = now.stream ? *now.stream : side_stream(current.device());
     c10::Stream stream = wants_work ? side : current;
     if (stream != current)
@@ -299,10 +309,10 @@ WorkHandle Backend::launch_on_stream(Operation &&operation, c10::Stream current)
         state_.has_streamed_messages |=
             !operation.is_one_sided && operation.calls.size() > count_collectives(operation);
         if (!captures)
-            state_.last_on_stream = end;
+            (wants_work ? state_.last_asynchronous : state_.last_synchronous) = end;
     }
-    WorkHandle work = c10::make_intrusive<StreamWork>(std::move(operation), comm, sequence_,
-                                                      current, stream, std::move(end));
+    WorkHandle work = c10::make_intrusive<StreamWork>(std::move(operation), comm, std::move(other),
+                                                      sequence_, current, stream, std::move(end));
     if (!wants_work && waits_block())
         work->wait();
     return wants_work ? work : nullptr;

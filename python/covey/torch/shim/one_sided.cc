@@ -22,7 +22,7 @@ class OneSided : public c10d::Window
         if (!backend)
             fail("this window is stale, since its process group has been destroyed");
         if (const char *flaw = flaw_of(tensor)) {
-            backend->drop_batch(true, tensor.is_cuda());
+            backend->drop_batch(true);
             fail(c10::str("tensor_register: ", flaw));
         }
         auto made = std::make_shared<covey::Window>(backend, tensor.device(), tensor.data_ptr(),

@@ -274,6 +274,11 @@ Blocks Operation::output(const Tensors &tensors, const Tensor &like)
     return blocks;
 }
 
+bool Operation::has_copies() const
+{
+    return !copies_.empty();
+}
+
 void Operation::copy_out() const
 {
     for (const auto &work : forerunners)

@@ -92,6 +92,7 @@ class Operation
     Reduction reduction(const c10d::ReduceOp &op, const Tensor &like);
 
     void append(Operation &&other);
+    bool has_copies() const;
     /* Once the calls have succeeded, or behind them on their stream. */
     void copy_out() const;
     /* "; here, on rank 3, the tensor is Float[2, 3]" */

@@ -13,10 +13,11 @@ bool waits_block()
     return blocks;
 }
 
-StreamWork::StreamWork(Operation &&operation, std::shared_ptr<Communicator> comm, uint64_t sequence,
-                       c10::Stream origin, c10::Stream stream, std::shared_ptr<c10::Event> end)
-    : Work(std::move(operation), std::move(comm), sequence), origin_(origin), stream_(stream),
-      end_(std::move(end)), joined_(origin == stream)
+StreamWork::StreamWork(Operation &&operation, std::shared_ptr<Communicator> comm,
+                       std::shared_ptr<Communicator> other, uint64_t sequence, c10::Stream origin,
+                       c10::Stream stream, std::shared_ptr<c10::Event> end)
+    : Work(std::move(operation), std::move(comm), sequence), other_(std::move(other)),
+      origin_(origin), stream_(stream), end_(std::move(end)), joined_(origin == stream)
 {
     finish(); /* the profiler's range is the time to enqueue */
 }
@@ -37,15 +38,14 @@ bool StreamWork::isCompleted()
 
 bool StreamWork::isSuccess() const
 {
-    return comm_->status() == COVEY_OK;
+    return comm_->status() == COVEY_OK && (!other_ || other_->status() == COVEY_OK);
 }
 
 std::exception_ptr StreamWork::exception() const
 {
-    covey_status status = comm_->status();
-    return status == COVEY_OK
-               ? nullptr
-               : comm_->failure(status, operation_.describe_tensor(comm_->global(rank_)));
+    if (comm_->status() != COVEY_OK)
+        return comm_->find_failure(operation_.describe_tensor(comm_->global(rank_)));
+    return other_ ? other_->find_failure() : nullptr;
 }
 
 void StreamWork::synchronize()

@@ -1,7 +1,9 @@
 /* CUDA's streams through c10's neutral interface, so that the shim needs no CUDA toolkit. */
 #pragma once
 
+#include <map>
 #include <memory>
+#include <mutex>
 
 #include <dlfcn.h>
 
@@ -16,10 +18,24 @@ inline c10::impl::VirtualGuardImpl cuda()
     return {c10::DeviceType::CUDA};
 }
 
-/* Of high priority, so that it is not one that PyTorch lends to futures or to most users. */
+/* These two are of high priority, so that they are not among those that PyTorch lends to futures or
+ * to most users. The first is for copies that the host waits for, and no call ever holds it up. */
+inline c10::Stream delivery_stream(c10::Device device)
+{
+    static std::mutex mutex;
+    static std::map<c10::DeviceIndex, c10::Stream> streams;
+    std::lock_guard lock(mutex);
+    if (!streams.count(device.index()))
+        streams.emplace(device.index(), cuda().getStreamFromGlobalPool(device, true));
+    return streams.at(device.index());
+}
+
 inline c10::Stream side_stream(c10::Device device)
 {
-    return cuda().getStreamFromGlobalPool(device, true);
+    c10::Stream taken = delivery_stream(device), stream = taken;
+    while (stream == taken)
+        stream = cuda().getStreamFromGlobalPool(device, true);
+    return stream;
 }
 
 /* As the driver names it. */

@@ -66,6 +66,11 @@ bool Waiting::pause()
     return true;
 }
 
+bool Waiting::is_interrupted() const
+{
+    return raised_ != nullptr;
+}
+
 void Waiting::rethrow() const
 {
     if (raised_)

@@ -26,6 +26,7 @@ class Waiting
 
     /* For waits that poll: sleeps a moment, and gives false once it is time to give up. */
     bool pause();
+    bool is_interrupted() const;
     /* Throws what a signal handler has raised, if anything. */
     void rethrow() const;
 

@@ -32,7 +32,8 @@ class Work : public c10d::Work
     const uint64_t sequence_;
 };
 
-/* Requests. Whoever waits for the work concludes it; if nobody does, a thread of the shim's. */
+/* Requests. Whoever waits for the work concludes it; if nobody does, a thread of the shim's. Only
+ * that thread completes a pending future, so that callbacks run in the order of their work. */
 class HostWork : public Work
 {
   public:
@@ -62,6 +63,8 @@ class HostWork : public Work
     bool drive(std::unique_lock<std::mutex> driving, Manner manner);
     void deliver();
     void settle(const Future &future);
+    /* The future that was made before the work ended, if any. */
+    Future pending_future() const;
 
     std::mutex driving_; /* guards the next three */
     std::vector<covey_request *> requests_;
@@ -69,8 +72,8 @@ class HostWork : public Work
     std::exception_ptr failure_;
     std::atomic<std::thread::id> waiter_{}; /* who is in covey_wait, where signal handlers run */
     std::atomic<size_t> unnoticed_{0};
-    bool has_settled_ = false; /* a future that is made from now on is settled by its maker */
     Future future_;
+    bool is_future_early_ = false;
 };
 
 /* Whether TORCH_NCCL_BLOCKING_WAIT asks that waits for a stream hold up the host. */
@@ -81,9 +84,11 @@ bool waits_block();
 class StreamWork : public Work
 {
   public:
-    /* The calls are on `stream`, up to `end`. Their tensors were in use on `origin`. */
-    StreamWork(Operation &&operation, std::shared_ptr<Communicator> comm, uint64_t sequence,
-               c10::Stream origin, c10::Stream stream, std::shared_ptr<c10::Event> end);
+    /* The calls are on `stream`, up to `end`. Their tensors were in use on `origin`. `other` is the
+     * group's second communicator, if that has had calls on streams too. */
+    StreamWork(Operation &&operation, std::shared_ptr<Communicator> comm,
+               std::shared_ptr<Communicator> other, uint64_t sequence, c10::Stream origin,
+               c10::Stream stream, std::shared_ptr<c10::Event> end);
     ~StreamWork() override;
 
     bool isCompleted() override;
@@ -95,6 +100,7 @@ class StreamWork : public Work
     Future getFuture() override;
 
   private:
+    const std::shared_ptr<Communicator> other_;
     const c10::Stream origin_, stream_;
     const std::shared_ptr<c10::Event> end_;
     bool joined_ = false; /* `origin_` waits for `end_` */
