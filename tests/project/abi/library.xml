@@ -34,6 +34,7 @@
 <elf-symbol name='covey_group_begin' version='COVEY_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
 <elf-symbol name='covey_group_end' version='COVEY_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
 <elf-symbol name='covey_id_make' version='COVEY_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+<elf-symbol name='covey_is_newcomer' version='COVEY_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
 <elf-symbol name='covey_last_error' version='COVEY_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
 <elf-symbol name='covey_mem_alloc' version='COVEY_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
 <elf-symbol name='covey_mem_free' version='COVEY_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -445,6 +446,10 @@
 <parameter type-id='2abb182b'/>
 <return type-id='95e97e5e'/>
 </function-decl>
+<function-decl name='covey_is_newcomer' mangled-name='covey_is_newcomer' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='covey_is_newcomer@@COVEY_1.0'>
+<parameter type-id='2abb182b'/>
+<return type-id='95e97e5e'/>
+</function-decl>
 <function-decl name='covey_comm_status' mangled-name='covey_comm_status' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='covey_comm_status@@COVEY_1.0'>
 <parameter type-id='567acc10'/>
 <return type-id='e0f73dc1'/>
@@ -601,6 +606,22 @@
 <parameter type-id='567acc10'/>
 <parameter type-id='95e97e5e'/>
 <parameter type-id='8fd5415e'/>
+<return type-id='e0f73dc1'/>
+</function-decl>
+</abi-instr>
+<abi-instr address-size='64' path='src/comm/memory.c' language='LANG_C11'>
+<pointer-type-def type-id='eaa32e2f' size-in-bits='64' id='63e171df'/>
+<function-decl name='covey_mem_alloc' mangled-name='covey_mem_alloc' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='covey_mem_alloc@@COVEY_1.0'>
+<parameter type-id='95e97e5e'/>
+<parameter type-id='b59d7dce'/>
+<parameter type-id='63e171df'/>
+<return type-id='e0f73dc1'/>
+</function-decl>
+<function-decl name='covey_mem_free' mangled-name='covey_mem_free' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='covey_mem_free@@COVEY_1.0'>
+<parameter type-id='eaa32e2f'/>
+<return type-id='e0f73dc1'/>
+</function-decl>
+<function-decl name='covey_mem_trim' mangled-name='covey_mem_trim' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='covey_mem_trim@@COVEY_1.0'>
 <return type-id='e0f73dc1'/>
 </function-decl>
 </abi-instr>
@@ -996,22 +1017,6 @@
 <abi-instr address-size='64' path='src/witness/scribe.c' language='LANG_C11'>
 <function-decl name='covey_dump' mangled-name='covey_dump' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='covey_dump@@COVEY_1.0'>
 <parameter type-id='80f4b756'/>
-<return type-id='e0f73dc1'/>
-</function-decl>
-</abi-instr>
-<abi-instr address-size='64' path='src/comm/memory.c' language='LANG_C11'>
-<pointer-type-def type-id='eaa32e2f' size-in-bits='64' id='63e171df'/>
-<function-decl name='covey_mem_alloc' mangled-name='covey_mem_alloc' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='covey_mem_alloc@@COVEY_1.0'>
-<parameter type-id='95e97e5e'/>
-<parameter type-id='b59d7dce'/>
-<parameter type-id='63e171df'/>
-<return type-id='e0f73dc1'/>
-</function-decl>
-<function-decl name='covey_mem_free' mangled-name='covey_mem_free' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='covey_mem_free@@COVEY_1.0'>
-<parameter type-id='eaa32e2f'/>
-<return type-id='e0f73dc1'/>
-</function-decl>
-<function-decl name='covey_mem_trim' mangled-name='covey_mem_trim' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='covey_mem_trim@@COVEY_1.0'>
 <return type-id='e0f73dc1'/>
 </function-decl>
 </abi-instr>
