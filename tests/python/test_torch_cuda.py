@@ -118,7 +118,8 @@ def check_a_barrier_waits_for_a_batch_behind_a_later_call(device):
 def check_a_failed_batch_is_raised_by_the_next_collective(device):
     warm_up(device)
     outbox, inbox = torch.ones(8, device=device), torch.zeros(4, device=device)
-    earlier = dist.all_reduce(torch.ones(1, device=device), async_op=True)
+    exchange(outbox[:4], inbox)
+    work = dist.all_reduce(torch.ones(1, device=device), async_op=True)
     torch.cuda.synchronize()
     meet(store, "summed")
     with contextlib.suppress(dist.DistBackendError):  # the peer's half may have failed already
@@ -126,7 +127,7 @@ def check_a_failed_batch_is_raised_by_the_next_collective(device):
     while not dist.group.WORLD._get_backend(device).has_failed:
         time.sleep(0.01)
     with pytest.raises(dist.DistBackendError):
-        earlier.wait()
+        work.wait()
     with pytest.raises(dist.DistBackendError):
         dist.all_reduce(inbox)
     dist.distributed_c10d._abort_process_group()
