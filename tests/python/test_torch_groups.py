@@ -208,6 +208,27 @@ def check_callbacks_run_in_order_whoever_waits(device):
         assert threading.get_ident() not in {thread for _, thread in calls}
 
 
+def check_a_callback_may_wait_for_the_waiter_or_for_later_work(device):
+    released = threading.Event()
+    if dist.get_rank() != 0:
+        store.wait(["attached"])
+    works = [dist.all_reduce(torch.ones(4), async_op=True) for _ in range(3)]
+    futures = [work.get_future() for work in works]
+
+    def hold_up(_):
+        was_released = released.wait(20)
+        works[2].wait()
+        return was_released and futures[2].done()
+
+    if dist.get_rank() == 0:
+        held = futures[0].then(hold_up)
+        store.set("attached", "1")
+        works[1].wait()
+        released.set()
+        assert held.wait()
+    torch.futures.wait_all(futures)
+
+
 def check_a_future_carries_the_failure(device):
     with pytest.raises(RuntimeError, match="do not match"):
         dist.all_reduce(torch.ones(1 + dist.get_rank()), async_op=True).get_future().wait()

@@ -161,3 +161,22 @@ dist.all_reduce(tensor)
     job = run_job("-c", START + script + ending)
     assert "the calls do not match" in job.stderr
     assert job.returncode != 0 or not ending
+
+
+@needs_gpu
+def test_a_rank_that_crashes_does_not_wait_out_its_collective():
+    script = """
+tensor = torch.ones(1, device="cuda")
+dist.all_reduce(tensor)
+torch.cuda.synchronize()
+if rank == 1:
+    dist.all_reduce(tensor)
+    raise KeyError("planted")
+try:
+    dist.recv(torch.ones(1), 1)
+except dist.DistBackendError as error:
+    print(error)
+"""
+    job = run_job("-c", START + script, options=["--grace", "never"])
+    assert "planted" in job.stderr
+    assert re.search(r"\[0\] comm .*rank 1 \(pid", job.stdout), job

@@ -5,6 +5,7 @@ import functools
 import os
 import sys
 import threading
+from datetime import timedelta
 from types import ModuleType
 from typing import Any
 
@@ -40,10 +41,12 @@ def _end_process(module: ModuleType, owner: int) -> None:
     """Does what a script that forgets destroy_process_group has left undone."""
     if os.getpid() != owner:
         return
+    # After an uncaught exception, peers may be waiting to learn that this rank is gone.
+    limit_for_streams = timedelta(seconds=10 if hasattr(sys, "last_value") else 0)
     for group in list(dist.distributed_c10d._world.pg_map):
         for backend in _patches.backends_of(group, module.Backend):
             try:
-                backend.shutdown()
+                backend.wind_up(limit_for_streams)
             except dist.DistBackendError as failure:
                 print(f"Covey: results on the GPU may be wrong: {failure}", file=sys.stderr)
     module.end_process(threading.active_count() > 1)

@@ -185,10 +185,16 @@ void Backend::abort()
     shutdown();
 }
 
-/* Collectives on the host that nobody has waited for get some time, since peers may need them.
- * Calls on streams have returned as if done, so they get their whole deadlines. A failure there may
- * have spoilt results with no call having raised it, and this is the last chance. */
+/* Calls on streams have returned as if done, so they get their whole deadlines. */
 void Backend::shutdown()
+{
+    wind_up(kNoTimeout);
+}
+
+/* Collectives on the host that nobody has waited for get some time, since peers may need them. A
+ * failure on a stream may have spoilt results with no call having raised it, and this is the last
+ * chance. */
+void Backend::wind_up(milliseconds limit_for_streams)
 {
     constexpr milliseconds patience(10000);
     State now = state();
@@ -196,7 +202,7 @@ void Backend::shutdown()
     for (const WorkHandle &work : remembered())
         while (!work->isCompleted() && briefly.pause())
             continue;
-    Waiting waiting;
+    Waiting waiting(limit_for_streams);
     std::exception_ptr unreported;
     for (const auto &comm : now.streaming()) {
         if (comm->has_reported() || unreported || briefly.is_interrupted())

@@ -102,6 +102,8 @@ class Backend : public c10d::Backend
     void revoke();
     void abort() override;
     void shutdown() override;
+    /* The same with a limit, of which zero is none. */
+    void wind_up(milliseconds limit_for_streams);
 
     /* ---- membership.cc ---- */
 

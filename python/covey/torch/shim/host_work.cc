@@ -199,13 +199,24 @@ bool HostWork::wait(milliseconds timeout)
         }
         waiting.rethrow();
     }
+    catch_up_future();
     if (failure_)
         std::rethrow_exception(failure_);
-    if (!on_concluding_thread && pending_future())
-        for (Waiting waiting(timeout); pending_future();)
-            if (!waiting.pause())
-                give_up(waiting, timeout);
     return true;
+}
+
+/* A caller may look at the future next. But an earlier callback may be waiting for that caller. */
+void HostWork::catch_up_future()
+{
+    Future future = pending_future();
+    if (!future)
+        return;
+    if (on_concluding_thread)
+        return settle(future);
+    Waiting waiting(milliseconds(1000));
+    while (!future->completed() && waiting.pause())
+        continue;
+    waiting.rethrow();
 }
 
 void HostWork::blockCurrentStream()

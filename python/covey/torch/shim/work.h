@@ -65,6 +65,7 @@ class HostWork : public Work
     void settle(const Future &future);
     /* The future that was made before the work ended, if any. */
     Future pending_future() const;
+    void catch_up_future();
 
     std::mutex driving_; /* guards the next three */
     std::vector<covey_request *> requests_;
