@@ -18,8 +18,8 @@ set_tests_properties(faults PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77 ENVIRONME
 add_test(NAME faults_soak COMMAND faults)
 set_tests_properties(faults_soak PROPERTIES TIMEOUT 7200 SKIP_RETURN_CODE 77 LABELS soak)
 
-# A sanitized library imports its runtime too.
-if(NOT COVEY_SANITIZE)
+# A library with a sanitizer or with gcov imports what their runtimes need too.
+if(NOT COVEY_SANITIZE AND NOT COVEY_COVERAGE)
   add_test(NAME faults_imports COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/imports_test.sh
            $<TARGET_FILE:covey> $<TARGET_FILE:faults> ${CMAKE_CURRENT_SOURCE_DIR}/spared.txt)
 endif()
