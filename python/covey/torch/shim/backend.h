@@ -72,7 +72,7 @@ class Backend : public c10d::Backend
     bool supportsCoalescing() const override;
     void startCoalescing() override;
     WorkHandle endCoalescing() override;
-    /* The arguments tell of a call that is given up beside those of the batch. */
+    /* The argument tells of a collective that is given up beside the calls of the batch. */
     void drop_batch(bool with_collective);
     void eagerConnectSingleDevice(at::Device device) override;
     /* The one for tensors on `device`. The first makes it if it has to, and the second gives null.

@@ -163,7 +163,7 @@ void HostWork::settle(const Future &future)
 Future HostWork::pending_future() const
 {
     std::lock_guard lock(mutex_);
-    return is_future_early_ && !future_->completed() ? future_ : Future();
+    return future_ && !future_->completed() ? future_ : Future();
 }
 
 Future HostWork::getFuture()
@@ -171,7 +171,6 @@ Future HostWork::getFuture()
     std::lock_guard lock(mutex_);
     if (!future_) {
         future_ = make_future();
-        is_future_early_ = !completed_;
         if (completed_)
             settle(future_);
     }

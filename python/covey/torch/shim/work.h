@@ -63,7 +63,7 @@ class HostWork : public Work
     bool drive(std::unique_lock<std::mutex> driving, Manner manner);
     void deliver();
     void settle(const Future &future);
-    /* The future that was made before the work ended, if any. */
+    /* Its future, if that is not yet complete. One made after the end is completed by its maker. */
     Future pending_future() const;
     void catch_up_future();
 
@@ -74,7 +74,6 @@ class HostWork : public Work
     std::atomic<std::thread::id> waiter_{}; /* who is in covey_wait, where signal handlers run */
     std::atomic<size_t> unnoticed_{0};
     Future future_;
-    bool is_future_early_ = false;
 };
 
 /* Whether TORCH_NCCL_BLOCKING_WAIT asks that waits for a stream hold up the host. */
