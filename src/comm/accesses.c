@@ -4,7 +4,8 @@
 #include "comm/windows.h"
 #include "exec/access.h"
 
-/* What the calls have among them. One that lacks a field leaves it at zero. */
+/* What the calls have among them. One that lacks a field leaves it at zero. Its address must reach
+ * no function that is not inlined, or each call would carry the code of all the others. */
 struct access {
     enum call_kind kind;
     const void *send;
@@ -19,11 +20,11 @@ struct access {
 
 /* ---- Checking ---- */
 
-static COLD covey_status refuse_range(const struct exposure *exposure, const struct access *a)
+static COLD covey_status refuse_range(const struct exposure *exposure, size_t offset, size_t bytes)
 {
     return error_set(COVEY_ERR_ARGUMENT,
-                     "%zu bytes at offset %zu do not lie within the window, which has %zu",
-                     a->bytes, a->offset, exposure->bytes);
+                     "%zu bytes at offset %zu do not lie within the window, which has %zu", bytes,
+                     offset, exposure->bytes);
 }
 
 static ALWAYS_INLINE covey_status check_apart(const struct exposure *exposure,
@@ -48,7 +49,7 @@ static ALWAYS_INLINE covey_status check(const covey_window *window, const struct
     if (UNLIKELY((unsigned)a->compare > COVEY_GE))
         return error_set(COVEY_ERR_ARGUMENT, "%d is no covey_compare", (int)a->compare);
     if (UNLIKELY(!exposure_has(&window->exposure, a->offset, a->bytes)))
-        return refuse_range(&window->exposure, a);
+        return refuse_range(&window->exposure, a->offset, a->bytes);
     if (a->kind == CALL_PUT)
         return check_apart(&window->exposure, a, "send", a->send);
     if (a->kind == CALL_GET)
