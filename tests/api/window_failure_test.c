@@ -315,6 +315,11 @@ static void beside_a_frozen_rank(struct rank *self)
     char *buffer = check_alloc(LONG);
     pid_t victim = pid_of(self, 1);
     rig_open(&rig, self, &venue, LONG);
+    if (self->rank == 0) { /* a link that is up takes more */
+        DO(&rig, covey_put, buffer, LONG / 16, 1, 0);
+        DO(&rig, covey_window_flush, 1);
+    }
+    job_meet(self);
     if (self->rank == 1) {
         CHECK_OK(covey_get(rig.window, buffer, LONG, 0, 0, COVEY_OPTS(.request = &stuck)));
         raise(SIGSTOP);

@@ -40,7 +40,7 @@ add_suites(sockets provider=sockets MORE message)
 
 # What hardware demands, and all that it may do short of failing.
 set(unruly faults=reorder+delay+again)
-add_suites(efa "strict=efa ${unruly}" SLICE message MORE ${all})
+add_suites(efa "strict=efa ${unruly}" SLICE message window_failure MORE ${all})
 add_suites(efa_tagged "strict=efa tagged ${unruly}" MORE ${data})
 add_suites(efa_direct "strict=efa-direct ${unruly}" SLICE window MORE ${all})
 add_suites(verbs "strict=verbs ${unruly}" SLICE window_failure MORE ${all})

@@ -18,6 +18,7 @@ static bool is_posted(struct flow *flow, struct op *op, ssize_t result)
     if (result == 0) {
         op->flow = flow;
         flow->posted++;
+        flow->port->sending++;
         return true;
     }
     op_give(op);
@@ -28,10 +29,21 @@ static bool is_posted(struct flow *flow, struct op *op, ssize_t result)
     return false;
 }
 
+/* All flows share the endpoint's queue, and sends to a frozen peer never leave it. So a flow takes
+ * no more places than it leaves free. */
+static bool has_its_share(const struct flow *flow)
+{
+    return flow->posted && flow->posted + flow->port->sending >= flow->port->info->tx_attr->size;
+}
+
 static struct op *take_op(struct flow *flow, struct op_pool *pool)
 {
     if (ofi_is_halted())
         return NULL;
+    if (has_its_share(flow)) {
+        try_again_soon(flow);
+        return NULL;
+    }
     struct op *op = op_take(pool);
     if (!op) {
         port_warn(flow->port, "it goes on with fewer sends at a time");
@@ -145,6 +157,7 @@ void flow_note_sent(struct op *op, const char *fault)
 {
     struct flow *flow = op->flow;
     flow->posted--;
+    flow->port->sending--;
     flow->strand.unfinished -= op->pool == &flow->port->large_out;
     op_give(op);
     if (fault)

@@ -45,6 +45,7 @@ struct port {
     struct op_pool small_out, large_out, small_in, large_in;
     struct strand_card card; /* without a flow's own fields */
     struct ids flows;
+    size_t sending;    /* the operations that those have posted */
     struct list owing; /* flows with a note to send, for which there was no room */
     bool was_refused;  /* since the last poll, an operation has been */
     bool has_warned;
