@@ -19,6 +19,7 @@ struct sighting {
     uint64_t comm;
     struct dump_peer peer;
     bool is_stopped; /* by the kernel's word */
+    bool is_belated; /* by a rank that had timed out or been revoked before */
 };
 
 struct evidence {

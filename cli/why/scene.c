@@ -117,14 +117,22 @@ static void deal_views(const struct evidence *evidence, struct views all, struct
 
 /* ---- Bands ---- */
 
-/* A rank that leaves is dead soon after, and a silent one may be. */
-static int by_weight(const void *one, const void *other)
+/* A rank that leaves is dead soon after, and a silent one may be. But once the job has been given
+ * up, a frozen rank is often killed, and then its death is no cause. */
+static int weight_of(const struct sighting *sighting)
 {
     static const int weights[FATE_END] = {
-        [FATE_HAS_LEFT] = 3, [FATE_HAS_DIED] = 2, [FATE_IS_SILENT] = 1};
+        [FATE_HAS_LEFT] = 4, [FATE_HAS_DIED] = 3, [FATE_IS_SILENT] = 2};
+    return sighting->peer.fate == FATE_HAS_DIED && sighting->is_belated
+               ? 1
+               : weights[sighting->peer.fate];
+}
+
+static int by_weight(const void *one, const void *other)
+{
     const struct sighting *a = one, *b = other;
     return a->peer.rank != b->peer.rank     ? COMPARE(a->peer.rank, b->peer.rank)
-           : a->peer.fate != b->peer.fate   ? weights[b->peer.fate] - weights[a->peer.fate]
+           : weight_of(a) != weight_of(b)   ? weight_of(b) - weight_of(a)
            : a->is_stopped != b->is_stopped ? b->is_stopped - a->is_stopped
                                             : COMPARE(b->peer.silent_for, a->peer.silent_for);
 }
@@ -139,9 +147,12 @@ static void gather_sightings(const struct scene *scene, struct band *band)
             const struct view *own = band_view(band, peer->rank);
             bool has_spoken_since =
                 own && own->seen->is.seen_at > view->seen->is.seen_at - peer->silent_for;
+            covey_status failure = view->seen->failure.status;
+            bool is_belated = failure == COVEY_ERR_TIMEOUT || failure == COVEY_ERR_REVOKED;
             if (peer->fate != FATE_IS_SILENT || !has_spoken_since ||
                 peer->rank == view->seen->failure.silent)
-                *APPEND(band->sightings) = (struct sighting){band->is->comm, *peer, false};
+                *APPEND(band->sightings) =
+                    (struct sighting){band->is->comm, *peer, false, is_belated};
         }
     SORT(band->sightings, by_weight);
     size_t kept = 0;

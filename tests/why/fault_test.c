@@ -27,7 +27,7 @@ struct plot {
 struct fault {
     void (*plant)(struct plot *plot);
     const char *phrase;
-    enum { FAILS = 1, HANGS = 2, KILLS = 4, RUNS = 8, NEEDS_GRID = 16, NEEDS_SHM = 32 } traits;
+    enum { FAILS = 1, HANGS = 2, KILLS = 4, RUNS = 8, NEEDS_GRID = 16 } traits;
     const char *env;
 };
 
@@ -226,8 +226,6 @@ static const struct fault faults[] = {
     {dawdle_as_root, "is steadily late", RUNS, "COVEY_RECORDS=64"},
     {revoke_it, "it has revoked it", FAILS},
     {behave, "none of its", RUNS},
-    /* Over TCP a dump may lack the silence of a rank that no call names. */
-    {freeze_before_sending, ") is frozen", HANGS | KILLS | NEEDS_SHM},
 };
 
 /* ---- Planting them ---- */
@@ -316,10 +314,6 @@ static void play(struct rank *self)
 static void try_fault(const struct fault *fault, bool times_out, int threads)
 {
     int size = (int)setting_number("FAULT_RANKS", 4, 4, JOB_MAX_RANKS);
-    if (fault->traits & NEEDS_SHM && job_network_has_tcp()) {
-        print_message("%s: skipped over TCP\n", fault->phrase);
-        return;
-    }
     const char *folder = fresh_folder();
     print_message("%s%s\n", fault->phrase, times_out ? ", by a timeout" : "");
     JOB(size, play, &(struct trial){fault, times_out}, threads,
@@ -348,6 +342,14 @@ TEST(the_dumps_of_a_timeout_do_too)
             try_fault(fault, true, 1);
 }
 
+/* Over TCP a dump may lack the silence of a rank that no call names. */
+TEST(a_frozen_rank_is_named_where_the_wait_is_for_anyone)
+{
+    static const struct fault fault = {freeze_before_sending, ") is frozen", HANGS | KILLS};
+    try_fault(&fault, false, 1);
+    try_fault(&fault, true, 1);
+}
+
 TEST(ranks_that_are_threads_are_told_apart)
 {
     for (const struct fault *fault = faults; fault; fault = next_fault(fault))
@@ -360,6 +362,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_running_job_and_its_dumps_name_the_rank_and_the_cause),
         cmocka_unit_test(the_dumps_of_a_timeout_do_too),
+        shm_test(a_frozen_rank_is_named_where_the_wait_is_for_anyone),
         shm_test(ranks_that_are_threads_are_told_apart),
     };
     return JOB_MAIN(tests, argc, argv);

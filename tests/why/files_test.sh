@@ -35,6 +35,12 @@ test_dumps_may_be_missing() {
     first_line_has '^the job is healthy as far as 19 of its 20 ranks tell'
 }
 
+test_a_frozen_rank_that_was_killed_afterwards_is_still_frozen() {
+    forge dumps 20 20 frozen 7
+    exits 1 covey why dumps
+    first_line_has '^rank 7 .*is frozen or cut off.*; then comm "world" was revoked'
+}
+
 test_dumps_may_be_cut_short_anywhere() {
     forge dumps 4 20 absent 2
     cp dumps/1-of-4.dump whole

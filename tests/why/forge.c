@@ -1,6 +1,6 @@
 /* Writes the dumps of a job that never ran, in which one rank is at fault.
  *
- *     forge FOLDER RANKS CALLS absent|mismatch|late|none VICTIM
+ *     forge FOLDER RANKS CALLS absent|frozen|mismatch|late|none VICTIM
  *
  * Each machine has 8 ranks, and a clock that is wrong by seconds. Each rank has made CALLS
  * allreduces on the world, one every 10 ms, and as many with its machine's ranks in between. */
@@ -17,7 +17,7 @@
 #define STEP (10 * MILLISECOND)
 #define BEGINNING (INT64_C(1798000000) * SECOND)
 
-enum fault { ABSENT, MISMATCH, LATE, NONE };
+enum fault { ABSENT, FROZEN, MISMATCH, LATE, NONE };
 
 struct job {
     int ranks, calls, fault, victim;
@@ -54,6 +54,18 @@ static struct dump_call call_at(const struct job *job, int rank, int number, boo
         .meter = 1};
 }
 
+/* A watchdog revokes the world and kills the victim, and only rank 0 dumps in between. */
+static void see_victim(const struct job *job, struct dump_member *world)
+{
+    bool is_first = world->is.rank == 0;
+    world->peers.count = 1;
+    if (!(world->peers.at = malloc(sizeof *world->peers.at)))
+        errx(EXIT_FAILURE, "out of memory");
+    *world->peers.at = (struct dump_peer){.rank = job->victim,
+                                          .fate = is_first ? FATE_IS_SILENT : FATE_HAS_DIED,
+                                          .silent_for = is_first ? 500 * MILLISECOND : 0};
+}
+
 static void end_badly(const struct job *job, struct dump_member *world)
 {
     struct dump_call *last = world->calls.at;
@@ -65,9 +77,13 @@ static void end_badly(const struct job *job, struct dump_member *world)
     last->signature.count += job->fault == MISMATCH && is_victim;
     last->stage = STAGE_FAILED;
     last->flags = CALL_BLOCKS;
-    last->status = job->fault == ABSENT ? COVEY_ERR_TIMEOUT : COVEY_ERR_MISMATCH;
+    last->status = job->fault == ABSENT   ? COVEY_ERR_TIMEOUT
+                   : job->fault == FROZEN ? COVEY_ERR_REVOKED
+                                          : COVEY_ERR_MISMATCH;
     last->ended = world->is.seen_at - MILLISECOND;
     world->failure = (struct dump_failure){last->ended, last->status, 0, -1, -1, "it was made up"};
+    if (job->fault == FROZEN)
+        see_victim(job, world);
 }
 
 static struct dump_member member_of(const struct job *job, int rank, bool is_local)
@@ -120,9 +136,10 @@ int main(int argc, char **argv)
         errx(EXIT_FAILURE, "usage: forge FOLDER RANKS CALLS FAULT VICTIM");
     must(parse_integer("RANKS", argv[2], 1, 20000, &job.ranks));
     must(parse_integer("CALLS", argv[3], 2, 100000, &job.calls));
-    must(parse_choice("FAULT", argv[4], "absent mismatch late none", &job.fault));
+    must(parse_choice("FAULT", argv[4], "absent frozen mismatch late none", &job.fault));
     must(parse_integer("VICTIM", argv[5], 0, job.ranks - 1, &job.victim));
     for (int rank = 0; rank < job.ranks; rank++)
-        write_rank(&job, rank, argv[1]);
+        if (job.fault != FROZEN || rank != job.victim)
+            write_rank(&job, rank, argv[1]);
     return 0;
 }
