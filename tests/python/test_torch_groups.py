@@ -214,18 +214,20 @@ def check_a_callback_may_wait_for_the_waiter_or_for_later_work(device):
         store.wait(["attached"])
     works = [dist.all_reduce(torch.ones(4), async_op=True) for _ in range(3)]
     futures = [work.get_future() for work in works]
+    calls = []
 
     def hold_up(_):
-        was_released = released.wait(20)
+        calls.append(released.wait(20))
         works[2].wait()
-        return was_released and futures[2].done()
+        calls.append("first")
 
     if dist.get_rank() == 0:
-        held = futures[0].then(hold_up)
+        chained = [futures[0].then(hold_up), futures[2].then(lambda _: calls.append("last"))]
         store.set("attached", "1")
         works[1].wait()
         released.set()
-        assert held.wait()
+        torch.futures.wait_all(chained)
+        assert calls == [True, "first", "last"]
     torch.futures.wait_all(futures)
 
 

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <condition_variable>
 #include <deque>
 #include <thread>
@@ -198,21 +199,21 @@ bool HostWork::wait(milliseconds timeout)
         }
         waiting.rethrow();
     }
-    catch_up_future();
+    catch_up_future(timeout);
     if (failure_)
         std::rethrow_exception(failure_);
     return true;
 }
 
-/* A caller may look at the future next. But an earlier callback may be waiting for that caller. */
-void HostWork::catch_up_future()
+/* A caller may look at the future next. But an earlier callback may be waiting for that caller, or
+ * be that caller, and later callbacks must not overtake it. */
+void HostWork::catch_up_future(milliseconds timeout)
 {
+    constexpr milliseconds patience(1000);
     Future future = pending_future();
-    if (!future)
+    if (!future || on_concluding_thread)
         return;
-    if (on_concluding_thread)
-        return settle(future);
-    Waiting waiting(milliseconds(1000));
+    Waiting waiting(timeout.count() > 0 ? std::min(timeout, patience) : patience);
     while (!future->completed() && waiting.pause())
         continue;
     waiting.rethrow();

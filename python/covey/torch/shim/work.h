@@ -65,7 +65,7 @@ class HostWork : public Work
     void settle(const Future &future);
     /* Its future, if that is not yet complete. One made after the end is completed by its maker. */
     Future pending_future() const;
-    void catch_up_future();
+    void catch_up_future(milliseconds timeout);
 
     std::mutex driving_; /* guards the next three */
     std::vector<covey_request *> requests_;
