@@ -5,6 +5,7 @@ import re
 import pytest
 import torch
 
+from covey.torch import Elastic
 from jobs import run_job
 from test_training import ENVIRONMENT, EXAMPLES, LR, TOLERANCE, example_module
 from torch_checks import DEVICES
@@ -61,3 +62,9 @@ def test_the_survivor_trains_on_until_the_replacement_comes():
 def test_ranks_die_together_and_in_the_first_step():
     sizes, finishers = train(6, "--kill", "3@0", "0@2", "2@2", "--wait", 300, ranks=4)
     assert (sizes, finishers) == ([4] * 6, [0, 1, 2, 3])
+
+
+@pytest.mark.parametrize("option", ["timeout", "wait_for_replacements"])
+def test_a_bare_number_is_refused_as_a_time(option):
+    with pytest.raises(TypeError, match=f"{option} is 60, and must be a datetime.timedelta"):
+        Elastic(torch.nn.Linear(1, 1), **{option: 60})

@@ -59,6 +59,12 @@ class Elastic:
         """After a loss, training pauses for up to `wait_for_replacements`, and then goes on."""
         if dist.is_initialized():
             raise RuntimeError("Elastic makes the default group, so leave out init_process_group")
+        for name, time_span in (
+            ("timeout", timeout),
+            ("wait_for_replacements", wait_for_replacements),
+        ):
+            if not isinstance(time_span, timedelta):
+                raise TypeError(f"{name} is {time_span!r}, and must be a datetime.timedelta")
         self.step = step
         """How many attempts have been committed."""
         self.committed = False
