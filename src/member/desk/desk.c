@@ -140,6 +140,8 @@ covey_status desk_report_shortage(const char *name)
         guests_check_starvation(desk);
         if (desk->failure.status == COVEY_ERR_SYSTEM || desk->failure.status == COVEY_ERR_NO_MEMORY)
             status = error_set((covey_status)desk->failure.status, "%s", desk->failure.cause);
+        desk->owes_cause = false;
+        guests_end_if_all_know(desk);
     }
     loop_leave();
     return status;

@@ -1,6 +1,7 @@
 /* The desk's side of its connections: it enrols the guests, and tells them the result. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/error.h"
 #include "member/desk/echo.h"
@@ -43,7 +44,7 @@ void guests_dismiss_all(struct desk *desk)
 /* The guests hang up once they have heard the result. */
 void guests_end_if_all_know(struct desk *desk)
 {
-    if (desk->concluded && !desk->n_guests &&
+    if (desk->concluded && !desk->n_guests && !desk->owes_cause &&
         (desk->callers >= desk->expected || desk->failure.status == COVEY_ERR_TIMEOUT))
         alarm_set(&desk->alarm, 0);
 }
@@ -78,6 +79,12 @@ void guests_fail_of_own(struct desk *desk, covey_status status)
                     error_set(status, "%s: %s", seek_desk_owner(&desk->venue), covey_last_error()));
 }
 
+static void cut_off(struct desk *desk, int pid, covey_status shortage)
+{
+    desk->owes_cause |= pid == getpid();
+    guests_fail_of_own(desk, shortage);
+}
+
 void guests_end_excuses(struct desk *desk)
 {
     if (desk->desertion.status != COVEY_OK)
@@ -93,7 +100,7 @@ void guests_check_starvation(struct desk *desk)
 {
     list_each (const struct guest, guest, &desk->guests, node)
         if (guest->wire->starved)
-            guests_fail_of_own(desk, error_no_memory());
+            cut_off(desk, guest->pid, error_no_memory());
 }
 
 static void send_roster(struct desk *desk)
@@ -269,7 +276,7 @@ void guests_add(struct desk *desk, const struct hello *hello, int socket)
     struct guest *guest = malloc(sizeof *guest);
     struct wire *wire = wire_open(socket, hear, guest);
     if (!guest || !wire) {
-        guests_fail_of_own(desk, wire ? error_no_memory() : COVEY_ERR_SYSTEM);
+        cut_off(desk, hello->pid, wire ? error_no_memory() : COVEY_ERR_SYSTEM);
         wire_close(wire);
         free(guest);
         return;

@@ -34,6 +34,7 @@ struct desk {
     struct list guests;
     size_t n_guests;
     bool concluded;
+    bool owes_cause; /* to a rank of this process, which a shortage has cut off; see desk.h */
     struct failure failure;
     struct alarm excuse;
     struct failure desertion; /* by the first such guest; it stands if no excuse comes */
