@@ -146,7 +146,7 @@ static void add_lead(struct canvass *canvass, const struct index *index, struct 
 {
     bool is_here = listing->is_near && index->way->booth[0];
     struct lead lead = {.booth = is_here ? booth_of(canvass, listing->peer.pid) : NULL,
-                        .sighting = {index->comm, listing->peer, false}};
+                        .sighting = {.comm = index->comm, .peer = listing->peer}};
     enum reply earlier = earlier_reply(canvass, &listing->peer);
     lead.sighting.is_stopped = lead.booth && process_is_stopped(lead.booth->pid);
     if (listing->peer.fate == FATE_HAS_DIED || earlier != REPLY_WHOLE) {
