@@ -5,6 +5,7 @@
 #include <netdb.h>
 #include <poll.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -73,6 +74,26 @@ TEST(only_the_line_of_the_right_paths_counts)
     assert_true(paths_are_in(&(struct paths){"ofi", true, 2, "net", "write", 2}, line));
     for (size_t i = 0; i < COUNT_OF(wrong); i++)
         assert_false(paths_are_in(&wrong[i], line));
+}
+
+static void leave_a_helper_waiting(struct rank *self)
+{
+    if (fork() != 0)
+        return;
+    alarm(60);
+    job_await(self, 0, 1);
+    _exit(EXIT_SUCCESS);
+}
+
+/* It would hold the test's output open, and ctest would wait for that. */
+TEST(a_helper_that_awaits_a_rank_ends_with_the_job)
+{
+    int line[2];
+    assert_int_equal(pipe(line), 0);
+    JOB(1, leave_a_helper_waiting, .bare = true);
+    close(line[1]);
+    assert_int_equal(poll(&(struct pollfd){.fd = line[0], .events = POLLIN}, 1, 20000), 1);
+    close(line[0]);
 }
 
 static int count_addresses(const char *interface, int family)
@@ -259,6 +280,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(other_words_are_refused),
         cmocka_unit_test(words_describe_rails_and_fabrics),
         cmocka_unit_test(only_the_line_of_the_right_paths_counts),
+        cmocka_unit_test(a_helper_that_awaits_a_rank_ends_with_the_job),
         cmocka_unit_test(machines_reach_each_other_by_one_family_alone),
         cmocka_unit_test(rails_are_cut_one_by_one_and_cross_unless_apart),
         cmocka_unit_test(each_machine_has_its_own_furniture),

@@ -1,6 +1,7 @@
 #include "support/job.h"
 
 #include <netinet/in.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -175,6 +176,7 @@ void job_run(const struct job *job)
     renew_logs(&run);
     run.board = board_make(job->size);
     enum verdict verdict = run_supervisor(&run);
+    atomic_store(&run.board->is_over, true);
     if (verdict == FAILED)
         report(&run);
     close(run.maker_log);

@@ -326,8 +326,9 @@ int job_posts(struct rank *self, int event)
 
 void job_await(struct rank *self, int event, int posts)
 {
-    while (job_posts(self, event) < posts)
-        sleep_ms(1);
+    for (; job_posts(self, event) < posts; sleep_ms(1))
+        if (atomic_load(&self->board->is_over))
+            _exit(EXIT_FAILURE); /* a child of a rank, which has outlived the job */
 }
 
 void job_leave(struct rank *self)

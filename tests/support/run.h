@@ -12,6 +12,7 @@
 struct board {
     pthread_barrier_t meeting;
     _Atomic int events[JOB_EVENTS];
+    _Atomic bool is_over; /* every rank has ended, so nobody will post */
     covey_id id;
     char notes[JOB_MAX_RANKS][NOTE_MAX];
 };
