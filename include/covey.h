@@ -465,8 +465,9 @@ covey_status covey_get_boxes(covey_window *window, const covey_box *boxes, size_
  * graph may replay it with others. All buffers are on the window's device. `send` has
  * send_counts[r] rows for each rank r, packed in rank order. Rank r's rows land at row r * capacity
  * of `recv`, and their number in recv_counts[r]. Those two lie in the window, at the same offsets
- * on all ranks. A count above `capacity` fails the communicator, and so do arguments that differ
- * between ranks (missed once in 8 million times). It counts as a barrier of the window. */
+ * on all ranks. A count above `capacity` fails the communicator. So do arguments that differ
+ * between ranks (missed once in 8 million times), before any row is written. It counts as a barrier
+ * of the window. */
 covey_status covey_window_alltoallv(covey_window *window, const void *send,
                                     const uint64_t *send_counts, void *recv, uint64_t *recv_counts,
                                     size_t capacity, size_t row_bytes, const covey_opts *opts);

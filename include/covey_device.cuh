@@ -45,7 +45,7 @@ typedef unsigned long covey_u64;
  * A compiled kernel has these offsets and values built in, and the protocol further down, so they
  * are part of the binary interface although their names are not. A window, a panel and a desk may
  * grow at the end, and the window's `struct_size` grows with any addition, so a kernel can tell
- * what the library has. The other structs lie in arrays, and can only give up what is `unused`. */
+ * what the library has. The other structs lie in arrays, and can only rename what is unused. */
 
 /* After the user's counters comes one for each round of the barrier. */
 #define COVEY_DEVICE_COUNTERS (COVEY_SIGNALS + 17)
@@ -56,7 +56,8 @@ struct covey_device_counter {
     covey_u64 value;
     covey_u64 threshold; /* unless 0, a signal that reaches it opens the counter's gate */
     covey_u64 sleepers;  /* streams at that gate */
-    covey_u64 unused[5];
+    covey_u64 seal;      /* the latest other than 0 that came with a barrier's round */
+    covey_u64 unused1, unused2, unused3, unused4;
 };
 
 /* Beside each part, in device memory. */
@@ -95,7 +96,7 @@ struct covey_device_letter {
     covey_u64 offset, amount; /* bytes, or what is added */
     long timeout;
     int verb, peer, signal; /* a put's signal may be -1 */
-    int unused[5];
+    int unused1, unused2, unused3, unused4, unused5;
     char data[COVEY_DEVICE_LETTER_BYTES];
 };
 
@@ -330,10 +331,13 @@ COVEY_DEVICE_FN covey_device_panel *own_panel(window w)
     return w->parts[w->rank].panel;
 }
 
-/* A sleeper sets its threshold and then adds 0, so one of the two sees the other. */
-COVEY_DEVICE_FN void raise(const covey_device_part &part, int signal)
+/* A barrier's round is a put of nothing, with its seal for an offset. A sleeper sets its threshold
+ * and then adds 0, so one of the two sees the other. */
+COVEY_DEVICE_FN void raise(const covey_device_part &part, int signal, covey_u64 offset)
 {
     covey_device_counter *counter = &part.panel->counters[signal];
+    if (signal >= COVEY_SIGNALS && offset)
+        poke(&counter->seal, offset);
     if (!part.desk) {
         add(&counter->value, 1);
         return;
@@ -378,7 +382,7 @@ COVEY_DEVICE_FN void obey(const covey_device_part &own, covey_device_letter *let
         *(covey_u64 *)letter->data = fetch_add((covey_u64 *)range, letter->amount);
     all.sync();
     if (all.me == 0 && verb == COVEY_LETTER_PUT && letter->signal >= 0)
-        raise(own, letter->signal);
+        raise(own, letter->signal, letter->offset);
 }
 
 /* Obeys a ringful at most, unless others are at it. */
@@ -565,15 +569,10 @@ COVEY_DEVICE_FN covey_status move(window w, int verb, char *buffer, covey_u64 by
     copy<S>(puts ? part.base + offset : buffer, puts ? buffer : part.base + offset, bytes);
     all.sync();
     if (signal >= 0 && all.me == 0)
-        raise(part, signal);
+        raise(part, signal, offset);
     if (signal >= 0)
         all.sync();
     return COVEY_OK;
-}
-
-COVEY_DEVICE_FN covey_status signal(window w, int peer, int counter)
-{
-    return move<COVEY_THREAD>(w, COVEY_LETTER_PUT, nullptr, 0, peer, 0, counter);
 }
 
 COVEY_DEVICE_FN covey_status atomic_add(window w, covey_u64 value, int peer, covey_u64 offset,
@@ -598,13 +597,18 @@ COVEY_DEVICE_FN covey_status flush(window w, int peer)
     return mail<COVEY_THREAD>(w, COVEY_LETTER_FLUSH, peer, 0, 0, -1, nullptr);
 }
 
-COVEY_DEVICE_FN covey_status barrier(window w, long timeout_ms)
+/* `check` is given the counter of each round that has come, and may end the barrier. */
+template <class Check>
+COVEY_DEVICE_FN covey_status barrier(window w, long timeout_ms, covey_u64 seal, Check check)
 {
     covey_status status = flush(w, COVEY_ALL_RANKS);
     for (int round = 0; status == COVEY_OK && 1 << round < w->ranks; round++) {
-        status = signal(w, (w->rank + (1 << round)) % w->ranks, COVEY_SIGNALS + round);
+        int ahead = (w->rank + (1 << round)) % w->ranks, counter = COVEY_SIGNALS + round;
+        status = move<COVEY_THREAD>(w, COVEY_LETTER_PUT, nullptr, 0, ahead, seal, counter);
         if (status == COVEY_OK)
-            status = await(w, COVEY_SIGNALS + round, COVEY_DEVICE_TAKE, 1, timeout_ms);
+            status = await(w, counter, COVEY_DEVICE_TAKE, 1, timeout_ms);
+        if (status == COVEY_OK)
+            status = check(counter);
     }
     return status == COVEY_OK ? see_off(w) : status;
 }
@@ -736,7 +740,8 @@ COVEY_DEVICE_FN covey_status covey_device_flush(const covey_device_window *w,
 template <covey_scope S = COVEY_THREAD>
 COVEY_DEVICE_FN covey_status covey_device_barrier(const covey_device_window *w, long timeout_ms = 0)
 {
-    return covey_detail::once<S>([&] { return covey_detail::barrier(w, timeout_ms); });
+    return covey_detail::once<S>(
+        [&] { return covey_detail::barrier(w, timeout_ms, 0, [](int) { return COVEY_OK; }); });
 }
 
 #endif

@@ -149,7 +149,7 @@ static uint64_t seal_of(const struct dispatch *d)
     digest = digest_add(digest, &d->row_bytes, sizeof d->row_bytes);
     if (d->capacity && d->row_bytes)
         digest = digest_add(digest, &d->rows_offset, sizeof d->rows_offset);
-    return (digest >> NOTE_COUNT_BITS | 1) << NOTE_COUNT_BITS;
+    return digest >> NOTE_COUNT_BITS | 1;
 }
 
 covey_status covey_window_alltoallv(covey_window *window, const void *send,

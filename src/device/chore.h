@@ -32,7 +32,7 @@ struct bureau {
     unsigned receipt;
     unsigned closed_peer;  /* 1 + a rank whose part was to be read after it had freed it */
     unsigned flooded_peer; /* 1 + a rank that was to get `rows`, which are more than `capacity` */
-    unsigned odd_peer;     /* 1 + a rank whose note is not that of this call */
+    unsigned odd_peer;     /* 1 + a rank whose seal is not that of this call */
     covey_u64 rows, capacity;
     covey_u64 one; /* for a copy to read */
 };
@@ -42,7 +42,8 @@ struct chore {
     int verb, peer, signal;
     unsigned how; /* of a wait, as in a notice */
     char *buffer;
-    uint64_t offset, amount; /* bytes, or the value that is added or awaited */
+    uint64_t offset; /* or the seal of a barrier, or of one of its rounds; see dispatch.h */
+    uint64_t amount; /* bytes, or the value that is added or awaited */
     struct dispatch dispatch;
 };
 

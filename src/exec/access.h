@@ -15,7 +15,9 @@
 #define MOST_QUESTIONS 64
 
 enum access_verb {
-    VERB_PUT, /* `amount` bytes, which may be none, and then `signal` unless that is NO_SIGNAL */
+    /* `amount` bytes, which may be none, and then `signal` unless that is NO_SIGNAL. A barrier's
+     * round has no bytes, and its seal for an offset. */
+    VERB_PUT,
     VERB_ADD,
     VERB_FETCH_ADD, /* this and the next two are questions */
     VERB_GET,

@@ -68,7 +68,8 @@ enum dealing dispatch_deal(struct mailbox *mailbox, covey_request *request)
     const struct trace *trace = &mailbox->member->trace;
     struct transfer *transfer = &request->transfer;
     /* The caller may be changing the count, but must not get past the peer's block by that. */
-    uint64_t rows = min_size(d->send_counts[transfer->peer], d->capacity), note = rows | d->seal;
+    uint64_t rows = min_size(d->send_counts[transfer->peer], d->capacity);
+    uint64_t note = rows | d->seal << NOTE_COUNT_BITS;
     size_t me = (size_t)trace->rank, bytes = rows * d->row_bytes;
     if (transfer->done < bytes) {
         size_t slice = min_size(bytes - transfer->done, MESSAGE_SLICE_BYTES);
@@ -92,7 +93,7 @@ covey_status dispatch_end(struct mailbox *mailbox, const covey_request *request)
     struct trace *trace = &mailbox->member->trace;
     uint64_t *notes = (void *)(exposure_own(request->call.window)->base + d->notes_offset);
     for (int rank = 0; rank < trace->size; rank++) {
-        if ((notes[rank] & ~NOTE_COUNTS) != d->seal) {
+        if (notes[rank] >> NOTE_COUNT_BITS != d->seal) {
             dispatch_fail_mismatch(trace, rank);
             return trace_status(trace);
         }

@@ -19,6 +19,7 @@ struct panel {
     alignas(CACHE_PAIR) _Atomic uint32_t closed; /* its owner has freed the window */
     struct counter {
         alignas(CACHE_LINE) _Atomic uint64_t value;
+        _Atomic uint64_t seal; /* of a barrier's round; see device/dispatch.h */
     } counters[WINDOW_COUNTERS];
 };
 
@@ -92,6 +93,20 @@ static ALWAYS_INLINE void part_signal(const struct part *part, int counter)
     /* Orders this thread's earlier writes before the signal. */
     atomic_fetch_add_explicit(&part->panel->counters[counter].value, 1, memory_order_release);
     bell_ring(part->bell);
+}
+
+/* A round of a barrier. `seal` may be 0. */
+static inline void part_signal_round(const struct part *part, int counter, uint64_t seal)
+{
+    if (seal)
+        atomic_store_explicit(&part->panel->counters[counter].seal, seal, memory_order_relaxed);
+    part_signal(part, counter);
+}
+
+/* Once the round's signal has been taken. */
+static inline uint64_t part_take_seal(const struct part *part, int counter)
+{
+    return atomic_exchange_explicit(&part->panel->counters[counter].seal, 0, memory_order_relaxed);
 }
 
 static ALWAYS_INLINE uint64_t part_add(const struct part *part, size_t offset, uint64_t value)

@@ -121,6 +121,11 @@ void proxy_forget(struct correspondent *peer)
 
 /* ---- Obeying ---- */
 
+static bool is_round(const union access_header *header)
+{
+    return header->verb == VERB_PUT && header->signal >= COVEY_SIGNALS;
+}
+
 /* `exposure` may be NULL. */
 static bool makes_sense(const struct correspondent *peer, const struct exposure *exposure,
                         const union access_header *header)
@@ -134,32 +139,37 @@ static bool makes_sense(const struct correspondent *peer, const struct exposure 
         return false;
     if (header->verb >= VERB_END || (adds && header->offset % sizeof(uint64_t)))
         return false;
+    if (is_round(header))
+        return !bytes;
     return !exposure || exposure_has(exposure, header->offset, bytes);
 }
 
 /* A barrier that was under way when its window was freed still needs its signals. */
-static void signal_freed(struct mailbox *mailbox, const union access_header *header)
+static const struct part *find_freed(struct mailbox *mailbox, uint32_t serial)
 {
     list_each (covey_request, request, &mailbox->pending, transfer.pending) {
         const struct exposure *exposure = request->call.window;
-        if (exposure && exposure->serial == header->window) {
-            part_signal(exposure_own(exposure), header->signal);
-            return;
-        }
+        if (exposure && exposure->serial == serial)
+            return exposure_own(exposure);
     }
+    return NULL;
 }
 
 /* `own` is NULL if the window has been freed. */
 static void obey_put(struct mailbox *mailbox, const struct part *own, const struct parcel *parcel,
                      const union access_header *header)
 {
+    if (is_round(header)) {
+        own = own ? own : find_freed(mailbox, header->window);
+        if (own)
+            part_signal_round(own, header->signal, header->offset);
+        return;
+    }
     char *to = own ? own->base + header->offset : NULL;
     if (header->amount && !post_unpack(&mailbox->post, parcel, to, header->amount))
         return;
     if (own && header->signal != NO_SIGNAL)
         part_signal(own, header->signal);
-    else if (header->signal >= COVEY_SIGNALS)
-        signal_freed(mailbox, header);
 }
 
 static void obey_in_place(struct mailbox *mailbox, int rank, const struct part *own,

@@ -3,6 +3,7 @@
  * A flush asks every peer before it waits for any. A barrier flushes, and then takes log n rounds,
  * in each of which a rank signals the one so far ahead, and takes the signal of the one so far
  * behind. An all-to-allv deals out its rows between two barriers. */
+#include "device/dispatch.h"
 #include "exec/access.h"
 
 enum leg { LEG_ASK, LEG_HEAR, LEG_SIGNAL, LEG_SEE_OFF, LEG_TAKE, LEG_DEAL };
@@ -25,6 +26,14 @@ static int partner(const struct mailbox *mailbox, const covey_request *barrier, 
 static int counter_of(const covey_request *barrier)
 {
     return COVEY_SIGNALS + barrier->transfer.round;
+}
+
+/* 0 unless it is an all-to-allv's first. */
+static uint64_t seal_of(const covey_request *barrier)
+{
+    const struct dispatch *dispatch = barrier->call.details;
+    bool deals = barrier->call.signature.kind == CALL_WINDOW_ALLTOALLV;
+    return deals && !barrier->transfer.has_dealt ? dispatch->seal : 0;
 }
 
 static void deal_to(struct mailbox *mailbox, covey_request *request, int rank)
@@ -112,9 +121,10 @@ static bool see_off(struct mailbox *mailbox, covey_request *barrier)
 
 static bool send_round(struct mailbox *mailbox, covey_request *barrier, const struct part *part)
 {
-    union access_header header = {.verb = VERB_PUT, .signal = (int16_t)counter_of(barrier)};
+    union access_header header = {
+        .offset = seal_of(barrier), .verb = VERB_PUT, .signal = (int16_t)counter_of(barrier)};
     if (part)
-        part_signal(part, counter_of(barrier));
+        part_signal_round(part, header.signal, header.offset);
     else if (!access_tell(mailbox, barrier, header, NULL))
         return false;
     barrier->transfer.leg = LEG_SEE_OFF;
@@ -145,6 +155,22 @@ bool walk_send(struct mailbox *mailbox, covey_request *request, const struct par
     return (request->transfer.leg == LEG_ASK ? send_flush : send_round)(mailbox, request, part);
 }
 
+static bool take_round(struct mailbox *mailbox, covey_request *barrier)
+{
+    const struct part *own = exposure_own(barrier->call.window);
+    uint64_t seal = seal_of(barrier);
+    if (!part_take(own, counter_of(barrier), 1))
+        return false;
+    if (seal && part_take_seal(own, counter_of(barrier)) != seal) {
+        dispatch_fail_mismatch(&mailbox->member->trace, barrier->transfer.peer);
+        mailbox_end(mailbox, barrier, trace_status(&mailbox->member->trace));
+        return true;
+    }
+    barrier->transfer.round++;
+    begin_round(mailbox, barrier);
+    return true;
+}
+
 bool walk_poll(struct mailbox *mailbox, covey_request *request)
 {
     struct transfer *transfer = &request->transfer;
@@ -154,13 +180,7 @@ bool walk_poll(struct mailbox *mailbox, covey_request *request)
         walk_on(mailbox, request, transfer->peer + 1);
         return true;
     }
-    if (transfer->leg == LEG_SEE_OFF)
-        return see_off(mailbox, request);
-    if (!part_take(exposure_own(request->call.window), counter_of(request), 1))
-        return false;
-    transfer->round++;
-    begin_round(mailbox, request);
-    return true;
+    return (transfer->leg == LEG_SEE_OFF ? see_off : take_round)(mailbox, request);
 }
 
 void walk_begin(struct mailbox *mailbox, covey_request *request)

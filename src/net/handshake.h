@@ -19,7 +19,7 @@
 #include "net/auth.h"
 
 /* Covers all that travels over TCP. */
-#define PROTOCOL_VERSION 2
+#define PROTOCOL_VERSION 3
 
 struct hello {
     uint32_t version;

@@ -7,20 +7,22 @@
 #define BYTES_PER_BLOCK (64 * KIB)
 #define MOST_FAR_BLOCKS 8 /* they would only wait for room in the outbox */
 
-static void add(struct course *course, enum chore_verb verb, int peer, int signal, bool has_data)
+static void add(struct course *course, enum chore_verb verb, int peer, int signal, enum cargo cargo)
 {
-    course->steps[course->count++] = (struct stint){(uint8_t)verb, has_data, (int16_t)signal, peer};
+    course->steps[course->count++] =
+        (struct stint){(uint8_t)verb, (uint8_t)cargo, (int16_t)signal, peer};
 }
 
-static void add_barrier(struct course *course, const struct berth *berth, bool may_spin)
+static void add_barrier(struct course *course, const struct berth *berth, bool may_spin,
+                        enum cargo cargo)
 {
     const struct covey_device_window *window = &berth->window;
     if (may_spin || window->outbox || window->ranks == 1)
-        add(course, may_spin ? CHORE_BARRIER : CHORE_FLUSH, ANY_PEER, NO_SIGNAL, false);
+        add(course, may_spin ? CHORE_BARRIER : CHORE_FLUSH, ANY_PEER, NO_SIGNAL, cargo);
     for (int round = 0; !may_spin && 1 << round < window->ranks; round++) {
         int ahead = (window->rank + (1 << round)) % window->ranks;
-        add(course, CHORE_PUT, ahead, COVEY_SIGNALS + round, false);
-        add(course, CHORE_WAIT, ANY_PEER, COVEY_SIGNALS + round, false);
+        add(course, CHORE_PUT, ahead, COVEY_SIGNALS + round, cargo);
+        add(course, CHORE_WAIT, ANY_PEER, COVEY_SIGNALS + round, cargo);
     }
 }
 
@@ -28,9 +30,9 @@ static void add_put(struct course *course, const struct call *call)
 {
     int signal = call->signature.root;
     bool is_shared = call->signature.count > BYTES_PER_BLOCK;
-    add(course, CHORE_PUT, call->peer, is_shared ? NO_SIGNAL : signal, true);
+    add(course, CHORE_PUT, call->peer, is_shared ? NO_SIGNAL : signal, CARGO_DATA);
     if (is_shared && signal != NO_SIGNAL)
-        add(course, CHORE_PUT, call->peer, signal, false);
+        add(course, CHORE_PUT, call->peer, signal, CARGO_NONE);
 }
 
 covey_status course_check(const struct call *call)
@@ -51,29 +53,29 @@ void course_plan(struct course *course, const struct call *call, bool may_spin)
         add_put(course, call);
         break;
     case CALL_GET:
-        add(course, CHORE_GET, call->peer, NO_SIGNAL, true);
+        add(course, CHORE_GET, call->peer, NO_SIGNAL, CARGO_DATA);
         break;
     case CALL_ATOMIC_ADD:
-        add(course, CHORE_ADD, call->peer, NO_SIGNAL, true);
+        add(course, CHORE_ADD, call->peer, NO_SIGNAL, CARGO_DATA);
         break;
     case CALL_WAIT_SIGNAL:
     case CALL_TAKE_SIGNAL:
-        add(course, CHORE_WAIT, ANY_PEER, call->signature.root, true);
+        add(course, CHORE_WAIT, ANY_PEER, call->signature.root, CARGO_DATA);
         break;
     case CALL_WINDOW_FLUSH:
-        add(course, CHORE_FLUSH, call->peer, NO_SIGNAL, false);
+        add(course, CHORE_FLUSH, call->peer, NO_SIGNAL, CARGO_NONE);
         break;
     case CALL_WINDOW_BARRIER:
-        add_barrier(course, call->window->berth, may_spin);
+        add_barrier(course, call->window->berth, may_spin, CARGO_NONE);
         break;
     case CALL_GET_BOXES:
-        add(course, CHORE_BOXES, call->peer, NO_SIGNAL, false);
+        add(course, CHORE_BOXES, call->peer, NO_SIGNAL, CARGO_NONE);
         break;
     case CALL_WINDOW_ALLTOALLV:
-        add_barrier(course, call->window->berth, may_spin);
-        add(course, CHORE_DEAL, ANY_PEER, NO_SIGNAL, false);
-        add_barrier(course, call->window->berth, may_spin);
-        add(course, CHORE_RECKON, ANY_PEER, NO_SIGNAL, false);
+        add_barrier(course, call->window->berth, may_spin, CARGO_SEAL);
+        add(course, CHORE_DEAL, ANY_PEER, NO_SIGNAL, CARGO_NONE);
+        add_barrier(course, call->window->berth, may_spin, CARGO_NONE);
+        add(course, CHORE_RECKON, ANY_PEER, NO_SIGNAL, CARGO_NONE);
         break;
     default:
         assert(!"the call was refused");
@@ -91,7 +93,9 @@ struct chore course_chore(const struct call *call, struct stint step)
     chore.window.timeout = call->timeout;
     if (call->signature.kind == CALL_WINDOW_ALLTOALLV)
         chore.dispatch = *(const struct dispatch *)call->details;
-    if (!step.has_data)
+    if (step.cargo == CARGO_SEAL)
+        chore.offset = chore.dispatch.seal;
+    if (step.cargo != CARGO_DATA)
         return chore;
     chore.buffer = call->output ? call->output : (char *)call->input;
     chore.offset = call->offset;

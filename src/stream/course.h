@@ -4,11 +4,14 @@
 
 #include "stream/berth.h"
 
+/* What a step has of its call: nothing, the buffer, range and value, or an all-to-allv's seal. */
+enum cargo { CARGO_NONE, CARGO_DATA, CARGO_SEAL };
+
 struct course {
     int count;
     struct stint {
-        uint8_t verb;  /* a chore's. Any wait is CHORE_WAIT, however it comes to be run */
-        bool has_data; /* it has the call's buffer, range and value */
+        uint8_t verb; /* a chore's. Any wait is CHORE_WAIT, however it comes to be run */
+        uint8_t cargo;
         int16_t signal;
         int peer;
     } steps[2 * (2 + 2 * BARRIER_ROUNDS)];

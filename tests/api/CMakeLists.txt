@@ -14,8 +14,8 @@ endforeach()
 
 # The same promises hold over TCP.
 foreach(stem agree argument buffer collective comm detection failure group grow huge interrupt
-        message mismatch option process random request revoke sandbox shrink succession teardown
-        window window_argument window_failure)
+        message mismatch option process random request revoke sandbox shaped shrink succession
+        teardown window window_argument window_failure)
   add_network_test(tcp_${stem}_test api_${stem}_test tcp tcp)
 endforeach()
 

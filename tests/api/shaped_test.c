@@ -34,9 +34,10 @@ TEST(too_many_rows_fail_all_ranks)
     SUITE(3, shaped_too_many_rows, 1);
 }
 
-TEST(other_arguments_are_a_mismatch)
+TEST(no_row_lands_unless_all_ranks_agree)
 {
-    SUITE(3, shaped_other_rows, 1);
+    SUITE(2, shaped_disagreements, ALL_THREADS);
+    SUITE(5, shaped_disagreements, 1);
 }
 
 int main(int argc, char **argv)
@@ -46,7 +47,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(bad_shapes_are_refused),
         cmocka_unit_test(rows_go_by_their_counts),
         cmocka_unit_test(too_many_rows_fail_all_ranks),
-        cmocka_unit_test(other_arguments_are_a_mismatch),
+        cmocka_unit_test(no_row_lands_unless_all_ranks_agree),
     };
     return JOB_MAIN(tests, argc, argv);
 }

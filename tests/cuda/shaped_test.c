@@ -73,10 +73,17 @@ TEST(a_replay_reads_the_counts_afresh)
     suite(THREADS(2), replay, true);
 }
 
-TEST(too_many_rows_and_other_arguments_fail_all_ranks)
+TEST(too_many_rows_fail_all_ranks)
 {
     suite(PROCESSES(2), shaped_too_many_rows, true);
-    suite(THREADS(2), shaped_other_rows, true);
+}
+
+TEST(no_row_lands_unless_all_ranks_agree)
+{
+    suite(PROCESSES(3), shaped_disagreements, true);
+    suite(PROCESSES(2), shaped_disagreements, false);
+    suite(THREADS(3), shaped_disagreements, true);
+    suite(PEER_PROCESSES(3), shaped_disagreements, true);
 }
 
 int main(int argc, char **argv)
@@ -86,7 +93,8 @@ int main(int argc, char **argv)
         shm_test(bad_shapes_are_refused),
         cmocka_unit_test(rows_go_by_their_counts),
         cmocka_unit_test(a_replay_reads_the_counts_afresh),
-        shm_test(too_many_rows_and_other_arguments_fail_all_ranks),
+        shm_test(too_many_rows_fail_all_ranks),
+        cmocka_unit_test(no_row_lands_unless_all_ranks_agree),
     };
     return JOB_MAIN(tests, argc, argv);
 }

@@ -47,6 +47,7 @@ test_abi_check_allows_growth() {
     holds covey.h 's/^\} covey_(opts|config|record);/uint64_t novelty; &/'
     holds covey.h 's/^\} covey_status;/, COVEY_ERR_NOVELTY &\n#define COVEY_NOVELTY 1/'
     holds covey_device.cuh '/^struct covey_device_window \{/,/^\};/s/^\};/long novelty; &/'
+    holds covey_device.cuh 's/unused2/novelty/'
 
     plant covey.h 's/^int covey_rank\(/int covey_novelty(void); &/'
     judged 1 'covey_novelty is new'

@@ -266,7 +266,8 @@ covey_status deal_issue(const struct deal *deal, covey_request **request)
 {
     return covey_window_alltoallv(deal->window, deal->send, deal->send_counts, deal->recv,
                                   deal->recv_counts, deal->capacity, deal->row_bytes,
-                                  COVEY_OPTS(.stream = deal->place->stream, .request = request));
+                                  COVEY_OPTS(.stream = deal->place->stream, .request = request,
+                                             .timeout_ms = deal->timeout_ms));
 }
 
 void deal_check(const struct deal *deal, int round)
@@ -310,6 +311,14 @@ void shaped_rows(covey_comm *comm, const struct place *place)
     }
 }
 
+static void check_canaries(const struct place *place, const void *memory, size_t bytes)
+{
+    uint8_t *got = fetch(place, memory, bytes);
+    for (size_t i = 0; i < bytes; i++)
+        CHECK_EQUAL(got[i], CANARY);
+    free(got);
+}
+
 void shaped_too_many_rows(covey_comm *comm, const struct place *place)
 {
     struct deal deal = deal_open(comm, place, 4, 8);
@@ -318,19 +327,58 @@ void shaped_too_many_rows(covey_comm *comm, const struct place *place)
         place->copy(deal.send_counts, &(uint64_t){5}, sizeof(uint64_t));
     CHECK_STATUS(settle(comm, place, deal_issue(&deal, NULL)), COVEY_ERR_MISMATCH, "rank 1 (",
                  "has 5 rows for rank 0, and the capacity is 4");
-    uint8_t *got = fetch(place, deal.recv + block_bytes(&deal), block_bytes(&deal));
-    for (size_t i = 0; i < block_bytes(&deal); i++)
-        CHECK_EQUAL(got[i], CANARY);
-    free(got);
+    check_canaries(place, deal.recv + block_bytes(&deal), block_bytes(&deal));
     deal_close(&deal);
 }
 
-void shaped_other_rows(covey_comm *comm, const struct place *place)
+/* What rank 1 does in place of the others' call. */
+enum oddity { SHORTER_ROWS, OTHER_OFFSET, BARRIERS, NOTHING, ODDITIES };
+
+static covey_status deal_oddly(covey_comm *comm, struct deal deal, enum oddity oddity)
 {
-    struct deal deal = deal_open(comm, place, 4, 8);
+    const struct place *place = deal.place;
+    covey_status status = COVEY_OK;
+    if (deal.rank == 1 && oddity == BARRIERS) {
+        while (status == COVEY_OK)
+            status = settle(comm, place,
+                            covey_window_barrier(deal.window, COVEY_OPTS(.stream = place->stream)));
+        return status;
+    }
+    deal.row_bytes -= deal.rank == 1 && oddity == SHORTER_ROWS;
+    if (deal.rank == 1 && oddity == OTHER_OFFSET)
+        deal.recv += (size_t)deal.size * block_bytes(&deal);
+    deal.timeout_ms = oddity == NOTHING ? 200 : 0;
+    return settle(comm, place, deal_issue(&deal, NULL));
+}
+
+/* The calls use half of the window. A good one comes first, and must leave no agreement behind. */
+static void check_oddity(covey_comm *parent, const struct place *place, enum oddity oddity)
+{
+    covey_comm *comm;
+    CHECK_OK(covey_comm_split(parent, 0, covey_rank(parent), NULL, &comm));
+    struct deal deal = deal_open(comm, place, 8, 8);
+    size_t bytes = (size_t)deal.size * block_bytes(&deal);
+    deal.capacity /= 2;
     deal_fill(&deal, 0);
-    deal.row_bytes -= deal.rank == 1;
-    CHECK_STATUS(settle(comm, place, deal_issue(&deal, NULL)), COVEY_ERR_MISMATCH,
-                 "gave other offsets, capacity or row_bytes");
+    CHECK_OK(settle(comm, place, deal_issue(&deal, NULL)));
+    deal_check(&deal, 0);
+    fill(place, deal.recv, CANARY, bytes);
+    CHECK_OK(covey_barrier(parent, NULL));
+
+    check_note("oddity %d", oddity);
+    if (oddity != NOTHING)
+        CHECK_STATUS(deal_oddly(comm, deal, oddity), COVEY_ERR_MISMATCH, "rank 1 ",
+                     "made another call, or gave other offsets, capacity or row_bytes");
+    else if (deal.rank != 1)
+        CHECK_STATUS(deal_oddly(comm, deal, oddity), COVEY_ERR_TIMEOUT);
+    CHECK_OK(covey_barrier(parent, NULL));
+    check_canaries(place, deal.recv, bytes);
     deal_close(&deal);
+    CHECK_OK(covey_comm_destroy(comm));
+}
+
+void shaped_disagreements(covey_comm *comm, const struct place *place)
+{
+    for (int oddity = 0; oddity < ODDITIES; oddity++)
+        check_oddity(comm, place, oddity);
 }

@@ -17,6 +17,7 @@ struct deal {
     size_t capacity, row_bytes;
     uint8_t *send, *recv;
     uint64_t *send_counts, *recv_counts;
+    int64_t timeout_ms;
 };
 
 struct deal deal_open(covey_comm *comm, const struct place *place, size_t capacity,
@@ -27,8 +28,9 @@ void deal_check(const struct deal *deal, int round);
 void deal_close(const struct deal *deal);
 
 void shaped_rows(covey_comm *comm, const struct place *place);
-/* These two fail the communicator. */
+/* It fails the communicator. */
 void shaped_too_many_rows(covey_comm *comm, const struct place *place);
-void shaped_other_rows(covey_comm *comm, const struct place *place);
+/* Rank 1 gives other arguments, makes another call or makes none, and no row may land. */
+void shaped_disagreements(covey_comm *comm, const struct place *place);
 
 #endif

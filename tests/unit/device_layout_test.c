@@ -54,6 +54,7 @@ static void what_lies_in_arrays_keeps_its_size_too(void **state)
     FIELD(counter, value, 0, 8);
     FIELD(counter, threshold, 8, 8);
     FIELD(counter, sleepers, 16, 8);
+    FIELD(counter, seal, 24, 8);
 
     assert_int_equal(sizeof(struct covey_device_notice), 40);
     FIELD(notice, value, 0, 8);

@@ -91,18 +91,38 @@ COVEY_DEVICE_FN void chore_sleep(const chore &c, covey_device_counter *counter)
     poke(&c.window.desk->noticed, 1U);
 }
 
+/* After a counter has been taken. Only a barrier's round has a seal. */
+COVEY_DEVICE_FN covey_status check_seal(const chore &c, int signal)
+{
+    window w = &c.window;
+    covey_u64 *seal = &own_panel(w)->counters[signal].seal;
+    if (signal < COVEY_SIGNALS || !c.offset)
+        return COVEY_OK;
+    if (peek(seal) == c.offset) {
+        poke<covey_u64>(seal, 0);
+        return COVEY_OK;
+    }
+    int behind = (w->rank + w->ranks - (1 << (signal - COVEY_SIGNALS))) % w->ranks;
+    accuse(w, &bureau_of(w)->odd_peer, behind);
+    return COVEY_ERR_MISMATCH;
+}
+
 COVEY_DEVICE_FN void chore_count(const chore &c)
 {
     covey_device_counter *counter = &own_panel(&c.window)->counters[c.signal];
     if (c.verb == CHORE_WAKE)
         add(&counter->sleepers, ~0UL);
-    if (c.verb == CHORE_SLEEP)
+    if (c.verb == CHORE_SLEEP) {
         chore_sleep(c, counter);
-    else if (c.verb != CHORE_TRY)
-        await(&c.window, c.signal, c.how, c.amount, 0);
-    else
-        poke<unsigned>(&bureau_of(&c.window)->receipt,
-                       attempt(&counter->value, c.how, c.amount) ? RECEIPT_DONE : RECEIPT_NOT_YET);
+        return;
+    }
+    bool has_come = c.verb == CHORE_TRY
+                        ? attempt(&counter->value, c.how, c.amount)
+                        : await(&c.window, c.signal, c.how, c.amount, 0) == COVEY_OK;
+    if (has_come)
+        check_seal(c, c.signal);
+    if (c.verb == CHORE_TRY)
+        poke<unsigned>(&bureau_of(&c.window)->receipt, has_come ? RECEIPT_DONE : RECEIPT_NOT_YET);
 }
 
 /* Gives how many rows come before the peer's in `send`, or fails for a count that is too large. */
@@ -124,18 +144,18 @@ COVEY_DEVICE_FN covey_u64 rows_before(const chore &c, int peer)
     return before;
 }
 
-/* Each peer has the same number of blocks. */
+/* Each peer has the same number of blocks. If the barrier has failed, it may not be in the call. */
 COVEY_DEVICE_FN void chore_deal(const chore &c)
 {
     window w = &c.window;
     const dispatch &d = c.dispatch;
     team<COVEY_BLOCK> all;
     int peer = (w->rank + blockIdx.x) % w->ranks;
-    covey_u64 before =
-        all.share(all.me == 0 && !check_open(w, peer, false) ? rows_before(c, peer) : ~0UL);
+    bool may_write = all.me == 0 && !status_of(w) && !check_open(w, peer, false);
+    covey_u64 before = all.share(may_write ? rows_before(c, peer) : ~0UL);
     if (before == ~0UL)
         return;
-    covey_u64 rows = d.send_counts[peer], note = rows | d.seal;
+    covey_u64 rows = d.send_counts[peer], note = rows | d.seal << NOTE_COUNT_BITS;
     portion mine = portion_of(rows * d.row_bytes, blockIdx.x / w->ranks, gridDim.x / w->ranks);
     move<COVEY_BLOCK>(w, COVEY_LETTER_PUT, (char *)d.send + before * d.row_bytes + mine.first,
                       mine.bytes, peer,
@@ -151,7 +171,7 @@ COVEY_DEVICE_FN void chore_reckon(const chore &c)
     window w = &c.window;
     covey_u64 *notes = (covey_u64 *)(w->parts[w->rank].base + c.dispatch.notes_offset);
     for (int rank = threadIdx.x; rank < w->ranks; rank += blockDim.x) {
-        covey_u64 rows = peek(&notes[rank]) ^ c.dispatch.seal;
+        covey_u64 rows = peek(&notes[rank]) ^ (c.dispatch.seal << NOTE_COUNT_BITS);
         notes[rank] = rows <= c.dispatch.capacity ? rows : 0;
         if (rows > c.dispatch.capacity)
             accuse(w, &bureau_of(w)->odd_peer, rank);
@@ -177,7 +197,7 @@ COVEY_DEVICE_FN void chore_run(const chore &c)
     else if (c.verb != CHORE_BARRIER)
         chore_count(c);
     else if (status_of(&c.window) == COVEY_OK)
-        barrier(&c.window, 0);
+        barrier(&c.window, 0, c.offset, [&](int signal) { return check_seal(c, signal); });
 }
 
 } // namespace covey_detail

@@ -13,13 +13,7 @@
 <array-type-def dimensions='1' type-id='9b85b08d' size-in-bits='333120' id='f7135dc3'>
 <subrange length='1041' type-id='f0981eeb' id='53af8023'/>
 </array-type-def>
-<array-type-def dimensions='1' type-id='8f13b1cc' size-in-bits='320' id='75cc4362'>
-<subrange length='5' type-id='f0981eeb' id='53010e10'/>
-</array-type-def>
 <type-decl name='int' size-in-bits='32' id='95e97e5e'/>
-<array-type-def dimensions='1' type-id='95e97e5e' size-in-bits='160' id='e41e1db9'>
-<subrange length='5' type-id='f0981eeb' id='53010e10'/>
-</array-type-def>
 <type-decl name='long int' size-in-bits='64' id='95e97e5f'/>
 <class-decl name='covey_device_counter' size-in-bits='512' is-struct='yes' visibility='default' id='3dbc34cf'>
 <data-member access='public' layout-offset-in-bits='0'>
@@ -32,7 +26,19 @@
 <var-decl name='sleepers' type-id='8f13b1cc' visibility='default'/>
 </data-member>
 <data-member access='public' layout-offset-in-bits='192'>
-<var-decl name='unused' type-id='75cc4362' visibility='default'/>
+<var-decl name='seal' type-id='8f13b1cc' visibility='default'/>
+</data-member>
+<data-member access='public' layout-offset-in-bits='256'>
+<var-decl name='unused1' type-id='8f13b1cc' visibility='default'/>
+</data-member>
+<data-member access='public' layout-offset-in-bits='320'>
+<var-decl name='unused2' type-id='8f13b1cc' visibility='default'/>
+</data-member>
+<data-member access='public' layout-offset-in-bits='384'>
+<var-decl name='unused3' type-id='8f13b1cc' visibility='default'/>
+</data-member>
+<data-member access='public' layout-offset-in-bits='448'>
+<var-decl name='unused4' type-id='8f13b1cc' visibility='default'/>
 </data-member>
 </class-decl>
 <class-decl name='covey_device_desk' size-in-bits='333248' is-struct='yes' visibility='default' id='2d21d224'>
@@ -75,7 +81,19 @@
 <var-decl name='signal' type-id='95e97e5e' visibility='default'/>
 </data-member>
 <data-member access='public' layout-offset-in-bits='352'>
-<var-decl name='unused' type-id='e41e1db9' visibility='default'/>
+<var-decl name='unused1' type-id='95e97e5e' visibility='default'/>
+</data-member>
+<data-member access='public' layout-offset-in-bits='384'>
+<var-decl name='unused2' type-id='95e97e5e' visibility='default'/>
+</data-member>
+<data-member access='public' layout-offset-in-bits='416'>
+<var-decl name='unused3' type-id='95e97e5e' visibility='default'/>
+</data-member>
+<data-member access='public' layout-offset-in-bits='448'>
+<var-decl name='unused4' type-id='95e97e5e' visibility='default'/>
+</data-member>
+<data-member access='public' layout-offset-in-bits='480'>
+<var-decl name='unused5' type-id='95e97e5e' visibility='default'/>
 </data-member>
 <data-member access='public' layout-offset-in-bits='512'>
 <var-decl name='data' type-id='955b604d' visibility='default'/>
