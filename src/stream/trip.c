@@ -204,7 +204,7 @@ void trip_follow(struct trip *trip)
 
 /* ---- On the helper ---- */
 
-/* The tries go where nothing waits. */
+/* The tries go where nothing waits for a peer. */
 static covey_status launch_try(struct trip *trip, int64_t now)
 {
     struct berth *berth = trip->berth;
