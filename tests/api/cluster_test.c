@@ -7,7 +7,6 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -507,11 +506,9 @@ TEST(a_timeout_names_a_culprit_that_is_no_neighbour)
     JOB(16, stall_far_away, "stops", .network = "tcp");
 }
 
-/* As a firewall does that has forgotten the connection. The sanitizers are not to see it. */
 static void reset(int socket, UNUSED int port)
 {
-    struct sockaddr nowhere = {.sa_family = AF_UNSPEC};
-    CHECK_EQUAL(syscall(SYS_connect, socket, &nowhere, sizeof nowhere), 0);
+    network_reset_connection(socket);
 }
 
 static void lose_connections(struct rank *self)

@@ -145,14 +145,17 @@ TEST(a_cut_rail_costs_no_bit)
 static void reset_control_connection(void)
 {
     enum { ESTABLISHED = 1, MOST_DESCRIPTORS = 256 };
-    int resets = 0;
+    int found = 0, control = -1;
     for (int fd = 0; fd < MOST_DESCRIPTORS; fd++) {
         struct tcp_info info = {0};
         if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) == 0 &&
-            info.tcpi_state == ESTABLISHED && info.tcpi_bytes_acked < 16 * KIB)
-            resets += connect(fd, &(struct sockaddr){AF_UNSPEC}, sizeof(struct sockaddr)) == 0;
+            info.tcpi_state == ESTABLISHED && info.tcpi_bytes_acked < 16 * KIB) {
+            control = fd;
+            found++;
+        }
     }
-    CHECK_EQUAL(resets, 1);
+    CHECK_EQUAL(found, 1);
+    network_reset_connection(control);
 }
 
 /* The sender is late by more than the second in which a reset may be taken for a death. */

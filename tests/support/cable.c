@@ -1,5 +1,8 @@
 /* Cutting and slowing a network that has been built. */
 #include <stdio.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "support/network.h"
 #include "support/wiring.h"
@@ -64,4 +67,12 @@ void network_shape_rail(int rail, int megabits)
              rail, megabits);
     if (!wiring_feed("tc -batch", line))
         check_skip("a slow rail needs tc, with tbf");
+}
+
+/* ThreadSanitizer takes libc's connect for the making of a descriptor, and would report a race with
+ * the thread that serves it. */
+void network_reset_connection(int socket)
+{
+    struct sockaddr nowhere = {.sa_family = AF_UNSPEC};
+    CHECK_EQUAL(syscall(SYS_connect, socket, &nowhere, sizeof nowhere), 0);
 }

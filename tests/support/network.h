@@ -80,6 +80,8 @@ void network_heal_rail(int machine, int rail);
 void network_set_rail(int rail, bool up);
 /* Limits what this machine sends on a rail, in Mbit/s. */
 void network_shape_rail(int rail, int megabits);
+/* Resets a TCP connection of this process, as a firewall does that has forgotten it. */
+void network_reset_connection(int socket);
 
 /* Runs lines of `ip -batch` on this machine. A bridge with no port serves as a dummy interface. */
 void network_ip(const char *format, ...) __attribute__((format(printf, 1, 2)));
