@@ -134,7 +134,7 @@ typedef struct covey_opts {
     int64_t timeout_ms; /* this operation's deadline, counted from when its turn comes */
     const void *scale;  /* COVEY_PREMUL_SUM's factor: a float for floats of up to 32 bits, and
                            else an element of the call's type. Read at the call from host memory,
-                           at execution from device memory */
+                           at execution from device memory. Any other call refuses it */
     uint64_t seed;      /* for the stochastic rounding that `wire` brings; give each call its own */
     int32_t wire;       /* a narrower covey_dtype for an allreduce, reduce-scatter, all-gather or
                            all-to-all to travel in: for float32 any narrower float, and for

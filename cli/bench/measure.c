@@ -154,11 +154,11 @@ static covey_status trial_run(const struct trial *trial, struct timing *out)
                            NULL);
 }
 
-static covey_opts opts_of(const struct bench *bench)
+static covey_opts opts_of(const struct bench *bench, const struct operation *operation)
 {
     covey_opts opts = {
         .struct_size = sizeof opts, .stream = bench->memory->stream, .wire = bench->wire};
-    if (bench->op == COVEY_PREMUL_SUM)
+    if (bench->op == COVEY_PREMUL_SUM && kind_is(operation->kind, KIND_REDUCES))
         opts.scale = pattern_scale(bench->dtype);
     return opts;
 }
@@ -168,7 +168,7 @@ covey_status measure(const struct bench *bench, struct measurement *measurement)
     static size_t counts[MAX_RANKS];
     for (size_t rank = 0; rank < LENGTH(counts); rank++)
         counts[rank] = measurement->count;
-    covey_opts opts = opts_of(bench);
+    covey_opts opts = opts_of(bench, measurement->operation);
     struct trial trial = {
         .bench = bench,
         .operation = measurement->operation,

@@ -134,8 +134,10 @@ covey_status issue_with_options(covey_comm *comm, const struct call *checked,
     covey_opts opts;
     struct call call = *checked;
     covey_status status = options_read_opts(given, &opts);
-    if (status == COVEY_OK && checked->signature.op == COVEY_PREMUL_SUM && !opts.scale)
-        status = error_set(COVEY_ERR_ARGUMENT, "COVEY_PREMUL_SUM needs its factor in opts.scale");
+    if (status == COVEY_OK && (checked->signature.op == COVEY_PREMUL_SUM) != (opts.scale != NULL))
+        status = error_set(COVEY_ERR_ARGUMENT,
+                           opts.scale ? "opts.scale goes only with the op COVEY_PREMUL_SUM"
+                                      : "COVEY_PREMUL_SUM needs its factor in opts.scale");
     if (status == COVEY_OK && opts.wire)
         status = check_wire(&call.signature, &opts, covey_size(comm));
     if (status == COVEY_OK && opts.window && !kind_is(call.signature.kind, KIND_MESSAGE))

@@ -38,6 +38,7 @@ SPOILER(high_op, IS(REDUCES), a->op = COVEY_XOR + 1)
 SPOILER(op_beyond_a_byte, IS(REDUCES), a->op = 256)
 SPOILER(negative_op, IS(REDUCES), a->op = (covey_op)-1)
 SPOILER(no_scale, IS(REDUCES), a->op = COVEY_PREMUL_SUM)
+SPOILER(stray_scale, true, a->opts.scale = &a->count)
 SPOILER(negative_root, IS(ROOTED), a->root = -1)
 SPOILER(high_root, IS(ROOTED), a->root = covey_size(a->comm))
 SPOILER(negative_peer, HAS_PEER, a->peer = -1)
@@ -77,6 +78,7 @@ static const struct fault {
     {op_beyond_a_byte, {"op", "256"}},
     {negative_op, {"op", "-1"}},
     {no_scale, {"scale"}},
+    {stray_scale, {"scale", "only with"}},
     {negative_root, {"root", "-1"}},
     {high_root, {"root"}},
     {negative_peer, {"peer", "-1"}},

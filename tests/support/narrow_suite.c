@@ -60,7 +60,7 @@ covey_status narrow_issue(struct narrow_rig *rig)
 {
     const struct narrow_call *c = &rig->call;
     char *send = rig->memory + rig->send, *recv = rig->memory + rig->recv;
-    rig->opts.scale = &rig->factor;
+    rig->opts.scale = c->op == COVEY_PREMUL_SUM ? &rig->factor : NULL;
     check_note("verb %d, %zu of type %d on wire %d, op %d%s", c->verb, c->count, c->dtype, c->wire,
                c->op, c->in_place ? ", in place" : "");
     switch (c->verb) {
