@@ -131,7 +131,7 @@ class Comm(Operations):
         ranks = array("i", [integer("an excluded rank", rank) for rank in excluded])
         return Comm(self._handle.shrink(ranks.tobytes(), read_config(config)))
 
-    def grow(self, newcomers: int, id: bytes | None = None, **config: Unpack[Config]) -> Comm:
+    def grow(self, newcomers: int, *, id: bytes | None = None, **config: Unpack[Config]) -> Comm:
         """A collective. A communicator of these ranks and, after them, `newcomers` more.
 
         They come through `from_id` with rank 0's `id`, or without one from `covey run --restart`.

@@ -309,6 +309,7 @@ class Operations:
         recv: Array,
         send_counts: Iterable[int],
         recv_counts: Iterable[int],
+        *,
         send_offsets: Iterable[int] | None = None,
         recv_offsets: Iterable[int] | None = None,
         **options: Unpack[Options],

@@ -179,6 +179,10 @@ def check_alltoallv(comm):
     comm.alltoallv(of_rank(comm.rank, 5), out, COUNTS, [count] * 3)
     same(out, everyones(5)[:, sum(COUNTS[: comm.rank]) :][:, :count])
 
+    mine, out = of_rank(comm.rank, 5), np.zeros(3, "int32")
+    comm.alltoallv(mine, out, [1] * 3, [1] * 3, send_offsets=[4, 0, 3], recv_offsets=[2, 1, 0])
+    same(out, everyones(5)[::-1, [4, 0, 3][comm.rank]])
+
 
 def check_barrier_waits_for_all(comm):
     if comm.rank == 0:

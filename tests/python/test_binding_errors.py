@@ -89,7 +89,7 @@ def check_bad_options(comm):
     refused("device is 'gpu'", comm.split, 0, device="gpu")
     refused("color is -1", comm.split, -1)
     refused("flags is -1", comm.agree, -1)
-    refused("128 bytes", comm.grow, 1, b"short")
+    refused("128 bytes", comm.grow, 1, id=b"short")
     refused("128 bytes", covey.Comm.from_id, b"short", rank=0, size=1)
     raises(TypeError, "unexpected keyword 'async_op'", comm.barrier, async_op=True)
     with covey.group():
@@ -164,7 +164,7 @@ def check_revoke_agree_shrink_and_grow(comm):
         else:
             with old.shrink(excluded=[1]) as shrunk:
                 assert (shrunk.rank, shrunk.size) == (comm.rank // 2, 2)
-                grown = shrunk.grow(1, bytes(id))
+                grown = shrunk.grow(1, id=bytes(id))
     with grown:
         order = np.zeros(3, "int64")
         grown.allgather(np.int64(comm.rank), order)
