@@ -10,10 +10,14 @@
 #include "commands.h"
 #include "device/device.h"
 #include "drawing.h"
+#include "exec/engine.h"
+#include "net/address.h"
+#include "net/tcp.h"
 #include "options.h"
 #include "rail/rails.h"
 #include "reduce/reduce.h"
 #include "topo/topo.h"
+#include "witness/witness.h"
 
 #define LINE_MAX_BYTES 512
 
@@ -163,6 +167,58 @@ static void print_markdown(void)
     }
 }
 
+static covey_status check_fabric(const struct params *params, const struct interfaces *interfaces)
+{
+    struct rails_spec spec = {.who = "covey info", .params = params, .interfaces = interfaces};
+    struct rails *rails;
+    TRY(rails_open(&spec, &rails));
+    covey_status status = COVEY_OK;
+    if (!rails_use_fabric(rails))
+        status = error_set(COVEY_ERR_UNSUPPORTED, "COVEY_LINKS is ofi, but %s",
+                           rails_survey(rails)->trouble);
+    rails_free(rails);
+    return status;
+}
+
+static covey_status check_network(const struct params *params)
+{
+    struct port_range ports;
+    struct address address;
+    struct interfaces interfaces;
+    TRY(port_range_parse("COVEY_PORTS", params->ports, &ports));
+    TRY(witness_check_params(params));
+    if (params->addr[0] && address_parse(params->addr, &address) != COVEY_OK)
+        return error_set(COVEY_ERR_ARGUMENT, "COVEY_ADDR: %s", covey_last_error());
+    if (params->ifname[0] || params->links == LINKS_OFI)
+        TRY(interfaces_find(params->ifname, &interfaces));
+    return params->links == LINKS_OFI ? check_fabric(params, &interfaces) : COVEY_OK;
+}
+
+static covey_status check_gpu(int ordinal)
+{
+    struct device *device;
+    covey_status status = device_open(ordinal, &device);
+    if (status != COVEY_OK)
+        return error_set(status, "COVEY_DEVICE is " GPU_WORD ":%d, which cannot be used: %s",
+                         ordinal, covey_last_error());
+    device_close(device);
+    return COVEY_OK;
+}
+
+/* Refuses what would stop a rank on this machine. */
+static covey_status read_params(struct params *params)
+{
+    static struct profile profile;
+    const struct algorithm *forced;
+    const struct reducer *reducer;
+    TRY(params_read(params));
+    TRY(algorithm_find("COVEY_ALGO", params->algo, &forced));
+    TRY(profile_load(params, &profile));
+    TRY(engine_find_reducer(params, &reducer));
+    TRY(check_network(params));
+    return params->device == COVEY_HOST ? COVEY_OK : check_gpu(gpu_ordinal(params->device));
+}
+
 static int print_info(void)
 {
     puts("version       " VERSION_TEXT);
@@ -170,11 +226,7 @@ static int print_info(void)
     print_machine();
     print_gpus();
     struct params params;
-    static struct profile profile;
-    const struct algorithm *forced;
-    bool valid = params_read(&params) == COVEY_OK &&
-                 algorithm_find("COVEY_ALGO", params.algo, &forced) == COVEY_OK &&
-                 profile_load(&params, &profile) == COVEY_OK;
+    bool valid = read_params(&params) == COVEY_OK;
     char error[ERROR_MAX];
     snprintf(error, sizeof error, "%s", covey_last_error());
     print_topology(valid ? &params : NULL);

@@ -26,7 +26,7 @@ struct tuner_limits engine_limits(const struct topo *topo)
                                  NETWORK_BUFFER_BYTES, topo->has_gpus ? STAGE_USUAL_BYTES : 0};
 }
 
-static covey_status find_reducer(const struct params *params, const struct reducer **out)
+covey_status engine_find_reducer(const struct params *params, const struct reducer **out)
 {
     *out = reducer_get((enum vector_unit)params->vector);
     if (*out)
@@ -41,7 +41,7 @@ static covey_status open_parts(struct engine *engine, const struct topo *topo,
 {
     struct member *member = engine->member;
     const struct reducer *reducer;
-    TRY(find_reducer(params, &reducer));
+    TRY(engine_find_reducer(params, &reducer));
     TRY(recorder_init(&engine->recorder, params->records));
     TRY(tuner_init(&engine->tuner, topo, params, engine_limits(topo), member->trace.rank));
     TRY(link_open(&engine->link, &member->trace, member->areas, member->area_bytes));

@@ -54,6 +54,8 @@ struct engine {
 };
 
 struct tuner_limits engine_limits(const struct topo *topo);
+/* The kernels that COVEY_VECTOR asks for. */
+covey_status engine_find_reducer(const struct params *params, const struct reducer **out);
 
 /* Starts with one hold. `release` is called when the last one is dropped, and is to call
  * engine_destroy. `cpus` are the rank's. After a failure there is nothing to destroy. */

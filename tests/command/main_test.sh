@@ -94,6 +94,20 @@ test_info_names_a_bad_value() {
     has err 'COVEY_ALGO is "rnig"'
 }
 
+test_info_refuses_what_would_stop_a_job() {
+    local setting unit=neon
+    [ "$(uname -m)" = x86_64 ] || unit=avx2
+    for setting in COVEY_PORTS=50999-50000 COVEY_WHY_PORTS=many COVEY_WHY_PORTS=50000-50009 \
+        COVEY_ADDR=localhost COVEY_IFNAME=nosuch COVEY_VECTOR=$unit COVEY_DEVICE=cuda:60; do
+        exits 1 env "$setting" covey info
+        has err "^covey info: ${setting%=*}"
+    done
+    COVEY_LINKS=ofi COVEY_OFI_PROVIDER=nosuch exits 1 covey info
+    has err '^covey info: COVEY_LINKS is ofi, but .'
+    COVEY_PORTS=50000-50999 COVEY_WHY_PORTS=51000-51009 COVEY_SECRET=sesame COVEY_VECTOR=scalar \
+        COVEY_ADDR=localhost:29500 COVEY_IFNAME=lo exits 0 covey info
+}
+
 test_misspelt_variables() {
     COVEY_SECERT=sesame COVEY_TIMEOUT_MS=5 exits 0 covey info
     has err 'COVEY_SECERT .*did you mean COVEY_SECRET'
