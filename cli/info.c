@@ -62,16 +62,20 @@ static void print_gpus(void)
     }
 }
 
-/* Opens the NICs as a rank would, so that a refusal shows. Gives those that have a place. */
-static int print_network(const struct params *params, struct nic nics[NICS_MOST])
+/* Opens the NICs as a rank would, so that a refusal shows. Gives those that have a place, and fails
+ * only if a variable asks for what is not there. */
+static covey_status print_network(const struct params *params, struct nic nics[NICS_MOST],
+                                  int *count)
 {
     struct interfaces interfaces;
     struct rails_spec spec = {.who = "covey info", .params = params, .interfaces = &interfaces};
     struct rails *rails;
-    if (interfaces_find(params->ifname, &interfaces) != COVEY_OK ||
-        rails_open(&spec, &rails) != COVEY_OK) {
+    covey_status status = interfaces_find(params->ifname, &interfaces);
+    if (status == COVEY_OK)
+        status = rails_open(&spec, &rails);
+    if (status != COVEY_OK) {
         printf("network       none: %s\n", covey_last_error());
-        return 0;
+        return params->ifname[0] || params->links == LINKS_OFI ? status : COVEY_OK;
     }
     const struct survey *survey = rails_survey(rails);
     const struct nic_list *list = rails_use_fabric(rails) ? &survey->ofi : &survey->tcp;
@@ -82,17 +86,17 @@ static int print_network(const struct params *params, struct nic nics[NICS_MOST]
            text.length ? line : "1 rail: ", text.length ? "" : list->all[list->own.first].name);
     if (survey->trouble[0])
         printf("libfabric     not usable: %s\n", survey->trouble);
-    int count = list->has_places ? list->count : 0;
+    if (params->links == LINKS_OFI && !rails_use_fabric(rails))
+        status = error_set(COVEY_ERR_UNSUPPORTED, "COVEY_LINKS is ofi, but %s", survey->trouble);
+    *count = list->has_places ? list->count : 0;
     memcpy(nics, list->all, sizeof list->all);
     rails_free(rails);
-    return count;
+    return status;
 }
 
 /* Another machine's description goes with the NICs that it has, and not with this one's. */
-static void print_topology(const struct params *params)
+static void print_topology(struct nic nics[NICS_MOST], int count)
 {
-    struct nic nics[NICS_MOST];
-    int count = params ? print_network(params, nics) : 0;
     drawing_print(nics, count && !getenv("HWLOC_XMLFILE") ? count : drawing_find_nics(nics));
 }
 
@@ -167,31 +171,15 @@ static void print_markdown(void)
     }
 }
 
-static covey_status check_fabric(const struct params *params, const struct interfaces *interfaces)
-{
-    struct rails_spec spec = {.who = "covey info", .params = params, .interfaces = interfaces};
-    struct rails *rails;
-    TRY(rails_open(&spec, &rails));
-    covey_status status = COVEY_OK;
-    if (!rails_use_fabric(rails))
-        status = error_set(COVEY_ERR_UNSUPPORTED, "COVEY_LINKS is ofi, but %s",
-                           rails_survey(rails)->trouble);
-    rails_free(rails);
-    return status;
-}
-
-static covey_status check_network(const struct params *params)
+static covey_status check_addresses(const struct params *params)
 {
     struct port_range ports;
     struct address address;
-    struct interfaces interfaces;
     TRY(port_range_parse("COVEY_PORTS", params->ports, &ports));
     TRY(witness_check_params(params));
     if (params->addr[0] && address_parse(params->addr, &address) != COVEY_OK)
         return error_set(COVEY_ERR_ARGUMENT, "COVEY_ADDR: %s", covey_last_error());
-    if (params->ifname[0] || params->links == LINKS_OFI)
-        TRY(interfaces_find(params->ifname, &interfaces));
-    return params->links == LINKS_OFI ? check_fabric(params, &interfaces) : COVEY_OK;
+    return COVEY_OK;
 }
 
 static covey_status check_gpu(int ordinal)
@@ -205,7 +193,7 @@ static covey_status check_gpu(int ordinal)
     return COVEY_OK;
 }
 
-/* Refuses what would stop a rank on this machine. */
+/* Refuses what would stop a rank on this machine, its NICs aside. */
 static covey_status read_params(struct params *params)
 {
     static struct profile profile;
@@ -215,7 +203,7 @@ static covey_status read_params(struct params *params)
     TRY(algorithm_find("COVEY_ALGO", params->algo, &forced));
     TRY(profile_load(params, &profile));
     TRY(engine_find_reducer(params, &reducer));
-    TRY(check_network(params));
+    TRY(check_addresses(params));
     return params->device == COVEY_HOST ? COVEY_OK : check_gpu(gpu_ordinal(params->device));
 }
 
@@ -226,12 +214,15 @@ static int print_info(void)
     print_machine();
     print_gpus();
     struct params params;
-    bool valid = read_params(&params) == COVEY_OK;
+    struct nic nics[NICS_MOST];
+    int count = 0;
+    bool has_params = read_params(&params) == COVEY_OK;
+    bool valid = has_params && print_network(&params, nics, &count) == COVEY_OK;
     char error[ERROR_MAX];
     snprintf(error, sizeof error, "%s", covey_last_error());
-    print_topology(valid ? &params : NULL);
+    print_topology(nics, count);
     print_algorithms();
-    print_parameters(valid ? &params : NULL);
+    print_parameters(has_params ? &params : NULL);
     if (valid)
         return EXIT_SUCCESS;
     fflush(stdout);

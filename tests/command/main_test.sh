@@ -104,6 +104,8 @@ test_info_refuses_what_would_stop_a_job() {
     done
     COVEY_LINKS=ofi COVEY_OFI_PROVIDER=nosuch exits 1 covey info
     has err '^covey info: COVEY_LINKS is ofi, but .'
+    has out '^libfabric +not usable'
+    has out 'COVEY_OFI_PROVIDER = .*nosuch'
     COVEY_PORTS=50000-50999 COVEY_WHY_PORTS=51000-51009 COVEY_SECRET=sesame COVEY_VECTOR=scalar \
         COVEY_ADDR=localhost:29500 COVEY_IFNAME=lo exits 0 covey info
 }
