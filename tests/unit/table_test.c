@@ -171,6 +171,8 @@ static enum upshot vote_in(struct player *self, int round)
             seen.denials++;
             require(game.players[member->table.missed].silent_in >> round & 1,
                     "a denial names a rank that was not silent in its round");
+            require(member->table.missed != member->trace.rank,
+                    "a rank is denied for its own silence");
         }
     }
     return upshot;

@@ -274,14 +274,15 @@ static enum upshot read_decree(struct member *member, uint64_t word, struct roll
     return UPSHOT_DECIDED;
 }
 
-/* A rank that froze as it denied an earlier round may finish that at any time. */
+/* A rank that froze as it denied an earlier round may finish that at any time. A denial that names
+ * this rank is from before its vote, which may well make the quorum. */
 static bool is_denied(struct member *member)
 {
     struct table *table = &member->table;
     uint64_t last = table->denial;
     table->denial = atomic_load(&board_of(member)->denial);
     table->missed = word_rank(table->denial);
-    return table->cast && table->denial != last &&
+    return table->cast && table->denial != last && table->missed != member->trace.rank &&
            table->denial >> WORD_ROUND_SHIFT == round_of(member);
 }
 
