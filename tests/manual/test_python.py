@@ -67,7 +67,7 @@ FRAMES = {
         JOINED,
         """
         from torch.distributed.fsdp import fully_shard
-        sharded = fully_shard(torch.nn.Linear(4, 2))
+        sharded = fully_shard(torch.nn.Linear(4, 2), mesh=dist.init_device_mesh("cpu", (2,)))
         head, *calls = TEXT.split("\\ncovey.torch.")
         for call, model in zip(calls, (torch.nn.parallel.DistributedDataParallel(model), sharded)):
             exec(f"{head}\\ncovey.torch.{call}")
