@@ -133,8 +133,12 @@ test_folders_include_only_from_above() {
     for layer in src/*; do
         [[ "|$allowed" = *"|${layer#src/}|"* ]] || fail "$layer has no place among the layers"
     done
-    if grep -rnE "^#\s*include [\"<](\.\.|${allowed%|})/" adapters/nccl examples bench; then
-        fail 'the drop-in library, examples and benchmarks use only the public header'
+    # The system has a folder net too.
+    if grep -rnE "^#\s*include <(\.\.|${allowed%|})/" src | grep -vF '<net/if.h>'; then
+        fail 'these need quotes, so that their layer is checked'
+    fi
+    if grep -rnE "^#\s*include [\"<](\.\.|${allowed%|})/" adapters/nccl examples bench python; then
+        fail 'the drop-in library, the Python package, examples and benchmarks use only the public header'
     fi
 }
 
