@@ -103,7 +103,7 @@ static covey_status admit(struct depot *depot)
         TRY(courier_open(depot->memory.gpu, &rails->courier));
     if (!ids_take(&rails->depots, depot, &id))
         return error_set(COVEY_ERR_NO_MEMORY,
-                         "there is no room for another registration; %d is the limit", IDS_MOST);
+                         "out of memory for another registration, or at the limit of %d", IDS_MOST);
     depot->name =
         ++rails->depots_made << ID_BITS | id | (depot->memory.is_on_gpu ? DEPOT_IS_ON_GPU : 0);
     enrol_everywhere(depot);

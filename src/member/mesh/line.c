@@ -151,8 +151,8 @@ static void spill(struct source *source)
         buffer_free(&line->spill);
     drop_lock(line);
     if (!room)
-        mesh_fail(peer->mesh,
-                  error_set(COVEY_ERR_NO_MEMORY, "no room for what rank %d sent", peer->rank));
+        mesh_fail(peer->mesh, error_set(COVEY_ERR_NO_MEMORY, "out of memory for what rank %d sent",
+                                        peer->rank));
     if (ended)
         line_close(line);
     peer_review_parting(peer);

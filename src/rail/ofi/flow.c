@@ -68,7 +68,8 @@ covey_status flow_open(struct port *port, char *source, size_t source_bytes,
     struct flow *flow = malloc(sizeof *flow);
     if (!flow || !ids_take(&port->flows, flow, &card->id)) {
         free(flow);
-        return error_set(COVEY_ERR_NO_MEMORY, "there is no room for another connection");
+        return error_set(COVEY_ERR_NO_MEMORY,
+                         "out of memory for another connection, or too many are open");
     }
     *flow = (struct flow){.strand.kind = &kind,
                           .port = port,
