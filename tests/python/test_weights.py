@@ -16,15 +16,19 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "python" / "weights.py"
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
 
-def free_address():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return f"127.0.0.1:{probe.getsockname()[1]}"
+def hold_address(stack):
+    """Rank 0 can listen there, and the kernel gives the port to nobody who asks for any."""
+    holder = stack.enter_context(socket.socket())
+    holder.bind(("127.0.0.1", 0))
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    return f"127.0.0.1:{holder.getsockname()[1]}"
 
 
 def losses_of_ranks(devices):
     env = {**os.environ, "WEIGHTS_SECRET": secrets.token_hex(16), "OMP_NUM_THREADS": "1"}
-    command = [sys.executable, EXAMPLE, "--address", free_address(), "--size", str(len(devices))]
     with contextlib.ExitStack() as stack:
+        address = hold_address(stack)
+        command = [sys.executable, EXAMPLE, "--address", address, "--size", str(len(devices))]
         ranks = []
         for rank, device in enumerate(devices):
             words = [*command, "--rank", str(rank), "--device", device]

@@ -20,10 +20,13 @@ int job_free_port(void)
 {
     struct sockaddr_in name = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
     socklen_t length = sizeof name;
-    int probe = socket(AF_INET, SOCK_STREAM, 0);
-    assert_int_equal(bind(probe, (struct sockaddr *)&name, length), 0);
-    assert_int_equal(getsockname(probe, (struct sockaddr *)&name, &length), 0);
-    close(probe);
+    static int holder = -1;
+    if (holder >= 0)
+        close(holder);
+    holder = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    assert_int_equal(bind(holder, (struct sockaddr *)&name, length), 0);
+    assert_int_equal(getsockname(holder, (struct sockaddr *)&name, &length), 0);
+    assert_int_equal(setsockopt(holder, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)), 0);
     return ntohs(name.sin_port);
 }
 

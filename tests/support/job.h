@@ -67,7 +67,8 @@ void job_run(const struct job *job);
 /* Unsets the variables that Covey reads. */
 void job_clear_environment(void);
 
-/* For a test: a port of the loopback address that was free a moment ago. */
+/* For a test: a port of the loopback address at which a rank can listen. Until the next call, the
+ * kernel gives it to nobody who asks for any port. */
 int job_free_port(void);
 
 /* Whether TEST_NETWORK keeps processes from sharing memory, and whether it puts them on machines.
