@@ -59,14 +59,18 @@ void tree_complain_of_own(struct enrolment *e, covey_status status)
                                    covey_last_error()));
 }
 
-/* At a wire's end. If that is this rank's own doing, the others can only take it for a death, and
+/* When a connection ends by this rank's own doing. The others can only take that for a death, and
  * their verdict is not to hide the cause. */
+static void fail_of_own(struct enrolment *e, covey_status status)
+{
+    tree_complain_of_own(e, status);
+    tree_fail_by(e, &e->failure);
+}
+
 static void check_starvation(struct enrolment *e, const struct wire *wire)
 {
-    if (!wire->starved)
-        return;
-    tree_complain_of_own(e, error_no_memory());
-    tree_fail_by(e, &e->failure);
+    if (wire->starved)
+        fail_of_own(e, error_no_memory());
 }
 
 /* The finder is named too, since it may be the one that is cut off. */
@@ -155,7 +159,7 @@ static void take(struct gate *gate, const struct hello *hello, int socket)
     struct child *child = free_place(e);
     *child = (struct child){e, wire_open(socket, hear_child, child), hello->rank, hello->pid, {0}};
     if (!child->wire)
-        tree_complain_of_own(e, COVEY_ERR_SYSTEM);
+        fail_of_own(e, COVEY_ERR_SYSTEM);
     else if (e->failed)
         wire_send(child->wire, FRAME_FAILURE, &e->failure, sizeof e->failure);
 }
@@ -192,7 +196,7 @@ static void attach(struct dial *dial, int socket)
     if (socket < 0 && !dial_went_short(dial))
         tree_complain_of_parent(e);
     else if (socket < 0 || !(e->above = wire_open(socket, hear_above, e)))
-        tree_complain_of_own(e, COVEY_ERR_SYSTEM);
+        fail_of_own(e, COVEY_ERR_SYSTEM);
     else if (e->desk)
         wire_send(e->desk, FRAME_ATTACHED, "", 0);
 }
