@@ -81,10 +81,11 @@ static covey_status challenge(struct lobby *lobby, int socket)
 {
     struct guest *guest = &lobby->guests[lobby->count++];
     *guest = (struct guest){.socket = socket, .since = clock_now()};
-    TRY(auth_random(guest->nonces.listener, AUTH_BYTES));
-    if (!socket_send(socket, guest->nonces.listener, AUTH_BYTES, -1))
+    covey_status status = auth_random(guest->nonces.listener, AUTH_BYTES);
+    /* A guest without a challenge would take any other packet for a stranger's. */
+    if (status != COVEY_OK || !socket_send(socket, guest->nonces.listener, AUTH_BYTES, -1))
         guest_drop(guest);
-    return COVEY_OK;
+    return status;
 }
 
 static covey_status let_in(struct lobby *lobby)
