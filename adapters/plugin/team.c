@@ -219,9 +219,10 @@ static covey_status make_pane(struct team *team, struct depot *depot, struct pan
 {
     struct pane *pane = malloc(sizeof *pane + (size_t)team->size * sizeof *pane->parts);
     uint16_t id;
-    if (!pane || !ids_take(&team->panes, pane, &id)) {
+    covey_status status = pane ? ids_take(&team->panes, pane, "windows", &id) : error_no_memory();
+    if (status != COVEY_OK) {
         free(pane);
-        return error_no_memory();
+        return status;
     }
     *pane = (struct pane){++team->panes_made << 16 | id, depot};
     *out = pane;

@@ -101,9 +101,7 @@ static covey_status admit(struct depot *depot)
     uint16_t id;
     if (depot->memory.is_on_gpu && !rails->courier)
         TRY(courier_open(depot->memory.gpu, &rails->courier));
-    if (!ids_take(&rails->depots, depot, &id))
-        return error_set(COVEY_ERR_NO_MEMORY,
-                         "out of memory for another registration, or at the limit of %d", IDS_MOST);
+    TRY(ids_take(&rails->depots, depot, "registrations", &id));
     depot->name =
         ++rails->depots_made << ID_BITS | id | (depot->memory.is_on_gpu ? DEPOT_IS_ON_GPU : 0);
     enrol_everywhere(depot);

@@ -12,8 +12,8 @@ struct ids {
     size_t capacity, used, next;
 };
 
-/* False if all are taken, or memory is short. */
-bool ids_take(struct ids *ids, void *object, uint16_t *out);
+/* Fails if all are taken, or memory is short. `kind` names the objects, in the plural. */
+covey_status ids_take(struct ids *ids, void *object, const char *kind, uint16_t *out);
 void ids_give(struct ids *ids, uint16_t id);
 void ids_destroy(struct ids *ids);
 

@@ -326,17 +326,18 @@ static void ids_are_used_again_late_and_run_out(void **state)
     (void)state;
     struct ids ids = {0};
     uint16_t first, id;
-    assert_true(ids_take(&ids, &ids, &first));
+    assert_int_equal(ids_take(&ids, &ids, "things", &first), COVEY_OK);
     ids_give(&ids, first);
     assert_null(ids_find(&ids, first));
     for (size_t i = 0; i < IDS_MOST; i++) {
-        assert_true(ids_take(&ids, pattern + i, &id));
+        assert_int_equal(ids_take(&ids, pattern + i, "things", &id), COVEY_OK);
         assert_true(i > 0 || id != first);
         assert_ptr_equal(ids_find(&ids, id), pattern + i);
     }
-    assert_false(ids_take(&ids, &ids, &id));
+    assert_int_equal(ids_take(&ids, &ids, "things", &id), COVEY_ERR_NO_MEMORY);
+    assert_string_equal(covey_last_error(), "65536 things are open, which is the limit");
     ids_give(&ids, 77);
-    assert_true(ids_take(&ids, &ids, &id) && id == 77);
+    assert_true(ids_take(&ids, &ids, "things", &id) == COVEY_OK && id == 77);
     ids_destroy(&ids);
 }
 

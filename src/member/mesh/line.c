@@ -136,14 +136,22 @@ bool mesh_has_mail_under_way(const struct mesh *mesh, int rank)
 
 /* ---- On the service thread ---- */
 
+static covey_status report_no_room(const struct peer *peer, bool is_full)
+{
+    if (is_full)
+        return error_set(COVEY_ERR_NO_MEMORY,
+                         "rank %d is leaving with more than the limit of %zu MiB still unread",
+                         peer->rank, SPILL_MAX / MIB);
+    return error_set(COVEY_ERR_NO_MEMORY, "out of memory for what rank %d sent", peer->rank);
+}
+
 static void spill(struct source *source)
 {
     struct line *line = CONTAINER(source, struct line, source);
     struct peer *peer = line->peer;
     take_lock(line);
-    char *room = buffer_length(&line->spill) < SPILL_MAX
-                     ? buffer_room(&line->spill, SPILL_READ_BYTES)
-                     : NULL;
+    bool is_full = buffer_length(&line->spill) >= SPILL_MAX;
+    char *room = is_full ? NULL : buffer_room(&line->spill, SPILL_READ_BYTES);
     ssize_t got = room ? recv(source->fd, room, SPILL_READ_BYTES, 0) : 0;
     bool ended = got == 0 || (got < 0 && !socket_may_retry(errno));
     line->spill.end += got > 0 ? (size_t)got : 0;
@@ -151,8 +159,7 @@ static void spill(struct source *source)
         buffer_free(&line->spill);
     drop_lock(line);
     if (!room)
-        mesh_fail(peer->mesh, error_set(COVEY_ERR_NO_MEMORY, "out of memory for what rank %d sent",
-                                        peer->rank));
+        mesh_fail(peer->mesh, report_no_room(peer, is_full));
     if (ended)
         line_close(line);
     peer_review_parting(peer);

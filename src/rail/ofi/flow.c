@@ -66,10 +66,11 @@ covey_status flow_open(struct port *port, char *source, size_t source_bytes,
     *card = port->card;
     TRY(auth_random(&card->cookie, sizeof card->cookie));
     struct flow *flow = malloc(sizeof *flow);
-    if (!flow || !ids_take(&port->flows, flow, &card->id)) {
+    covey_status status =
+        flow ? ids_take(&port->flows, flow, "connections", &card->id) : error_no_memory();
+    if (status != COVEY_OK) {
         free(flow);
-        return error_set(COVEY_ERR_NO_MEMORY,
-                         "out of memory for another connection, or too many are open");
+        return status;
     }
     *flow = (struct flow){.strand.kind = &kind,
                           .port = port,
