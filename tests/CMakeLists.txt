@@ -14,6 +14,7 @@ foreach(source ${unit_tests})
   set_tests_properties(${name} PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77)
 endforeach()
 target_link_options(nics_test PRIVATE LINKER:--wrap=dlopen,--wrap=device_add_pci)
+target_link_options(shortage_test PRIVATE LINKER:--wrap=getrandom)
 
 # Runs a program's jobs on a network, in the words of support/network.h. More arguments go into the
 # environment.

@@ -23,6 +23,12 @@ static inline bool error_is_known(int64_t status)
     return status > COVEY_PENDING && status <= COVEY_ERR_SYSTEM;
 }
 
+/* Whether a rank's own machine refused it something, as error_system reports. */
+static inline bool error_is_shortage(int64_t status)
+{
+    return status == COVEY_ERR_SYSTEM || status == COVEY_ERR_NO_MEMORY;
+}
+
 /* Returns from the function with the status of `call`, unless it is COVEY_OK. */
 #define TRY(call)                         \
     do {                                  \

@@ -140,8 +140,7 @@ static covey_status explain(struct lookout *lookout, const struct failure *own)
     struct split *split = CONTAINER(lookout, struct split, lookout);
     const struct trace *parent = &parent_of(split)->trace;
     covey_status status = (covey_status)own->status;
-    if ((status == COVEY_ERR_SYSTEM || status == COVEY_ERR_NO_MEMORY) &&
-        own->finder == split->creation.founding.rank)
+    if (error_is_shortage(status) && own->finder == split->creation.founding.rank)
         tell_heirs(split, status, own->cause);
     int64_t until = clock_now() + PARENT_LEARNS_WITHIN;
     split->since = 0;

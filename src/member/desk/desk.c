@@ -138,7 +138,7 @@ covey_status desk_report_shortage(const char *name)
     struct desk *desk = find(name);
     if (desk) {
         guests_check_starvation(desk);
-        if (desk->failure.status == COVEY_ERR_SYSTEM || desk->failure.status == COVEY_ERR_NO_MEMORY)
+        if (error_is_shortage(desk->failure.status))
             status = error_set((covey_status)desk->failure.status, "%s", desk->failure.cause);
         desk->owes_cause = false;
         guests_end_if_all_know(desk);

@@ -156,7 +156,7 @@ static covey_status explain(struct lookout *lookout, const struct failure *own)
 {
     struct enrolment *e = CONTAINER(lookout, struct enrolment, lookout);
     covey_status status = (covey_status)own->status, better = COVEY_OK;
-    bool is_local = status == COVEY_ERR_SYSTEM || status == COVEY_ERR_NO_MEMORY;
+    bool is_local = error_is_shortage(status);
     loop_enter();
     if (status == COVEY_ERR_PEER_LOST)
         await_outcome(e, VERDICT_WITHIN);

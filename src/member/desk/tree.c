@@ -31,8 +31,10 @@ void tree_fail_by(struct enrolment *e, const struct failure *failure)
     if (e->failed || e->dissolved)
         return;
     e->failed = true;
-    e->failure = *failure;
-    tell_below(e, FRAME_FAILURE, failure, sizeof *failure);
+    /* A shortage may have cost this rank a connection, which the other end takes for a death. */
+    if (failure->status != COVEY_ERR_PEER_LOST || !error_is_shortage(e->failure.status))
+        e->failure = *failure;
+    tell_below(e, FRAME_FAILURE, &e->failure, sizeof e->failure);
     pthread_cond_signal(&e->changed);
 }
 
@@ -59,18 +61,10 @@ void tree_complain_of_own(struct enrolment *e, covey_status status)
                                    covey_last_error()));
 }
 
-/* When a connection ends by this rank's own doing. The others can only take that for a death, and
- * their verdict is not to hide the cause. */
-static void fail_of_own(struct enrolment *e, covey_status status)
-{
-    tree_complain_of_own(e, status);
-    tree_fail_by(e, &e->failure);
-}
-
 static void check_starvation(struct enrolment *e, const struct wire *wire)
 {
     if (wire->starved)
-        fail_of_own(e, error_no_memory());
+        tree_complain_of_own(e, error_no_memory());
 }
 
 /* The finder is named too, since it may be the one that is cut off. */
@@ -159,7 +153,7 @@ static void take(struct gate *gate, const struct hello *hello, int socket)
     struct child *child = free_place(e);
     *child = (struct child){e, wire_open(socket, hear_child, child), hello->rank, hello->pid, {0}};
     if (!child->wire)
-        fail_of_own(e, COVEY_ERR_SYSTEM);
+        tree_complain_of_own(e, COVEY_ERR_SYSTEM);
     else if (e->failed)
         wire_send(child->wire, FRAME_FAILURE, &e->failure, sizeof e->failure);
 }
@@ -196,7 +190,7 @@ static void attach(struct dial *dial, int socket)
     if (socket < 0 && !dial_went_short(dial))
         tree_complain_of_parent(e);
     else if (socket < 0 || !(e->above = wire_open(socket, hear_above, e)))
-        fail_of_own(e, COVEY_ERR_SYSTEM);
+        tree_complain_of_own(e, COVEY_ERR_SYSTEM);
     else if (e->desk)
         wire_send(e->desk, FRAME_ATTACHED, "", 0);
 }

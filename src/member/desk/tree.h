@@ -54,7 +54,8 @@ bool tree_is_complete(const struct enrolment *e);
 bool tree_has_neighbours(const struct enrolment *e);
 void tree_tell_above(struct enrolment *e, uint32_t type, const void *data, size_t bytes);
 
-/* The two outcomes. The first that comes stands, and is passed on. */
+/* The two outcomes. The first that comes stands, and is passed on, except that no loss of a rank
+ * displaces this rank's complaint of a shortage. */
 void tree_fail_by(struct enrolment *e, const struct failure *failure);
 void tree_dissolve(struct enrolment *e);
 
