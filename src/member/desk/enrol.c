@@ -160,7 +160,7 @@ static covey_status explain(struct lookout *lookout, const struct failure *own)
     loop_enter();
     if (status == COVEY_ERR_PEER_LOST)
         await_outcome(e, VERDICT_WITHIN);
-    if (status == COVEY_ERR_PEER_LOST && e->failed)
+    if (status == COVEY_ERR_PEER_LOST && (e->failed || error_is_shortage(e->failure.status)))
         better = error_set((covey_status)e->failure.status, "comm \"%s\": %s", e->spec->name,
                            e->failure.cause);
     else if (is_local && own->finder == e->mine.rank)

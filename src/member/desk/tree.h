@@ -60,7 +60,7 @@ void tree_fail_by(struct enrolment *e, const struct failure *failure);
 void tree_dissolve(struct enrolment *e);
 
 /* Makes the last error this rank's complaint, unless it has one or the tree is dissolved. The desk
- * may know of an earlier cause, so this one stands only if the desk does not answer. */
+ * may know of an earlier cause, so its answer takes this one's place, as tree_fail_by says. */
 bool tree_await_verdict(struct enrolment *e, covey_status status);
 /* These also send it up. They do nothing for COVEY_OK, and the second names this rank first. */
 void tree_complain(struct enrolment *e, covey_status status);

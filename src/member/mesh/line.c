@@ -140,7 +140,7 @@ static covey_status report_no_room(const struct peer *peer, bool is_full)
 {
     if (is_full)
         return error_set(COVEY_ERR_NO_MEMORY,
-                         "rank %d is leaving with more than the limit of %zu MiB still unread",
+                         "rank %d has ended with %zu MiB still unread, which is the limit",
                          peer->rank, SPILL_MAX / MIB);
     return error_set(COVEY_ERR_NO_MEMORY, "out of memory for what rank %d sent", peer->rank);
 }
