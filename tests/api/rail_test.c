@@ -26,12 +26,13 @@ static void check_share(const int *shares, int rail, int least, int most)
         FAIL("eth%d carried %d%%, not %d%% to %d%%", rail, shares[rail], least, most);
 }
 
-/* The first round lets all rails connect. */
+/* The first round lets all rails connect. A rank that loses its core makes a rail look slow for
+ * some stripes, and a round has only a few for each rail, so it takes several to outweigh that. */
 static void check_spread(struct rank *self, work_fn *work, int rails)
 {
     int shares[NETWORK_MAX_RAILS];
     work(self, 100);
-    measure(self, work, 2, rails, shares);
+    measure(self, work, 8, rails, shares);
     for (int rail = 0; self->rank == 0 && rail < rails; rail++)
         check_share(shares, rail, 40 / rails, 100);
 }
