@@ -5,7 +5,7 @@
 set(sleepers
     "^(api|tcp|machines)_(agree|detection|grow|interrupt|shrink|succession|window_failure)_"
     "^(api|ofi|fabric_.*)_rail(_loss)?(_test)?$"
-    "^api_(cluster|founding|parting|partition|shortage)_test$" "^(join|start_store)_test$"
+    "^api_(absence|cluster|founding|parting|partition|shortage)_test$" "^(join|start_store)_test$"
     "^why_fault_[tm]" "^why_re" "plugin_(failure|rma|rail|read)(_test)?$")
 list(JOIN sleepers "|" sleepers)
 

@@ -1,4 +1,5 @@
 /* Cutting and slowing a network that has been built. */
+#include <netinet/in.h>
 #include <stdio.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -67,6 +68,26 @@ void network_shape_rail(int rail, int megabits)
              rail, megabits);
     if (!wiring_feed("tc -batch", line))
         check_skip("a slow rail needs tc, with tbf");
+}
+
+int network_each_socket(bool listening, void (*visit)(int socket, int port))
+{
+    enum { MOST_DESCRIPTORS = 256 };
+    int count = 0, sockets[MOST_DESCRIPTORS], ports[MOST_DESCRIPTORS];
+    for (int fd = 0; fd < MOST_DESCRIPTORS; fd++) {
+        struct sockaddr_in6 name = {0};
+        int listens = 0;
+        if (getsockname(fd, (struct sockaddr *)&name, &(socklen_t){sizeof name}) != 0 ||
+            (name.sin6_family != AF_INET && name.sin6_family != AF_INET6))
+            continue;
+        getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listens, &(socklen_t){sizeof listens});
+        sockets[count] = fd;
+        ports[count] = ntohs(name.sin6_port);
+        count += listens == listening;
+    }
+    for (int i = 0; visit && i < count; i++)
+        visit(sockets[i], ports[i]);
+    return count;
 }
 
 /* ThreadSanitizer takes libc's connect for the making of a descriptor, and would report a race with

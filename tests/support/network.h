@@ -80,6 +80,9 @@ void network_heal_rail(int machine, int rail);
 void network_set_rail(int rail, bool up);
 /* Limits what this machine sends on a rail, in Mbit/s. */
 void network_shape_rail(int rail, int megabits);
+/* Calls `visit`, if given, for each of this process's TCP sockets that does, or does not, listen.
+ * Gives their number. */
+int network_each_socket(bool listening, void (*visit)(int socket, int port));
 /* Resets a TCP connection of this process, as a firewall does that has forgotten it. */
 void network_reset_connection(int socket);
 
